@@ -1,0 +1,1 @@
+"""Incremental, crash-safe MapReduce over a folder of files."""

@@ -1,0 +1,40 @@
+"""The failures that mrun reports. Each holds only text, so it crosses processes intact."""
+
+
+class MrunError(Exception):
+    """The job, its data or the disk failed."""
+
+    exit_status = 1
+
+
+class UsageError(MrunError):
+    """Wrong usage, or an invalid job."""
+
+    exit_status = 2
+
+
+class BusyError(MrunError):
+    """Another run holds the job."""
+
+    exit_status = 75
+
+
+class UnreadableError(MrunError):
+    """An input cannot be read as a whole, so no part of it may be skipped."""
+
+
+class DamagedError(MrunError):
+    """The store does not hold what the catalog says. The engine rebuilds it."""
+
+
+class ChangedError(MrunError):
+    """An input or a side file changed under the run. The engine plans again."""
+
+
+def suggestion(word: str, choices: list[str]) -> str:
+    """A sentence that names the nearest choice, or nothing."""
+    from difflib import get_close_matches
+
+    by_case = {choice.lower(): choice for choice in choices}
+    near = get_close_matches(word.lower(), by_case, n=1)
+    return f" Did you mean {by_case[near[0]]}?" if near else ""

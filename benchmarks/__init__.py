@@ -1,0 +1,1 @@
+"""Benchmarks of the `mrun` command. Run `python -m benchmarks --help`."""

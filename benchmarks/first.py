@@ -1,0 +1,27 @@
+"""First runs, beside what one would write without mrun."""
+
+from collections.abc import Iterator
+from functools import partial
+from statistics import geometric_mean
+
+from benchmarks.project import workload
+from benchmarks.suite import Options, Table, duration
+
+WORKLOADS = ["words", "docs", "logs", "orders", "index"]
+SLOW_PEERS = {"loop": "Loop", "dask": "Dask bag"}
+
+
+def run(options: Options) -> Iterator[Table]:
+    peers = {} if options.quick else SLOW_PEERS
+    header = ["Workload", "mrun", "Pool", *(f"{n} / Pool" for n in ["mrun", *peers.values()])]
+    table = Table("First run (goal: a mean of at most 1.00, and none above 1.35)", header)
+    ratios = []
+    for name in options.chosen(WORKLOADS):
+        with workload(name, options.scale) as project:
+            measures = [partial(project.peer, peer) for peer in ["pool", *peers]]
+            mrun, pool, *others = options.medians(project.first_run, *measures)
+        ratios.append([seconds / pool for seconds in [mrun, *others]])
+        table.add(name, duration(mrun), duration(pool), *(f"{ratio:.2f}" for ratio in ratios[-1]))
+    if len(ratios) > 1:
+        table.add("geometric mean", "", "", *(f"{geometric_mean(r):.2f}" for r in zip(*ratios)))
+    yield table

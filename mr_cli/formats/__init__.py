@@ -1,75 +1,70 @@
-"""Turns an input's bytes into records."""
+"""Turns an input's bytes into records.
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, BinaryIO, NamedTuple
+Every run imports this package, so each format's own code is imported only when it is used.
+"""
 
-from xxhash import xxh3_128_digest
+import codecs
+from collections.abc import Mapping
 
-from mr_cli.errors import UsageError
+from mr_cli.errors import UsageError, suggestion
+from mr_cli.formats.model import Piece, Reading
+from mr_cli.formats.packed import is_packed
+from mr_cli.formats.reader import Reader, check_size, cut
+
+__all__ = ["FORMATS", "Piece", "Reader", "Reading", "check", "check_size", "cut", "needs_cutting"]
 
 FORMATS = ("bytes", "text", "json", "path", "lines", "jsonl", "csv", "parquet")
-
-
-class Reading(NamedTuple):
-    format: str
-    encoding: str
-    columns: Mapping[str, Callable[[str], object]] | None
-
-
-class Piece(NamedTuple):
-    offset: int
-    length: int
-    first_line: int
-    digest: bytes
-    context: tuple[Any, ...]
-    spooled: bool
-
-
-def check(reading: Reading) -> None:
-    if reading.format not in FORMATS:
-        raise UsageError(f"FORMAT must be one of {', '.join(FORMATS)}.")
+_ALSO_KNOWN_AS = {"tsv": "csv", "ndjson": "jsonl", "txt": "text", "log": "lines", "binary": "bytes"}
 
 
 def needs_cutting(name: str, size: int, format: str, piece_size: int) -> bool:
-    return format in ("lines", "jsonl", "csv") and size > piece_size
+    if format in ("lines", "jsonl", "csv"):
+        return size > piece_size or is_packed(name)
+    return format == "parquet"
 
 
-def cut(
-    name: str, file: BinaryIO, size: int, reading: Reading, piece_size: int, known: Sequence[Piece]
-) -> Iterator[tuple[Piece, bytes | None]]:
-    yield Piece(0, size, 1, xxh3_128_digest(file.read(size)), (), False), None
+def check(reading: Reading) -> None:
+    """Refuse settings that no file could be read by."""
+    format, encoding, columns = reading
+    if format not in FORMATS:
+        word = str(format).lower()
+        hint = suggestion(_ALSO_KNOWN_AS.get(word, word), list(FORMATS))
+        raise UsageError(f"FORMAT is {format!r}, but must be one of {', '.join(FORMATS)}.{hint}")
+    try:
+        "a".encode(encoding)  # Unlike a look-up, this refuses codecs such as "base64".
+    except (LookupError, TypeError, ValueError):
+        raise UsageError(
+            f"ENCODING is {encoding!r}, which is not an encoding that Python knows. "
+            'Use a name such as "utf-8", "cp1252" or "utf-16".'
+        ) from None
+    if codecs.lookup(encoding).name.startswith("utf-32"):
+        raise UsageError(
+            'ENCODING cannot be UTF-32. Set FORMAT = "bytes", and decode the file in map.'
+        )
+    if columns is not None:
+        _check_columns(columns, format)
+    if format == "parquet":
+        from importlib.util import find_spec
+
+        if find_spec("pyarrow") is None:
+            raise UsageError(
+                'FORMAT = "parquet" needs pyarrow. Run `pip install pyarrow`, or install mrun '
+                "with its parquet extra: `pip install '.[parquet]'` in its checkout."
+            )
 
 
-def check_size(name: str, size: int, format: str) -> None:
-    pass
-
-
-class Reader:
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
-        self._count = 0
-
-    def records(
-        self, name: str, data: bytes, piece: Piece | None, bad: Callable[[int | None, str], None]
-    ) -> Iterable[object]:
-        import csv
-        import io
-        import json
-
-        format, encoding, _ = self._reading
-        text = "" if format == "bytes" else data.decode(encoding)
-        found: list[Any] = [data if format == "bytes" else text]
-        if format == "csv":
-            found = list(csv.DictReader(io.StringIO(text, newline="")))
-        elif format in ("lines", "jsonl"):
-            found = text.splitlines()
-        if format in ("json", "jsonl"):
-            found = list(map(json.loads, found))
-        self._count = len(found)
-        return found
-
-    def line(self) -> int | None:
-        return None
-
-    def count(self) -> int:
-        return self._count
+def _check_columns(columns: object, format: str) -> None:
+    if format != "csv":
+        raise UsageError(
+            f'COLUMNS is for CSV files, but FORMAT is {format!r}. Set FORMAT = "csv", '
+            "or remove COLUMNS."
+        )
+    example = 'such as {"section": str, "price": float}'
+    if not isinstance(columns, Mapping) or not columns:
+        raise UsageError(f"COLUMNS must be a dict of names and types, {example}.")
+    for name, kind in columns.items():
+        if not isinstance(name, str) or not callable(kind):
+            raise UsageError(
+                f"COLUMNS has {name!r}: {kind!r}, but needs a name in quotes and then a type or "
+                f"function, {example}."
+            )

@@ -1,0 +1,167 @@
+"""Finds where records end in UTF-8 bytes, without parsing them."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import BinaryIO
+
+from xxhash import xxh3_128_digest
+
+from mr_cli.formats.model import BadFileError, Peek, RefusedError
+from mr_cli.formats.packed import blocks, is_packed, unpack
+from mr_cli.formats.text import Decoder, count_lines
+
+MAX_ROW = 256 << 20
+# What is parsed at one go: small enough to stay in the processor's cache.
+BATCH = 1 << 16
+UNCLOSED = 'a quote in this row is never closed. Close it, and write a quote inside a cell as "".'
+_SLACK = 1 << 12
+
+
+class Quotes:
+    """Tells whether a place in a CSV file lies inside a quoted cell.
+
+    An even run of quotes changes nothing. An odd run where a cell could start opens or closes one.
+    Any other odd run closes a cell or is plain text (`24" monitor`), so what follows is outside
+    either way. It is therefore enough to count from the last such run, which is seldom far back.
+    """
+
+    def __init__(self, separator: str, spaced: bool) -> None:
+        starts = re.escape(separator) + '\r\n"'
+        first = f'(?:[^{starts} ] *+|" ++)"' if spaced else f'"(?<=[^{starts}]")'
+        self._last_exit = re.compile(f'(?s).*{first}(?:"")*+(?!")'.encode()).match
+
+    def inside(self, data: bytes, start: int, end: int, was_inside: bool = False) -> bool:
+        """Requires `start` and `end` to be the bounds of lines."""
+        end = data.rfind(b'"', start, end) + 1
+        if found := self._last_exit(data, start, max(start, end)):
+            start, was_inside = found.end(), False
+        return was_inside != data.count(b'"', start, end) % 2
+
+
+def source(name: str, file: BinaryIO, size: int, decoder: Decoder) -> tuple[Peek, int, bool]:
+    """A file's text as UTF-8, the offset at which it starts, and whether it is spooled."""
+
+    def plain(offset: int, length: int) -> bytes:
+        file.seek(offset)
+        return file.read(max(0, min(length, size - offset)))
+
+    def unpacked() -> Iterator[bytes]:
+        return unpack(name, blocks(file, size)) if is_packed(name) else blocks(file, size)
+
+    peek = _Stream(unpacked).peek if is_packed(name) else plain
+    start = decoder.utf8_start(peek(0, 3))
+    if start is None:
+        return _Stream(lambda: decoder.transcode(unpacked())).peek, 0, True
+    return peek, start, is_packed(name)
+
+
+def in_memory(data: bytes) -> Peek:
+    return lambda offset, length: data[offset : offset + length]
+
+
+class _Stream:
+    """Holds only what was last asked for, so going back means starting again."""
+
+    def __init__(self, begin: Callable[[], Iterator[bytes]]) -> None:
+        self._begin = begin
+        self._rewind()
+
+    def _rewind(self) -> None:
+        self._blocks, self._held, self._offset = self._begin(), bytearray(), 0
+
+    def peek(self, offset: int, length: int) -> bytes:
+        if offset < self._offset:
+            self._rewind()
+        held = self._held
+        while self._offset + len(held) < offset + length:
+            if (block := next(self._blocks, None)) is None:
+                break
+            held += block
+        del held[: offset - self._offset]
+        self._offset = offset
+        return bytes(memoryview(held)[:length])
+
+
+def take(peek: Peek, offset: int, line: int, size: int, quotes: Quotes | None) -> tuple[bytes, int]:
+    """Bytes from `offset` on, and the length of the fewest records in them that fill `size`."""
+    wanted, most = size + _SLACK, size + MAX_ROW + 2
+    while True:
+        data = peek(offset, wanted)
+        end, unclosed = _record_end(data, size, quotes)
+        # Records must end short of what was read: a last CR may have an LF to come.
+        if end < wanted or wanted == most:
+            break
+        del data
+        wanted = min(wanted * 4, most)
+    if unclosed or end > MAX_ROW:
+        start = _record_start(data, size, quotes)
+        line += count_lines(data, start)
+        if unclosed and end < wanted:
+            raise BadFileError(UNCLOSED, line)
+        if end - start - data.count(b"\n", end - 1, end) > MAX_ROW:
+            raise RefusedError(
+                f"this {'row' if quotes else 'line'} is over the limit of {MAX_ROW >> 20} MiB. "
+                + ("Look for a quote that is never closed. " if unclosed else "")
+                + 'If the file is one record, set FORMAT to "json", "text" or "path".',
+                line,
+            )
+    return data, end
+
+
+def _line_end(data: bytes, start: int) -> int:
+    end = data.find(b"\n", start) + 1 or len(data)
+    cr = data.find(b"\r", start, end)
+    return end if cr < 0 or data.startswith(b"\r\n", cr) else cr + 1
+
+
+def _record_end(data: bytes, size: int, quotes: Quotes | None) -> tuple[int, bool]:
+    """The first end of a record from `size` on, and whether the data ran out inside a quote."""
+    end = _line_end(data, size - 1)
+    inside = quotes is not None and quotes.inside(data, 0, end)
+    while quotes and inside:
+        if (quote := data.find(b'"', end)) < 0:
+            return len(data), True
+        start, end = end, _line_end(data, quote)
+        inside = quotes.inside(data, start, end, True)
+    return end, False
+
+
+def _record_start(data: bytes, size: int, quotes: Quotes | None) -> int:
+    """The start of the record that `_record_end` looks at. Slow, so for failures only."""
+    start = at = 0
+    inside = False
+    while (end := _line_end(data, at)) < min(size, len(data)):
+        inside = quotes is not None and quotes.inside(data, at, end, inside)
+        at = end
+        start = start if inside else end
+    return start
+
+
+def batches(peek: Peek, offset: int, line: int, quotes: Quotes) -> Iterator[tuple[bytes, int]]:
+    """Runs of whole rows, each with its first line."""
+    while True:
+        data, end = take(peek, offset, line, BATCH, quotes)
+        if not end:
+            return
+        data = data[:end]
+        yield data, line
+        offset += end
+        line += count_lines(data)
+
+
+def pieces(
+    peek: Peek, offset: int, line: int, size: int, quotes: Quotes | None, known: Mapping[bytes, int]
+) -> Iterator[tuple[int, int, bytes, memoryview]]:
+    """The offset, first line, digest and bytes of each piece; of an empty one, if that is all.
+
+    `known` gives the number of lines by digest. Ends are always found anew, which takes no time.
+    """
+    while True:
+        data, end = take(peek, offset, line, size, quotes)
+        piece = memoryview(data)[:end]
+        digest = xxh3_128_digest(piece)
+        yield offset, line, digest, piece
+        if end == len(data):
+            return
+        offset += end
+        line += known.get(digest) or count_lines(data, end)

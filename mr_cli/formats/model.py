@@ -1,0 +1,72 @@
+"""What the engine and every format agree on."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import length_hint
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+Columns = Mapping[str, Callable[[str], object]]
+# Takes a line and a reason. It raises, or returns to have the record skipped.
+Bad = Callable[[int | None, str], None]
+# Takes an offset and a length, and gives fewer bytes only at the end of the data.
+Peek = Callable[[int, int], bytes]
+
+
+class Reading(NamedTuple):
+    """A job's FORMAT, ENCODING and COLUMNS."""
+
+    format: str
+    encoding: str
+    columns: Columns | None
+
+
+class Piece(NamedTuple):
+    """A run of whole records of one file. A byte-order mark or CSV header is in no piece."""
+
+    offset: int  # In the file or, if spooled, in the unpacked stream.
+    length: int
+    first_line: int  # The row number, for Parquet.
+    digest: bytes
+    context: tuple[Any, ...]  # Builtins only: all else that decides its records.
+    spooled: bool  # Its bytes are not a plain range of the file.
+
+
+class BadFileError(Exception):
+    """Bytes that cannot be unpacked, decoded or parsed.
+
+    That is one bad record if the file is one record, and else the end of the run.
+    """
+
+    def __init__(self, reason: str, line: int | None = None) -> None:
+        self.reason = reason
+        self.line = line
+
+
+class RefusedError(BadFileError):
+    """A limit, an ambiguity or a wrong FORMAT, which is never skipped."""
+
+
+class Cursor:
+    """Knows the count of records and the current line, at no cost per record."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._lines: Sequence[int] = ()
+        self._rest: Iterator[object] = iter(())
+
+    def follow(self, items: Sequence[T], lines: Sequence[int]) -> Iterator[T]:
+        """Iterate over `items`, which become one record each and start on `lines`."""
+        self.count += len(items)
+        self._lines = lines
+        self._rest = rest = iter(items)
+        return rest
+
+    def line(self) -> int | None:
+        taken = len(self._lines) - length_hint(self._rest)
+        return self._lines[taken - 1] if taken else None
+
+
+def quoted(text: str) -> str:
+    """A cell or name as messages show it."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -1,0 +1,75 @@
+"""CSV rows, and how column names match."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+from unicodedata import normalize
+
+from mr_cli.formats.model import quoted
+
+
+def fold(name: str) -> str:
+    """A name without what differs between exports of one table."""
+    return "".join(normalize("NFKC", name).casefold().replace("_", " ").replace("-", " ").split())
+
+
+def matches(name: str, names: Sequence[object]) -> list[int]:
+    """The places of `name`: where it is spelt just so, or else where it is spelt alike."""
+    folded = fold(name)
+    return [at for at, other in enumerate(names) if other == name] or [
+        at for at, other in enumerate(names) if isinstance(other, str) and fold(other) == folded
+    ]
+
+
+def listed(names: Iterable[object]) -> str:
+    return ", ".join(quoted(str(name)) for name in names)
+
+
+class ColumnError(KeyError):
+    # KeyError would show the message in quotes.
+    __str__ = Exception.__str__
+
+
+@lru_cache(maxsize=1024)
+def _spelling(name: object, names: tuple[str, ...]) -> str | None:
+    found = matches(name, names) if isinstance(name, str) else []
+    if len(found) > 1:
+        alike = listed(names[at] for at in found)
+        raise ColumnError(f"{name!r} could be any of the columns {alike}. Spell it as one of them.")
+    return names[found[0]] if found else None
+
+
+class Row(dict[str, Any]):
+    """A dict that also finds a column whatever its case, spaces or underscores."""
+
+    __slots__ = ()
+
+    def __missing__(self, name: str) -> Any:
+        spelling = _spelling(name, tuple(self))
+        if spelling is None:
+            raise ColumnError(f"there is no column {name!r}. The columns are {listed(self)}.")
+        return self[spelling]
+
+    def __contains__(self, name: object) -> bool:
+        return _has(self, name) or _spelling(name, tuple(self)) is not None
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        return self[name] if _has(self, name) or name in self else default
+
+    def copy(self) -> "Row":
+        return Row(self)
+
+
+_has = dict.__contains__
+
+
+@lru_cache(maxsize=256)
+def row_maker(names: tuple[str, ...], plain: bool) -> Callable[..., dict[str, Any]]:
+    """A function from cells to a row. A dict display is twice as fast as `dict(zip())`."""
+    # The names go in as variables, so nothing from the file becomes code.
+    scope = {f"name{at}": name for at, name in enumerate(names)}
+    cells = ", ".join(f"cell{at}" for at in range(len(names)))
+    row = "{" + ", ".join(f"name{at}: cell{at}" for at in range(len(names))) + "}"
+    source = f"lambda {cells}: " + (row if plain else f"Row({row})")
+    maker: Callable[..., dict[str, Any]] = eval(source, {"Row": Row, **scope})
+    return maker

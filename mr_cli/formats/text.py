@@ -1,0 +1,98 @@
+"""Bytes to text, and text to lines."""
+
+import codecs
+from collections.abc import Iterable, Iterator
+
+import webencodings
+
+from mr_cli.formats.model import BadFileError, Cursor
+
+# The mark is dealt with before the codec runs, so name codecs that do not look for one.
+_UNMARKED = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le"}
+
+
+class Decoder:
+    """Decodes strictly, by the byte-order mark or else by ENCODING."""
+
+    def __init__(self, encoding: str) -> None:
+        # Python's names, not the web's: those lack "latin-1" and take "ascii" for Windows-1252.
+        name = codecs.lookup(encoding).name
+        name = _UNMARKED.get(name, name)
+        self._encoding = webencodings.Encoding(name, codecs.lookup(name))
+
+    def text(self, data: bytes) -> str:
+        try:
+            text: str = webencodings.decode(data, self._encoding, errors="strict")[0]
+        except UnicodeDecodeError as error:
+            raise _undecodable(error, self._applying(data), 1) from None
+        return text
+
+    def utf8(self, data: bytes) -> bytes:
+        """The same text in UTF-8. If it is that already, it is checked only when it is read."""
+        start = self.utf8_start(data)
+        return self.text(data).encode() if start is None else data[start:]
+
+    def utf8_start(self, data: bytes) -> int | None:
+        """Where the text starts, if data that opens so is UTF-8 and can be used as it is."""
+        if self._applying(data) != "utf-8":
+            return None
+        return len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
+
+    def transcode(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        """The same text in UTF-8, where no line-end byte lies inside a character."""
+        decoder = webencodings.IncrementalDecoder(self._encoding, errors="strict")
+        line, last = 1, b""
+        try:
+            for block in blocks:
+                if data := decoder.decode(block).encode():
+                    line += count_lines(last + data) - count_lines(last)
+                    last = data[-1:]
+                    yield data
+            yield decoder.decode(b"", final=True).encode()
+        except UnicodeDecodeError as error:
+            raise _undecodable(error, decoder.encoding.name, line) from None
+
+    def _applying(self, data: bytes) -> str:
+        name: str = webencodings.decode(data[:3], self._encoding)[1].name
+        return name
+
+
+def from_utf8(data: bytes, first_line: int) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        raise _undecodable(error, "utf-8", first_line) from None
+
+
+def _undecodable(error: UnicodeDecodeError, encoding: str, first_line: int) -> BadFileError:
+    before = error.object[: error.start].decode(encoding, "ignore")
+    return BadFileError(
+        f"byte 0x{error.object[error.start]:02X} is not valid {encoding}. "
+        'Set ENCODING to the encoding that the file was saved in, such as "cp1252" or "latin-1".',
+        first_line + count_lines(before.encode()),
+    )
+
+
+def count_lines(data: bytes, end: int | None = None) -> int:
+    """The number of line ends before `end`."""
+    count = data.count(b"\n", 0, end)
+    if b"\r" in data:
+        count += data.count(b"\r", 0, end) - data.count(b"\r\n", 0, end)
+    return count
+
+
+def with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def split_lines(text: str) -> list[str]:
+    """Unlike `str.splitlines`, this does not split at U+2028 or a form feed."""
+    found = with_lf(text).split("\n")
+    if not found[-1]:
+        found.pop()
+    return found
+
+
+def lines(data: bytes, first_line: int, cursor: Cursor) -> Iterator[Iterator[str]]:
+    found = split_lines(from_utf8(data, first_line))
+    yield cursor.follow(found, range(first_line, first_line + len(found)))

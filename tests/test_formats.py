@@ -1,0 +1,296 @@
+"""Every format but CSV, and what all share, through the interface that the engine uses."""
+
+import bz2
+import gzip
+import io
+import json
+import lzma
+import marshal
+import math
+import random
+import subprocess
+import sys
+from datetime import date
+from decimal import Decimal
+
+import pytest
+from xxhash import xxh3_128_digest
+
+from mr_cli import formats
+from mr_cli.errors import UnreadableError, UsageError
+from mr_cli.formats import Reader, Reading, cutting, reader
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstd.compress}
+
+
+def pieces(data, reading, size, name="f", known=()):
+    # What lies past the size that was scanned must go unread.
+    file = io.BytesIO(data + (b"" if reading.format == "parquet" else b'\n"late'))
+    return list(formats.cut(name, file, len(data), reading, size, known))
+
+
+def events(data, format, size=None, name="f", encoding="utf-8", columns=None):
+    """In order: (line, record), and (line, "bad", reason). `size` None reads it whole."""
+    data = data.encode() if isinstance(data, str) else data
+    reading = Reading(format, encoding, columns)
+    formats.check(reading)
+    parts = [(None, data)] if size is None else pieces(data, reading, size, name)
+    found, source = [], Reader(reading)
+    for piece, held in parts:
+        if piece:
+            assert piece.spooled == (held is not None)
+            assert marshal.loads(marshal.dumps(piece.context)) == piece.context
+            held = held if piece.spooled else data[piece.offset : piece.offset + piece.length]
+            assert xxh3_128_digest(held) == piece.digest
+        count = 0
+        for record in source.records(name, held, piece, lambda n, s: found.append((n, "bad", s))):
+            found.append((source.line(), record))
+            count += 1
+        assert source.count() == count
+    return found
+
+
+def read(data, format, **options):
+    """The records, none bad, which must be the same whole and in pieces."""
+    found = events(data, format, **options)
+    assert [event for event in found if len(event) == 3] == []
+    if format not in ("bytes", "text", "json"):
+        assert repr(events(data, format, 1 + len(data) // 5, **options)) == repr(found)
+    return [record for _, record in found]
+
+
+def refusal(data, format, **options):
+    """The message, which must be the same whole and in pieces."""
+    messages = set()
+    for size in [None] if format in ("bytes", "text", "json") else [None, 1 + len(data) // 5]:
+        with pytest.raises(UnreadableError) as caught:
+            events(data, format, size, **options)
+        messages.add(str(caught.value))
+    (message,) = messages
+    return message
+
+
+@pytest.mark.parametrize(
+    ("reading", "words"),
+    [
+        (("ndjson", "utf-8", None), "Did you mean jsonl?"),
+        ((["csv"], "utf-8", None), "must be one of"),
+        (("text", "utf-9", None), "ENCODING"),
+        (("text", "base64", None), "ENCODING"),
+        (("text", None, None), "ENCODING"),
+        (("text", "utf-32", None), "UTF-32"),
+        (("json", "utf-8", {"a": int}), 'FORMAT = "csv"'),
+        (("csv", "utf-8", ["a"]), "must be a dict"),
+        (("csv", "utf-8", {"a": "int"}), "'a': 'int'"),
+    ],
+)
+def test_wrong_settings(reading, words):
+    with pytest.raises(UsageError) as caught:
+        formats.check(Reading(*reading))
+    assert words in str(caught.value)
+
+
+def test_missing_parquet_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(UsageError, match="pip install pyarrow"):
+        formats.check(Reading("parquet", "utf-8", None))
+
+
+def test_import_is_light():
+    code = "import sys, mr_cli.formats; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"csv", "msgspec", "decimal", "pyarrow", "webencodings"} & set(loaded)
+
+
+def test_needs_cutting():
+    assert formats.needs_cutting("a.log", 11, "lines", 10)
+    assert formats.needs_cutting("a.CSV.GZ", 1, "csv", 10)
+    assert formats.needs_cutting("a", 1, "parquet", 10)
+    assert not formats.needs_cutting("a.log", 10, "lines", 10)
+    assert not formats.needs_cutting("a.gz", 11, "json", 10)
+
+
+def test_line_ends():
+    text = "a\nb\r\nc\rd\u2028e\ff\x85\n\nlast"
+    assert read(text, "lines") == ["a", "b", "c", "d\u2028e\ff\x85", "", "last"]
+    assert read("a\r\nb\r", "text") == ["a\nb\n"]
+    assert read("a\r\n", "bytes") == [b"a\r\n"]
+    assert read("", "lines") == []
+
+
+@pytest.mark.parametrize("saved", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1", "utf-16", "utf-8-sig"])
+def test_byte_order_mark_overrides_encoding(saved, encoding):
+    data = '\ufeff"é\u0a0d"'.encode(saved)
+    assert read(data, "lines", encoding=encoding) == read(data, "text") == ['"é\u0a0d"']
+    assert read(data, "json", encoding=encoding) == read(data, "jsonl") == ["é\u0a0d"]
+
+
+@pytest.mark.parametrize("format", ["lines", "jsonl", "csv"])
+@pytest.mark.parametrize("encoding", ["utf-8", "ascii"])
+def test_wrong_encoding_is_never_skipped(format, encoding):
+    message = refusal(b'"a"\r\n"b"\r\n"caf\xe9"\r\n', format, encoding=encoding)
+    assert message.startswith(f"f:3: byte 0xE9 is not valid {encoding}. Set ENCODING")
+
+
+def test_unreadable_whole_file_is_one_bad_record():
+    for data, format, name, words in [
+        (b"a\ncaf\xe9", "text", "f", "line 2"),
+        (b'{\n"a": }', "json", "f", "line 2, column 6"),
+        (b"", "json", "f", "empty"),
+        (b"plain", "bytes", "f.gz", "damaged"),
+    ]:
+        ((line, _, reason),) = events(data, format, name=name)
+        assert line is None and words in reason
+
+
+def test_json_numbers():
+    assert read(f"[{10**30 + 1}, -{2**63 + 1}]", "json") == [[10**30 + 1, -(2**63) - 1]]
+    assert read(f"{2**64}\n \n\n1.5", "jsonl") == [2**64, 1.5]
+    assert math.isnan(read('{"a": NaN}', "jsonl")[0]["a"])
+
+
+def test_bad_json_lines_are_reported_in_order():
+    found = events('1\n{"a"\n\n2 3\n4', "jsonl")
+    assert [event[:2] for event in found] == [(1, 1), (2, "bad"), (4, "bad"), (5, 4)]
+
+
+@pytest.mark.parametrize(
+    "text", ['[{"a":1},{"a":2}]\n\n', '[\n {"a": 1}\n]', '{\r\n "a": 1\r\n}', '[{"a":1},\n{"a":2}]']
+)
+def test_json_given_as_jsonl(text):
+    assert 'FORMAT = "json"' in refusal(text, "jsonl")
+
+
+def test_jsonl_given_as_json():
+    assert 'FORMAT = "jsonl"' in refusal('{"a":1}\n{"a":2}\n', "json")
+    assert read('[{"a":1}]\n[{"a":2}]\n', "jsonl") == [[{"a": 1}], [{"a": 2}]]
+
+
+@pytest.mark.parametrize("format", ["json", "jsonl"])
+def test_deep_json(format):
+    assert "nested too deep" in refusal("[" * 100_000 + "]" * 100_000, format)
+
+
+@pytest.mark.parametrize("extension", PACKERS)
+def test_compressed_members(extension):
+    pack, name = PACKERS[extension], f"f.{extension.upper()}"
+    data = pack(b"a\n" + b"b" * 400_000) + pack(b"") + pack(b"\nc\n")
+    assert read(data, "lines", name=name) == ["a", "b" * 400_000, "c"]
+    assert read(pack(b"[1") + pack(b"]"), "json", name=name) == [[1]]
+
+
+@pytest.mark.parametrize("extension", PACKERS)
+def test_damage_is_never_a_shorter_file(extension):
+    first, second = PACKERS[extension](b"a\n"), PACKERS[extension](b"b\n")
+    data = first + second
+    cut_short = [data[:end] for end in range(len(data)) if end != len(first)]
+    for damaged in [*cut_short, first + b"?" + second[1:], data + b"junk"]:
+        assert f".{extension} data is" in refusal(damaged, "lines", name=f"f.{extension}")
+
+
+def test_size_limits(monkeypatch):
+    monkeypatch.setattr(cutting, "MAX_ROW", 100_000)
+    monkeypatch.setattr(reader, "MAX_FILE", 1000)
+    for size in (1, 7, 5000):
+        assert len(events("a\n" + "x" * 100_000 + "\nb", "lines", size)) == 3
+        for format, row in [("lines", "x" * 100_001), ("csv", '"' + "x\n" * 60_000 + '"')]:
+            with pytest.raises(UnreadableError, match=r"f:3: this \w+ is over the limit"):
+                events(f"a\nb\n{row}\nc", format, size)
+    assert '"path"' in refusal(gzip.compress(bytes(1001)), "bytes", name="f.gz")
+    formats.check_size("f", 1001, "path")
+
+
+def random_file(rng, format):
+    def text(alphabet):
+        return "".join(rng.choices(alphabet, k=rng.randrange(5)))
+
+    def cell():
+        if rng.random() < 0.5:
+            return '"' + text(["a", '""', ",", ";", "\n", "\r\n", "\r", " "]) + '"'
+        return text(["a", "é", " ", 'b"', "1"])
+
+    if format == "lines":
+        rows = [text('aé \f"') for _ in range(12)]
+    elif format == "jsonl":
+        rows = [rng.choice(["", "{oops", json.dumps(text('é\n"')), "1"]) for _ in range(12)]
+    else:
+        join = rng.choice([",", ";", "\t", ", "]).join
+        rows = [join(cell() for _ in range(rng.choice([3] * 9 + [0, 2, 4]))) for _ in range(12)]
+        rows.insert(0, join("xyz"))
+    text = "".join(row + rng.choice(["\n", "\r\n", "\r"]) for row in rows)
+    return text.rstrip("\r\n") if rng.random() < 0.3 else text
+
+
+@pytest.mark.parametrize("format", ["lines", "jsonl", "csv"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "latin-1"])
+def test_splitting_never_changes_the_records(format, encoding):
+    def outcome(data, *arguments):
+        try:
+            return events(data, format, *arguments)
+        except UnreadableError as error:
+            assert "never closed" in str(error)
+            return None
+
+    rng = random.Random(format + encoding)
+    for _ in range(40):
+        text = random_file(rng, format)
+        expected = outcome(text)
+        for size in (None, 1, 2, 3, 7, rng.randrange(8, 80), 10_000):
+            assert outcome(text.encode(encoding), size, "f", encoding) == expected, (text, size)
+        assert outcome(gzip.compress(text.encode(encoding)), 9, "f.gz", encoding) == expected
+
+
+@pytest.mark.parametrize("format", ["lines", "jsonl"])
+def test_append_changes_only_the_last_piece_whatever_is_known(format):
+    rng, reading = random.Random(format), Reading(format, "utf-8", None)
+    for _ in range(200):
+        data, size = random_file(rng, format).encode(), rng.randrange(1, 20)
+        fresh = pieces(data, reading, size)
+        before = pieces(data[: rng.randrange(len(data))], reading, size)
+        assert before[:-1] == fresh[: len(before) - 1]
+        other = pieces(data[rng.randrange(5) :], reading, rng.randrange(1, 20))
+        for known in (before, other, fresh[::2]):
+            assert pieces(data, reading, size, known=[piece for piece, _ in known]) == fresh
+
+
+def test_parquet():
+    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+
+    def saved(table):
+        parquet.write_table(table, file := io.BytesIO(), row_group_size=4)
+        return file.getvalue()
+
+    rows = [{"n": n, "d": date(2026, 1, n), "p": Decimal(n), "l": [n, None]} for n in range(1, 11)]
+    table, reading = pyarrow.Table.from_pylist(rows), Reading("parquet", "utf-8", None)
+    data = saved(table)
+    for size in (None, 1, 10_000):
+        assert events(data, "parquet", size) == list(enumerate(rows, 1))
+    assert read(gzip.compress(data), "parquet", name="f.gz") == rows
+    assert read(data, "parquet", name="f.gz") == rows
+    assert pieces(saved(table[:8]), reading, 10_000) == pieces(data, reading, 10_000)[:2]
+    assert read(saved(table[:0]), "parquet") == []
+    for damaged in (b"", data[:-9], data[:4] + bytes(200) + data[204:]):
+        assert "not a sound Parquet file" in refusal(damaged, "parquet")
+
+
+def test_json_test_suite(data):
+    files = list((data / "json-test-suite").glob("y_*.json"))
+    assert len(files) == 95
+    for path in files:
+        assert repr(read(path.read_bytes(), "json")) == repr([json.loads(path.read_bytes())])
+
+
+def test_books(data):
+    for path in (data / "books").glob("*.txt"):
+        encoding = "latin-1" if "latin1" in path.name else "utf-8"
+        with path.open(encoding=encoding.replace("-8", "-8-sig")) as file:
+            expected = [line.removesuffix("\n") for line in file]
+        assert read(path.read_bytes(), "lines", encoding=encoding) == expected
+        if encoding != "utf-8":
+            assert "ENCODING" in refusal(path.read_bytes(), "lines")

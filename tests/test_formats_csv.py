@@ -93,7 +93,7 @@ def test_rows_are_dicts_that_match_names_loosely():
         assert isinstance(same, dict) and same == {"Unit Price": "3", "x": "4", "X": "5"}
         assert same["unit_price"] == same.get("UNITPRICE") == "3" and "unit price" in same
     assert row.get("cost", 0) == 0 and "cost" not in row and 1 not in row
-    with pytest.raises(KeyError, match="no column 'cost'. The columns are 'Unit Price', 'x'"):
+    with pytest.raises(KeyError, match=r"no column 'cost'\. The columns are 'Unit Price', 'x'"):
         row["cost"]
     with pytest.raises(KeyError, match="any of the columns 'x', 'X'"):
         row["_x"]

@@ -8,8 +8,9 @@ from operator import itemgetter
 from typing import Any
 
 from mr_cli.errors import MrunError
-from mr_cli.formats.cells import BOOLEANS, COMMA, DAY_FIRST, POINT, moments, numbers, time_of_day
+from mr_cli.formats import spellings
 from mr_cli.formats.model import Columns, RefusedError, quoted
+from mr_cli.formats.spellings import COMMA, DAY_FIRST, POINT
 
 Cells = Sequence[str]
 # An index into a cell's two readings, or None where the file shows neither.
@@ -36,7 +37,7 @@ class _Column:
         return self.kind(cell)
 
     def read_plain(self, cells: Cells, convention: Convention, separator: str) -> list[Any] | None:
-        """What `read` would give for each cell, if Python's own parser is sure to agree."""
+        """What `read` would give for each cell, if there is a quick way that is sure to agree."""
         return None
 
     def why(self, error: Exception) -> str:
@@ -52,7 +53,11 @@ class _Known(_Column):
         self.read = lru_cache(maxsize=1 << 14)(self.read)  # type: ignore[method-assign]
 
     def read(self, cell: str, convention: Convention, separator: str) -> object:
-        value = BOOLEANS.get(cell.strip().lower()) if self.kind is bool else time_of_day(cell)
+        value = (
+            spellings.BOOLEANS.get(cell.strip().lower())
+            if self.kind is bool
+            else spellings.time_of_day(cell)
+        )
         if value is None:
             raise ValueError("is not true or false" if self.kind is bool else "is not a time")
         return value
@@ -107,7 +112,7 @@ class _TwoWay(_Known):
 class _Number(_TwoWay):
     noun = "a number"
     styles = ("a decimal point", "a decimal comma")
-    readings = staticmethod(numbers)
+    readings = staticmethod(spellings.numbers)
 
     def telling(self, cells: Cells) -> bool:
         joined = "".join(cells)
@@ -130,7 +135,7 @@ class _Number(_TwoWay):
         cell = cell.strip()
         if plain := self.read_plain([cell], convention, separator):
             return plain[0]
-        if convention is None and separator != ";" and numbers(cell)[POINT] is None:
+        if convention is None and separator != ";" and spellings.numbers(cell)[POINT] is None:
             # Cells like 1.234 may have been taken for decimals by now.
             self.choose(cell, None, separator)
             raise _DoubtError(f"is the first with a decimal comma. {self.remedy(cell)}")
@@ -154,7 +159,7 @@ class _Number(_TwoWay):
 class _Moment(_TwoWay):
     noun = "a date"
     styles = ("the day first", "the month first")
-    readings = staticmethod(moments)
+    readings = staticmethod(spellings.moments)
 
     def telling(self, cells: Cells) -> bool:
         # Only 2026-04-03 and its like are safe: some Unix times pass for compact ISO timestamps.
@@ -185,7 +190,9 @@ class _Moment(_TwoWay):
 
     def read_plain(self, cells: Cells, convention: Convention, separator: str) -> list[Any] | None:
         if self.telling(cells):
-            return None
+            if convention is None or self.kind is date:
+                return None
+            return _parsed(lambda cell: spellings.timestamp(cell, convention), cells)
         if self.kind is datetime:
             return _parsed(datetime.fromisoformat, cells)
         return _parsed(date.fromisoformat, cells) or _parsed(_day_of_timestamp, cells)

@@ -8,11 +8,9 @@ from xxhash import xxh3_128_digest
 
 from mr_cli.formats.model import BadFileError, Peek, RefusedError
 from mr_cli.formats.packed import blocks, is_packed, unpack
-from mr_cli.formats.text import Decoder, count_lines
+from mr_cli.formats.text import Decoder, count_lines, line_end
 
 MAX_ROW = 256 << 20
-# What is parsed at one go: small enough to stay in the processor's cache.
-BATCH = 1 << 16
 UNCLOSED = 'a quote in this row is never closed. Close it, and write a quote inside a cell as "".'
 _SLACK = 1 << 12
 
@@ -108,20 +106,14 @@ def take(peek: Peek, offset: int, line: int, size: int, quotes: Quotes | None) -
     return data, end
 
 
-def _line_end(data: bytes, start: int) -> int:
-    end = data.find(b"\n", start) + 1 or len(data)
-    cr = data.find(b"\r", start, end)
-    return end if cr < 0 or data.startswith(b"\r\n", cr) else cr + 1
-
-
 def _record_end(data: bytes, size: int, quotes: Quotes | None) -> tuple[int, bool]:
     """The first end of a record from `size` on, and whether the data ran out inside a quote."""
-    end = _line_end(data, size - 1)
+    end = line_end(data, size - 1)
     inside = quotes is not None and quotes.inside(data, 0, end)
     while quotes and inside:
         if (quote := data.find(b'"', end)) < 0:
             return len(data), True
-        start, end = end, _line_end(data, quote)
+        start, end = end, line_end(data, quote)
         inside = quotes.inside(data, start, end, True)
     return end, False
 
@@ -130,23 +122,11 @@ def _record_start(data: bytes, size: int, quotes: Quotes | None) -> int:
     """The start of the record that `_record_end` looks at. Slow, so for failures only."""
     start = at = 0
     inside = False
-    while (end := _line_end(data, at)) < min(size, len(data)):
+    while (end := line_end(data, at)) < min(size, len(data)):
         inside = quotes is not None and quotes.inside(data, at, end, inside)
         at = end
         start = start if inside else end
     return start
-
-
-def batches(peek: Peek, offset: int, line: int, quotes: Quotes) -> Iterator[tuple[bytes, int]]:
-    """Runs of whole rows, each with its first line."""
-    while True:
-        data, end = take(peek, offset, line, BATCH, quotes)
-        if not end:
-            return
-        data = data[:end]
-        yield data, line
-        offset += end
-        line += count_lines(data)
 
 
 def pieces(

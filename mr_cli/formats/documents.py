@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from operator import length_hint
+from io import BytesIO
 
 from msgspec import MsgspecError
 from msgspec.json import Decoder
 
 from mr_cli.formats.cutting import take
 from mr_cli.formats.model import Bad, BadFileError, Cursor, Peek, RefusedError
-from mr_cli.formats.text import from_utf8, split_lines, with_lf
+from mr_cli.formats.text import batches, from_utf8, split_lines, with_lf
 
 # msgspec, because orjson turns long integers into floats.
 _decode = Decoder().decode
@@ -46,25 +46,32 @@ def refuse_document(peek: Peek, start: int) -> None:
         raise RefusedError(reason, 1)
 
 
-def values(data: bytes, first_line: int, cursor: Cursor, bad: Bad) -> Iterator[Iterable[object]]:
-    lines = data.splitlines()
-    rest = cursor.follow(lines, range(first_line, first_line + len(lines)))
-    while length_hint(rest):
-        failed: list[bool] = []
+def values(data: bytes, line: int, cursor: Cursor, bad: Bad) -> Iterator[Iterable[object]]:
+    failed: list[bool] = []
+    for batch in batches(data):
+        lines = batch.splitlines() if b"\r" in batch else BytesIO(batch).readlines()
+        rest = cursor.follow(lines, range(line, line + len(lines)))
         yield _until_failure(rest, failed)
-        if not failed:
-            return
-        number = cursor.line() or first_line
-        text = from_utf8(lines[number - first_line], number)
-        if text.strip():
-            try:
-                yield (_second_opinion(text, number),)
-                continue
-            except RefusedError:
-                raise
-            except BadFileError as error:
-                bad(number, error.reason)
-        cursor.count -= 1
+        while failed:
+            failed.clear()
+            number = cursor.line() or line
+            found = _rejected(from_utf8(lines[number - line], number), number, bad)
+            cursor.count -= not found
+            yield found
+            yield _until_failure(rest, failed)
+        line += len(lines)
+
+
+def _rejected(text: str, line: int, bad: Bad) -> list[object]:
+    """The value, if there is one after all, of a line that msgspec would not read."""
+    try:
+        return [_second_opinion(text.rstrip("\n"), line)] if text.strip() else []
+    except RefusedError:
+        raise
+    except BadFileError as error:
+        reason = error.reason
+    bad(line, reason)
+    return []
 
 
 def _until_failure(lines: Iterator[bytes], failed: list[bool]) -> Iterator[object]:

@@ -8,11 +8,11 @@ from functools import lru_cache
 from itertools import tee
 from typing import Any, NamedTuple
 
-from mr_cli.formats.cutting import BATCH, UNCLOSED, Quotes, batches, in_memory, take
+from mr_cli.formats.cutting import UNCLOSED, Quotes, in_memory, take
 from mr_cli.formats.header import Layout, find_header
 from mr_cli.formats.model import Bad, BadFileError, Columns, Cursor, Peek
 from mr_cli.formats.row import listed, matches, row_maker
-from mr_cli.formats.text import from_utf8, with_lf
+from mr_cli.formats.text import BATCH, from_utf8, with_lf
 
 _quotes = lru_cache(maxsize=16)(Quotes)
 
@@ -21,6 +21,7 @@ class Batch(NamedTuple):
     lines: Sequence[int]  # Where each row starts.
     columns: Sequence[Sequence[Any]]
     faults: dict[int, str]  # Why rows are bad, by line.
+    next_line: int
 
 
 class Tables:
@@ -67,8 +68,14 @@ class Tables:
         return layout, offset, lines + 1
 
     def _batches(self, peek: Peek, offset: int, line: int, layout: Layout) -> Iterator[Batch]:
-        for data, first in batches(peek, offset, line, _quotes(*layout[:2])):
-            yield self._batch(data, first, layout)
+        quotes = _quotes(*layout[:2])
+        while True:
+            data, end = take(peek, offset, line, BATCH, quotes)
+            if not end:
+                return
+            batch = self._batch(data[:end], line, layout)
+            yield batch
+            offset, line = offset + end, batch.next_line
 
     def _batch(self, data: bytes, line: int, layout: Layout) -> Batch:
         if not layout.names:
@@ -92,7 +99,7 @@ class Tables:
     ) -> Iterator[Iterable[object]]:
         """Runs of good rows, with `bad` called between them, so that all is in line order."""
         make = row_maker(self._wanted or layout.names, bool(self._wanted))
-        for lines, columns, faults in found:
+        for lines, columns, faults, _ in found:
             if self._converter:
                 columns = self._converter.convert(
                     columns, lines, conventions, layout.separator, faults
@@ -120,7 +127,7 @@ def _split(text: str, line: int, layout: Layout, places: Sequence[int]) -> Batch
     separator, spaced, names, width = layout
     if spaced or '"' in text:
         return None
-    text = with_lf(text).rstrip("\n") + "\n"
+    text = with_lf(text).removesuffix("\n") + "\n"
     count, step = text.count("\n"), width + 1
     # Each line end becomes a cell, so rows of the right width put them all in one column.
     cells = text.replace("\n", f"{separator}\n{separator}").split(separator)
@@ -132,16 +139,13 @@ def _split(text: str, line: int, layout: Layout, places: Sequence[int]) -> Batch
     # No row is empty if some column has no empty cell.
     if not any(all(map(str.strip, cells[at::step])) for at in range(len(names))):
         return None
-    return Batch(range(line, line + count), [cells[at::step] for at in places], {})
+    return Batch(range(line, line + count), [cells[at::step] for at in places], {}, line + count)
 
 
 def _parse(data: bytes, first: int, layout: Layout, places: Sequence[int]) -> Batch:
-    separator, spaced, names, widest = layout
     raw = data.splitlines(keepends=True)
-    reader = csv.reader(
-        map(bytes.decode, raw), delimiter=separator, skipinitialspace=spaced, strict=True
-    )
-    width, line = len(names), first
+    reader = _reader(map(bytes.decode, raw), layout)
+    width, line = len(layout.names), first
     rows: list[list[str]] = []
     lines: list[int] = []
     faults: dict[int, str] = {}
@@ -155,7 +159,7 @@ def _parse(data: bytes, first: int, layout: Layout, places: Sequence[int]) -> Ba
         except csv.Error:
             own = raw[line - first]
             # Skipping is safe only if the fault cannot have swallowed other rows.
-            if _quotes(separator, spaced).inside(own, 0, len(own)):
+            if _quotes(*layout[:2]).inside(own, 0, len(own)):
                 raise BadFileError(UNCLOSED, line) from None
             if not (row := _without_padding(own.decode(), layout)):
                 faults[line] = 'text follows a closing quote. Write a quote inside a cell as "".'
@@ -163,8 +167,13 @@ def _parse(data: bytes, first: int, layout: Layout, places: Sequence[int]) -> Ba
                 rows.append(row)
                 lines.append(line)
             line += 1
-    columns = list(zip(*rows)) or [()] * widest
-    return Batch(lines, [columns[at] for at in places], faults)
+    columns = list(zip(*rows)) or [()] * width
+    return Batch(lines, [columns[at] for at in places], faults, line)
+
+
+def _reader(lines: Iterable[str], layout: Layout) -> Any:
+    separator, spaced, _, _ = layout
+    return csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
 
 
 def _fits(row: list[str], line: int, layout: Layout, faults: dict[int, str]) -> bool:
@@ -185,11 +194,8 @@ def _fits(row: list[str], line: int, layout: Layout, faults: dict[int, str]) -> 
 
 def _without_padding(line: str, layout: Layout) -> list[str]:
     """The cells of a line that has only spaces after its closing quotes, or else none."""
-    line = re.sub(r'("(?:[^"]|"")*+") *', r"\1", line)
     try:
-        reader = csv.reader(
-            [line], delimiter=layout.separator, skipinitialspace=layout.spaced, strict=True
-        )
-        return next(reader)
+        row: list[str] = next(_reader([re.sub(r'("(?:[^"]|"")*+") *', r"\1", line)], layout))
     except csv.Error:
         return []
+    return row

@@ -1,12 +1,17 @@
 """Bytes to text, and text to lines."""
 
 import codecs
+import re
 from collections.abc import Iterable, Iterator
+from io import IncrementalNewlineDecoder
 
 import webencodings
 
 from mr_cli.formats.model import BadFileError, Cursor
 
+# What is parsed at one go: small enough to stay in the processor's cache.
+BATCH = 1 << 16
+_LONE_CR = re.compile(rb"\r(?!\n)")
 # The mark is dealt with before the codec runs, so name codecs that do not look for one.
 _UNMARKED = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le"}
 
@@ -75,14 +80,30 @@ def _undecodable(error: UnicodeDecodeError, encoding: str, first_line: int) -> B
 
 def count_lines(data: bytes, end: int | None = None) -> int:
     """The number of line ends before `end`."""
+    end = len(data) if end is None else end
     count = data.count(b"\n", 0, end)
-    if b"\r" in data:
-        count += data.count(b"\r", 0, end) - data.count(b"\r\n", 0, end)
-    return count
+    return count + len(_LONE_CR.findall(data, 0, end)) if b"\r" in data else count
+
+
+def line_end(data: bytes, start: int) -> int:
+    """Where the line that holds `start` ends."""
+    end = data.find(b"\n", start) + 1 or len(data)
+    cr = data.find(b"\r", start, end)
+    return end if cr < 0 or data.startswith(b"\r\n", cr) else cr + 1
+
+
+def batches(data: bytes) -> Iterator[bytes]:
+    """Runs of whole lines."""
+    start = 0
+    while len(data) - start > BATCH:
+        end = line_end(data, start + BATCH)
+        yield data[start:end]
+        start = end
+    yield data[start:]
 
 
 def with_lf(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return IncrementalNewlineDecoder(None, True).decode(text, True) if "\r" in text else text
 
 
 def split_lines(text: str) -> list[str]:
@@ -93,6 +114,8 @@ def split_lines(text: str) -> list[str]:
     return found
 
 
-def lines(data: bytes, first_line: int, cursor: Cursor) -> Iterator[Iterator[str]]:
-    found = split_lines(from_utf8(data, first_line))
-    yield cursor.follow(found, range(first_line, first_line + len(found)))
+def lines(data: bytes, line: int, cursor: Cursor) -> Iterator[Iterator[str]]:
+    for batch in batches(data):
+        found = split_lines(from_utf8(batch, line))
+        yield cursor.follow(found, range(line, line + len(found)))
+        line += len(found)

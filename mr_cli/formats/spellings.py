@@ -6,6 +6,7 @@ A reading that makes no sense is None.
 
 import re
 from datetime import date, datetime, time
+from functools import lru_cache
 
 POINT, COMMA = 0, 1
 DAY_FIRST, MONTH_FIRST = 0, 1
@@ -15,8 +16,8 @@ BOOLEANS = {
     **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0"), False),
 }
 
-# Other minus signs, and the spaces and apostrophes that group digits.
-_PLAIN = str.maketrans("\u2212\u2013\xa0\u202f\u2009'\u2019", "--     ")
+# Other minus signs, full-width marks, and the spaces and apostrophes that group digits.
+_PLAIN = str.maketrans("\u2212\u2013\uff0d\uff0e\uff0c\xa0\u202f\u2009'\u2019", "---.,     ")
 _SIGNED = re.compile(
     r"(?P<open>\()?(?P<sign>[-+]?)(?:[$€£¥₹] ?(?P<inner>-)?)?(?P<digits>[\d., ]*\d[.,]?)"
     r"(?P<power>[eE][-+]?\d{1,3})?(?: ?[$€£¥₹])?(?P<after>-)?(?(open)\))"
@@ -95,6 +96,26 @@ def moments(cell: str) -> tuple[datetime | None, datetime | None]:
     month = found["month"]
     only = _moment(year, int(month) if month.isdecimal() else _MONTHS.get(month, 0), day, clock)
     return only, only
+
+
+def timestamp(cell: str, convention: int) -> datetime:
+    """A quick reading of `31/01/2026 12:05`. Timestamps seldom repeat, but their halves do."""
+    day, _, clock = cell.partition(" ")
+    found = _day(day)[convention]
+    at = time.fromisoformat(clock) if len(clock) == 8 and clock[2::3] == "::" else _clock(clock)
+    if found is None or at is None:
+        raise ValueError(cell)
+    return datetime.combine(found, at)
+
+
+@lru_cache(maxsize=1 << 14)
+def _day(text: str) -> tuple[datetime | None, datetime | None]:
+    return (None, None) if ":" in text or "t" in text.lower() else moments(text)
+
+
+@lru_cache(maxsize=1 << 14)
+def _clock(text: str) -> time | None:
+    return time_of_day(text) if text else time()
 
 
 def _moment(year: int, month: int, day: int, clock: time) -> datetime | None:

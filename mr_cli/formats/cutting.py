@@ -13,6 +13,7 @@ from mr_cli.formats.text import Decoder, count_lines, line_end
 MAX_ROW = 256 << 20
 UNCLOSED = 'a quote in this row is never closed. Close it, and write a quote inside a cell as "".'
 _SLACK = 1 << 12
+_rest_of_cell = re.compile(rb'[^"]*+(?:""[^"]*+)*+"').match
 
 
 class Quotes:
@@ -111,9 +112,9 @@ def _record_end(data: bytes, size: int, quotes: Quotes | None) -> tuple[int, boo
     end = line_end(data, size - 1)
     inside = quotes is not None and quotes.inside(data, 0, end)
     while quotes and inside:
-        if (quote := data.find(b'"', end)) < 0:
+        if not (closed := _rest_of_cell(data, end)):
             return len(data), True
-        start, end = end, line_end(data, quote)
+        start, end = end, line_end(data, closed.end())
         inside = quotes.inside(data, start, end, True)
     return end, False
 

@@ -12,6 +12,7 @@ from decimal import Decimal
 import pytest
 from test_formats import events, pieces, read, refusal
 
+from mr_cli.errors import UnreadableError
 from mr_cli.formats import Reading
 
 TABLE = [{"name": "Ann", "qty": "1"}, {"name": "Bob", "qty": "2"}]
@@ -195,6 +196,24 @@ def test_the_file_settles_conventions():
     numbers = {"a": int, "b": float}
     assert read("a;b\n1.234;2,5\n", "csv", columns=numbers) == [{"a": 1234, "b": 2.5}]
     assert read("a;b\n2.0;2,5\n", "csv", columns=numbers) == [{"a": 2, "b": 2.5}]
+
+
+def test_splitting_never_changes_a_conversion():
+    def outcome(text, size):
+        try:
+            return repr(events(text, "csv", size, columns={"a": int, "b": float, "c": datetime}))
+        except UnreadableError as error:
+            assert "could have" in str(error)
+            return None
+
+    rng = random.Random(2)
+    numbers = ["1", "", "1.234", "1,234", "2,0", "2.0", "1.234,0", "x"]
+    days = ["", "2026-04-03", "03/04/2026 9:05", "13/04/2026 09:05:00", "4/13/2026", "3.4.2026"]
+    for _ in range(200):
+        rows = [[*rng.choices(numbers, k=2), rng.choice(days)] for _ in range(6)]
+        writer = csv.writer(file := io.StringIO(), delimiter=rng.choice(",;\t"))
+        writer.writerows(["abc", *rows])
+        assert len({outcome(file.getvalue(), size) for size in (None, 1, 40)}) == 1
 
 
 def test_the_last_row_of_a_large_file_settles_the_first():

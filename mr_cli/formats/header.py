@@ -18,7 +18,7 @@ SEPARATORS = ",;\t|"
 # Stands for the separator of a file with one column, whose commas are text.
 NO_SEPARATOR = "\x1f"
 _SAMPLE = 100
-_SEP_LINE = re.compile(r'"?sep=([^\w"\r\n\x80-\U0010ffff])"?[,;\s]*', re.IGNORECASE).fullmatch
+_SEP_LINE = re.compile(r'"?sep=([\t!#-/:-@^|~])"?[,;\s]*', re.IGNORECASE).fullmatch
 _TWO_LINES = re.compile(rb"([^\r\n]*+(?:\r\n?|\n))([^\r\n]*)").match
 _is_number = re.compile(r"\s*[-+]?\d[-\d.,:/ ]*").fullmatch
 
@@ -90,7 +90,7 @@ def _plain_header(line: bytes, wanted: tuple[str, ...]) -> Layout | None:
 
 def _sample(lines: list[str], separator: str) -> list[_Row]:
     """The first rows that are not empty."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows: list[_Row] = []
     start, gap = 0, False
     for raw in reader:

@@ -1,0 +1,164 @@
+import json
+import pickle
+
+import pytest
+from graph_cases import benchmark, dot
+
+# isort: split
+from graphs.cases import case_of, choose, parse
+from graphs.dot import read_dot
+from graphs.golden import read_golden
+from graphs.model import CaseError, Changes, Graph, attributes_of, unpack
+from graphs.ngs import read_ngs, weights_only
+
+DOT = benchmark.generated(20)
+NGS = benchmark.generated(20, format_="ngs")
+
+
+def chosen(files):
+    packed = choose("case", [parse(f"graphs/case/{name}", data) for name, data in files.items()])
+    return unpack(packed["original"], Graph), unpack(packed["perturbed"], Graph)
+
+
+def edge_attributes(graph):
+    return {edge: attributes_of(label) for edge, label in graph.edge_labels().items()}
+
+
+def test_dot_with_subgraphs_defaults_ports_and_comments():
+    graph = dot(
+        """
+        /* a -> z */ edge [weight=2]
+        subgraph cluster { a -> {b "c d"} }  // b -> z
+        b:port -> b [weight="3.0", label=<<i>x</i>>]
+        7; "007"; "日本" [color=red, pos="1,2", label="\\N"]
+        """
+    )
+    assert graph.ids == ["a", "b", "c d", 7, "007", "日本"]
+    assert attributes_of(graph.node_labels()["日本"]) == {"color": "red"}
+    assert edge_attributes(graph) == {
+        ("a", "b"): {"weight": 2},
+        ("a", "c d"): {"weight": 2},
+        ("b", "b"): {"weight": 3, "label": "<i>x</i>", "tailport": "port"},
+    }
+
+
+def test_dot_ids_that_graphviz_treats_specially():
+    assert dot('"%1" -> ""; "%a" -> "%1"').edge_labels().keys() == {("%1", ""), ("%a", "%1")}
+
+
+@pytest.mark.parametrize("comment", ["/* digraph {\nb\n} */", "// }", "\n# }\n"])
+def test_a_brace_in_a_closing_comment_is_harmless(comment):
+    assert read_dot("x", f"digraph {{ a }} {comment}".encode()).ids == ["a"]
+
+
+def test_parallel_edges_are_one_edge_whatever_their_order():
+    one, other = dot("a--b [w=1]; b--a [w=2]", "graph"), dot("b--a [w=2]; b--a [w=1]", "graph")
+    assert edge_attributes(one) == {("a", "b"): {"parallel edges": [{"w": "1"}, {"w": "2"}]}}
+    assert one.edge_labels() == other.edge_labels()
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "digraph { é }".encode("utf-8-sig"),
+        "digraph { é }".encode("utf-16"),
+        "digraph { charset=latin1; é }".encode("latin-1"),
+    ],
+)
+def test_dot_encodings(data):
+    assert read_dot("x", data).ids == ["é"]
+
+
+def test_ngs_ends_and_attributes_come_from_the_right_fields():
+    stem = dict.fromkeys(["children", "props", "currentDepth", "maxDepth", "maxProperties"], 1)
+    node = stem | {"propValueRange": 2, "maxBranchingFactor": 3, "storedValue": 0.5}
+    stale = node | {"id": 8, "storedValue": 0.9}
+    edge = {"actionType": 1, "fromId": 9, "toId": 8, "resultingValue": None, "cost": 0.25}
+    nodes, edges = [node | {"id": 8}, node | {"id": 9}], [{"fromNode": stale, "toNode": {"id": 9}}]
+    graph = read_ngs("x", f"{json.dumps(nodes)}\r\n{json.dumps([edges[0] | edge])}".encode())
+    assert edge_attributes(graph) == {(8, 9): edge}
+    assert attributes_of(graph.labels[0]) == node | {"valuableData": False}
+    assert attributes_of(graph.stems[0]) == stem | {"valuableData": False}
+
+
+@pytest.mark.parametrize("case", ["n061", "n081-json", "n201-idreuse"])
+def test_real_ngs_agrees_with_its_dot(data, case):
+    folder = data / "graphs" / case
+    ngs = weights_only(read_ngs("x", (folder / "perturbed.ngs").read_bytes()))
+    drawn = weights_only(read_dot("x", (folder / "perturbed.dot").read_bytes()))
+    assert set(ngs.ids) == set(drawn.ids)
+    assert ngs.edge_labels() == drawn.edge_labels()
+
+
+def test_golden_set_keeps_repeated_keys():
+    text = (
+        "Nodes:\n\tModified: [4, 9]\n\tRemoved: []\n\tAdded:\n\t\t6: 31\n\t\t6: 32\n"
+        "Edges:\n\tModified:\n\tAdded:\n\t\t6: 31\n\t\t6: 32\n\tRemoved:\n"
+    )
+    for variant in (text, "\ufeff" + text.replace("\t", "  ").replace("\n", " # note\r\n")):
+        golden = read_golden("x", variant.encode())
+        assert golden.nodes == Changes(added=[31, 32], removed=[], modified=[4, 9])
+        assert golden.edges == Changes(added=[(6, 31), (6, 32)], removed=[], modified=[])
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "words"),
+    [
+        ("perturbed.dot", b"", "no graph"),
+        ("perturbed.dot", b"digraph {\na\nb -> ;\n}", "not valid DOT.* line 3 "),
+        ("perturbed.dot", DOT["perturbed.dot"][:-30], "not valid DOT"),
+        ("perturbed.dot", b"digraph { a } digraph { b }", "more than one graph"),
+        ("perturbed.dot", b"digraph { a -> b } b -> c }", "too early"),
+        ("perturbed.dot", b"digraph { \xff }", "utf-8"),
+        ("perturbed.dot", b"graph { a -- b }", "directed"),
+        ("perturbed.ngs", b"", "neither"),
+        ("perturbed.ngs", pickle.dumps([]), "neither"),
+        ("perturbed.ngs", NGS["perturbed.ngs"].splitlines()[0], "edges is missing"),
+        ("perturbed.ngs", NGS["perturbed.ngs"][:-30], "truncated"),
+        ("perturbed.ngs", b'[{"id": 1}]\n[]', "children"),
+        ("perturbed.ngs", b"[]\n" + NGS["perturbed.ngs"].splitlines()[1], "not among the nodes"),
+        ("perturbed.ngs", b"\xac\xed\x00\x05sr\x00", "Java"),
+        ("golden.yaml", b"", "needs both"),
+        ("golden.yaml", b"Nodes:\n\tRemoved: [1\nEdges:", "line 2"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_broken_file_is_named(name, data, words):
+    with pytest.raises(CaseError, match=f"graphs/case/{name}.*{words}"):
+        chosen((NGS if name.endswith(".ngs") else DOT) | {name: data})
+
+
+def test_a_missing_or_doubled_graph_is_named():
+    with pytest.raises(CaseError, match=r"graphs/case has no perturbed graph.*changed\.dot"):
+        chosen({"original.dot": DOT["original.dot"], "changed.dot": DOT["perturbed.dot"]})
+    with pytest.raises(CaseError, match=r"original\.ngs and graphs/case/run\.ngs are both"):
+        chosen(NGS | {"run.ngs": NGS["original.ngs"]})
+
+
+def test_ngs_is_preferred_if_both_graphs_have_it():
+    assert chosen(DOT | NGS | {"original.dot": b"unused"})[0].file.endswith(".ngs")
+    assert chosen(DOT | {"original.ngs": NGS["original.ngs"]})[0].file.endswith(".dot")
+
+
+def test_a_mixed_pair_is_compared_by_weights():
+    mixed = chosen({"original.ngs": NGS["original.ngs"], "perturbed.dot": DOT["original.dot"]})
+    assert mixed[0].edge_labels() == mixed[1].edge_labels()
+    assert mixed[0].node_labels() == mixed[1].node_labels()
+
+
+@pytest.mark.parametrize(
+    ("ending", "role"),
+    [
+        ("", "original"),
+        (".dot", "original"),
+        (".perturbed", "perturbed"),
+        (".perturbed.dot", "perturbed"),
+        (".perturbed.dot.gz", "perturbed"),
+        (".yaml", "golden"),
+        (".dot.png", ""),
+    ],
+)
+def test_netgamesim_names(ending, role):
+    assert parse(f"graphs/case/Net_1.ngs{ending}", b"").role == role
+    assert case_of(f"graphs/case/Net_1.ngs{ending}") == "case"
+    assert case_of(f"graphs/Net_1.ngs{ending}") == "Net_1"

@@ -1,6 +1,7 @@
 """Graphs, the differences between two of them, and how both travel between jobs."""
 
 import json
+import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
@@ -125,9 +126,9 @@ def _merge_labels(labels: list[str]) -> str:
 
 
 def pack(value: object) -> bytes:
-    """Bytes pass between jobs far more cheaply than a million small objects."""
-    return msgspec.msgpack.encode(value)
+    """Bytes pass between jobs far more cheaply than a million small objects, and labels repeat."""
+    return zlib.compress(msgspec.msgpack.encode(value), level=1)
 
 
 def unpack(packed: bytes, kind: type[T]) -> T:
-    return msgspec.msgpack.decode(packed, type=kind)
+    return msgspec.msgpack.decode(zlib.decompress(packed), type=kind)

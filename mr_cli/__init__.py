@@ -1,1 +1,30 @@
 """Incremental, crash-safe MapReduce over a folder of files."""
+
+# Every process of a run imports this package first, so its names are loaded on demand.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from mr_cli.api import results, run, simulate
+    from mr_cli.errors import MrunError
+    from mr_cli.job.context import count, param
+    from mr_cli.report import Report
+    from mr_cli.version import __version__
+
+__all__ = ["MrunError", "Report", "__version__", "count", "param", "results", "run", "simulate"]
+
+_HOMES = {
+    **dict.fromkeys(("results", "run", "simulate"), "api"),
+    **dict.fromkeys(("count", "param"), "job.context"),
+    "MrunError": "errors",
+    "Report": "report",
+    "__version__": "version",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        from importlib import import_module
+
+        if name not in _HOMES:
+            raise AttributeError(f"module 'mr_cli' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"mr_cli.{_HOMES[name]}"), name)
+        return globals()[name]

@@ -24,17 +24,21 @@ class UnreadableError(MrunError):
 
 
 class DamagedError(MrunError):
-    """The store does not hold what the catalog says. The engine rebuilds it."""
+    """A store does not hold what its catalog says. The engine rebuilds it."""
+
+    def __init__(self, message: str, segments: str | None = None) -> None:
+        super().__init__(message)
+        self.segments = segments  # Whose they are, when a job reads another's.
 
 
 class ChangedError(MrunError):
     """An input or a side file changed under the run. The engine plans again."""
 
 
-def suggestion(word: str, choices: list[str]) -> str:
+def suggestion(word: str, choices: list[str], cutoff: float = 0.6) -> str:
     """A sentence that names the nearest choice, or nothing."""
     from difflib import get_close_matches
 
     by_case = {choice.lower(): choice for choice in choices}
-    near = get_close_matches(word.lower(), by_case, n=1)
+    near = get_close_matches(word.lower(), by_case, n=1, cutoff=cutoff)
     return f" Did you mean {by_case[near[0]]}?" if near else ""

@@ -1,0 +1,25 @@
+"""The `mrun` command, which is also `python -m mr_cli`."""
+
+import gc
+import sys
+
+from mr_cli.executors import spawn
+
+_WITHOUT_WORKERS = {"try", "feed", "init", "clean", "--help", "-h", "--version"}
+
+
+def main() -> None:
+    if sys.argv[1:] and sys.argv[1] not in _WITHOUT_WORKERS:
+        spawn.start_spare()
+    gc.set_threshold(100_000, 20, 20)
+    from mr_cli.cli.commands import mrun
+
+    try:
+        mrun(prog_name="mrun")
+    finally:
+        spawn.drop_spares()
+        gc.freeze()  # Spares the exit a walk over every object.
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,255 @@
+"""The commands. Each imports its work when it runs, since a run with no change pays for imports."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, NoReturn
+
+import click
+
+from mr_cli import config
+from mr_cli.cli import options
+from mr_cli.errors import MrunError, UsageError, suggestion
+from mr_cli.text import os_error_text, printable
+from mr_cli.version import __version__
+
+
+class _Signalled(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        self.status = 128 + number
+
+
+class _Mrun(click.Group):
+    """`run` is the default command, and every failure becomes a message and an exit status."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        valued = {n for option in options.RUNNING if option.metavar for n in option.opts}
+        words = (at for at, arg in enumerate(args) if not arg.startswith("-"))
+        first = next((at for at in words if at == 0 or args[at - 1] not in valued), None)
+        if first is not None and args[first] in self.commands:
+            args = [args[first], *args[:first], *args[first + 1 :]]
+        elif first is not None:
+            args = ["run", *args]
+        return super().parse_args(ctx, args)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, _raise_signalled)
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except MrunError as error:
+            _exit(error.exit_status, f"error: {error}")
+        except _Signalled as stop:
+            _exit(stop.status, "" if stop.status == 143 else "interrupted")
+        except BrokenPipeError:  # The reader has what it wanted, as with `| head`.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except OSError as error:
+            _exit(1, f"error: {os_error_text(error)}")
+
+
+def _raise_signalled(number: int, frame: object) -> None:
+    raise _Signalled(number)
+
+
+def _exit(status: int, message: str) -> NoReturn:
+    if message:
+        print(printable(message), file=sys.stderr)
+    sys.exit(status)
+
+
+def _job_files(ctx: click.Context, param: click.Parameter, start: str) -> list[Any]:
+    from click.shell_completion import CompletionItem
+
+    return [CompletionItem(start, type="file")]
+
+
+def _job(name: str = "job", **settings: Any) -> Callable[[Any], Any]:
+    return click.argument(name, shell_complete=_job_files, **settings)
+
+
+def _given(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value or value == ""}
+
+
+@click.group(cls=_Mrun, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="mrun %(version)s")
+def mrun() -> None:
+    """MapReduce over a folder of files. Later runs redo only what changed.
+
+    `mrun JOB` is short for `mrun run JOB`. To begin:
+
+    \b
+      mrun init
+      mrun jobs/pokemon.py
+      mrun show pokemon
+    """
+
+
+@mrun.command(params=[*options.RUNNING])
+@_job()
+@click.argument("inputs", nargs=-1, type=click.Path(readable=False), metavar="[INPUT]...")
+@click.option("--watch", "keep_on", is_flag=True, help="Then keep the results current.")
+def run(job: str, inputs: tuple[str, ...], keep_on: bool, **flags: Any) -> None:
+    """Bring a job's results up to date.
+
+    With INPUT names, paths or globs, run on just those, as JOB.selected.
+
+    \b
+    Example: mrun jobs/wordcount.py -j 4
+    """
+    from mr_cli.cli.console import Console
+    from mr_cli.engine.link import Setup
+    from mr_cli.engine.session import Session
+
+    flags = _given(flags)
+    try:
+        path = config.find_job(job, flags)
+    except UsageError:
+        if hint := suggestion(job, list(mrun.commands), cutoff=0.7):
+            raise UsageError(f"there is no command or job {job}.{hint}") from None
+        raise
+    if keep_on:
+        from mr_cli.cli.watching import keep_current
+
+        return keep_current([path], inputs, flags)
+    console = Console(config.resolve(path, flags))
+    with closing(console), closing(Session(flags, Setup(console, inputs))) as session:
+        console.targets.add(session.target(path).name)
+        session.run(path)
+
+
+@mrun.command(params=[*options.RUNNING])
+@_job("jobs", nargs=-1, required=True, metavar="JOB...")
+def watch(jobs: tuple[str, ...], **flags: Any) -> None:
+    """Run jobs, then keep their results current.
+
+    \b
+    Example: mrun watch jobs/access_log.py --interval 500
+    """
+    from mr_cli.cli.watching import keep_current
+
+    flags = _given(flags)
+    keep_current([config.find_job(job, flags) for job in jobs], (), flags)
+
+
+@mrun.command(params=[*options.PROJECT], context_settings={"ignore_unknown_options": True})
+@_job()
+@click.argument("key", required=False)
+@click.option("--top", type=click.IntRange(1), metavar="N", help="The N largest, with bars.")
+@click.option("--by", metavar="FIELD", help="The field of dict values that --top compares.")
+@click.option("--mapped", is_flag=True, help="The key's values, with their inputs.")
+@click.option("--raw", is_flag=True, help="The input records behind the key.")
+@click.option("--json", "as_json", is_flag=True, help="JSON Lines, even in a terminal.")
+def show(
+    job: str,
+    key: str | None,
+    top: int | None,
+    by: str | None,
+    mapped: bool,
+    raw: bool,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Show results: a table in a terminal, JSON Lines in a pipe.
+
+    Type a tuple KEY as 200,2015-05-17 or as '[200, "2015-05-17"]'.
+
+    \b
+    Example: mrun show pokemon --top 5 --by weight
+    """
+    from mr_cli.cli.show import View, show
+
+    show(job, View(key, top, by, mapped, raw, as_json), _given(flags))
+
+
+@mrun.command(params=[*options.PROJECT, options.JSON])
+@_job(required=False)
+def status(job: str | None, **flags: Any) -> None:
+    """Tell what a run would redo and why, and how runs went.
+
+    \b
+    Example: mrun status wordcount
+    """
+    from mr_cli.cli.status import status
+
+    status(job, _given(flags))
+
+
+@mrun.command("try", params=[*options.PROJECT])
+@_job()
+@click.argument("inputs", nargs=-1, type=click.Path(readable=False), metavar="[INPUT]...")
+@click.option("--pdb", "debug", is_flag=True, help="Open the debugger where the job fails.")
+def try_(job: str, inputs: tuple[str, ...], debug: bool, **flags: Any) -> None:
+    """Run a small sample in this process. Writes nothing.
+
+    \b
+    Example: mrun try jobs/bestsellers.py --pdb
+    """
+    from mr_cli.executors.spawn import ENVIRONMENT
+
+    # This process calls the job, so it needs a worker's hash seed.
+    if any(os.environ.get(name) != value for name, value in ENVIRONMENT.items()):
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | ENVIRONMENT)
+    from mr_cli.cli.trial import try_job
+
+    flags = _given(flags)
+    try_job(config.find_job(job, flags), inputs, debug, flags)
+
+
+@mrun.command(params=[*options.PROJECT, options.JSON])
+@_job()
+def verify(job: str, **flags: Any) -> None:
+    """Compute from nothing, and compare with the results.
+
+    \b
+    Example: mrun verify jobs/wordcount.py
+    """
+    from mr_cli.cli.verify import verify
+
+    verify(job, _given(flags))
+
+
+@mrun.command(params=[options.ROOT, options.QUIET])
+@click.argument("folder")
+def feed(folder: str, **flags: Any) -> None:
+    """Apply changes on standard input to fs_map/FOLDER/.
+
+    \b
+    Example: mrun watch jobs/a.py --changes | mrun feed totals --root ../b
+    """
+    from mr_cli.feed import feed
+
+    feed(config.resolve(None, _given(flags)), folder, sys.stdin.buffer)
+
+
+@mrun.command(params=[options.QUIET])
+@click.argument("folder", default=".", type=click.Path(file_okay=False))
+@click.option("--example", default="pokemon", metavar="NAME", help="The job to begin with.")
+def init(folder: str, example: str, quiet: bool | None) -> None:
+    """Make a project that runs at once. Overwrites nothing.
+
+    \b
+    Example: mrun init words --example wordcount
+    """
+    from mr_cli.cli.init import init
+
+    init(folder, example, bool(quiet))
+
+
+@mrun.command(params=[*options.PROJECT, options.WAIT])
+@_job()
+def clean(job: str, **flags: Any) -> None:
+    """Remove what mrun wrote for a job.
+
+    \b
+    Example: mrun clean jobs/wordcount.py
+    """
+    from mr_cli.cli.clean import clean
+
+    clean(job, _given(flags))

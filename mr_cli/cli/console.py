@@ -1,0 +1,128 @@
+"""Telling a run: progress and messages on standard error, reports and changes on the output."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from mr_cli.config import Options
+from mr_cli.report import FIRST_RUN, Listener, Report
+from mr_cli.store.results import Delta
+from mr_cli.text import counted, printable, shown
+
+if TYPE_CHECKING:
+    from mr_cli.cli.progress import Bars
+
+_MANY_FILES = 10_000
+_PLAIN_PROGRESS_SECONDS = 10
+
+
+class Console(Listener):
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.targets: set[str] = set()  # The jobs that --changes is about.
+        self.live = sys.stderr.isatty() and not options.quiet
+        self._bars: Bars | None = None
+        self._phase = ("", 1)
+        self._done = 0
+        self._told = 0.0
+
+    def phase(self, job: str, name: str, total: int) -> None:
+        self._phase, self._done, self._told = (f"{job}: {name}", total), 0, time.monotonic()
+        if self.live:
+            from mr_cli.cli.progress import Bars
+
+            self._bars = self._bars or Bars()
+            self._bars.begin(job, name, total)
+
+    def advance(self, units: int, items: int | None = None) -> None:
+        self._done += units
+        if self._bars:
+            self._bars.advance(units, units if items is None else items)
+        elif time.monotonic() > self._told + _PLAIN_PROGRESS_SECONDS:
+            self._told = time.monotonic()
+            self.note(f"{self._phase[0]} {self._done / max(self._phase[1], 1):.0%}")
+
+    def note(self, text: str, level: int = 0) -> None:
+        if not self.options.quiet and level <= self.options.verbose:
+            self.echo(text)
+
+    def echo(self, text: str) -> None:
+        if self._bars:
+            self._bars.print(printable(text))
+        else:
+            super().echo(text)
+
+    def reason(self, job: str, reason: str) -> None:
+        self.note(f"{job}: {reason}", level=int(reason == FIRST_RUN))
+
+    def finished(self, report: Report, delta: Delta | None) -> None:
+        self.close()
+        if delta:
+            self.summarize(report)
+        self.output(report, delta, reset=bool(delta and delta.before is None))
+
+    def summarize(self, report: Report) -> None:
+        self.note(f"{report.job}: {summary(report)}")
+        if report.counters:
+            totals = ", ".join(f"{name} {total:,}" for name, total in report.counters.items())
+            self.note(f"{report.job}: counted {totals}")
+        phases = ", ".join(f"{name} {seconds:.3f} s" for name, seconds in report.phases.items())
+        self.note(f"{report.job}: {phases}", 1)
+        if report.results > _MANY_FILES and report.reduced and (report.output or "").endswith("/"):
+            self.note('hint: for this many keys, OUTPUT = "jsonl" is much faster than a file each')
+
+    def output(self, report: Report, delta: Delta | None, reset: bool) -> None:
+        if self.options.changes and delta and report.job in self.targets:
+            write(change_lines(delta, reset))
+        if self.options.json:
+            write_json(report)
+
+    def close(self) -> None:
+        if self._bars:
+            self._bars.close()
+            self._bars = None
+
+
+def summary(report: Report) -> str:
+    results = counted(report.results, "result")
+    if report.output:
+        results += f" in {shown(report.output)}"
+    if not (report.mapped or report.reduced or report.changed):
+        return f"up to date, {results}"
+    work = f"mapped {report.mapped:,} of {counted(report.inputs, 'input')}"
+    skipped = f", {report.skipped:,} skipped" if report.skipped else ""
+    return f"{results} ({report.changed:,} changed; {work}{skipped}; {report.seconds:.2f} s)"
+
+
+def change_lines(delta: Delta, reset: bool) -> Iterable[bytes]:
+    from mr_cli.outputs.lines import key_text
+
+    if reset:
+        yield b'{"reset":true}\n'
+        yield from map(b"".join, delta.table.lines())
+    else:
+        for old, new in delta.changes():
+            # A key that is spelt anew, as 1.0 for 1, is another key to a reader of JSON.
+            start = old and b'{"key":%b,' % key_text(old).encode()
+            if start and not (new and new.startswith(start)):
+                yield start + b'"deleted":true}\n'
+            if new:
+                yield new
+    yield b'{"done":true}\n'
+
+
+def write(chunks: Iterable[bytes]) -> None:
+    """To standard output, at once. JSON leaves some controls raw, so a terminal gets escapes."""
+    terminal = sys.stdout.isatty()
+    for chunk in chunks:
+        sys.stdout.buffer.write(printable(chunk.decode()).encode() if terminal else chunk)
+    sys.stdout.buffer.flush()
+
+
+def write_json(value: object) -> None:
+    import json
+
+    write([json.dumps(value, default=str).encode() + b"\n"])

@@ -1,0 +1,43 @@
+"""The options that commands share. One that is not given is None, so that weaker sources count."""
+
+from click import Option
+
+
+def _value(names: str, metavar: str, text: str, multiple: bool = False) -> Option:
+    return Option(names.split(), metavar=metavar, help=text, multiple=multiple)
+
+
+def _switch(names: str, text: str) -> Option:
+    return Option(names.split(), is_flag=True, default=None, help=text)
+
+
+ROOT = _value("--root", "DIR", "The folder that holds fs_map/ and fs/.")
+JSON = _switch("--json", "Print a report of each job as JSON.")
+WAIT = _switch("--wait", "Queue behind another run of the job.")
+QUIET = _switch("-q --quiet", "Show only warnings and errors.")
+
+PROJECT = [
+    ROOT,
+    _value("--input", "DIR_OR_URL", "Read inputs there, not in fs_map/."),
+    _value("--output", "DIR_OR_URL", "Keep results there, not in fs/result/."),
+    _value("--store", "DIR_OR_URL", "Keep the store's segments there."),
+    _value("--name", "NAME", "Give the job and its chain results of their own."),
+    _value("--set", "NAME=VALUE", "Set a parameter. May be repeated.", multiple=True),
+    _value("--profile", "NAME", "Use [profile.NAME] of mrun.toml."),
+    _value("-j --workers", "N", "Worker processes. [default: one for each core]"),
+    _value("--memory", "SIZE", "Memory for each process. [default: 400MB]"),
+    _value("--cluster", "ADDRESS", "Run tasks on this Dask scheduler's workers."),
+    _switch("--allow-empty", "Accept finding no input."),
+    QUIET,
+    Option(["-v", "--verbose"], count=True, help="Show phases and INFO logs. -vv: DEBUG logs."),
+]
+
+RUNNING = [
+    *PROJECT,
+    _switch("--full", "Map everything again."),
+    WAIT,
+    _switch("--changes", "Print changed results as JSON Lines."),
+    JSON,
+    _value("--interval", "MS", "When watching: gather changes for this long."),
+    _value("--poll", "SECONDS", "When watching: look this often, without events."),
+]

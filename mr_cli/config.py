@@ -1,0 +1,235 @@
+"""A job's options, from flags, `MRUN_*` and `mrun.toml`, and where its files lie."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from mr_cli.errors import UsageError, suggestion
+from mr_cli.text import is_url, shown
+
+CONFIG_FILE = "mrun.toml"
+DEFAULT_MEMORY = 400_000_000
+
+
+class Options(NamedTuple):
+    root: str
+    input: str
+    output: str
+    workers: int
+    set: dict[str, object]
+    store: str | None = None
+    name: str | None = None
+    memory: int | None = None
+    profile: str | None = None
+    cluster: str | None = None
+    full: bool = False
+    wait: bool = False
+    allow_empty: bool = False
+    changes: bool = False
+    json: bool = False
+    quiet: bool = False
+    verbose: int = 0
+    interval: float = 0
+    poll: float | None = None
+
+
+def find_root(start: str) -> str | None:
+    """The nearest folder at or above `start` that holds `fs_map/` or `mrun.toml`."""
+    folder = os.path.abspath(start)
+    while not any(os.path.lexists(f"{folder}/{mark}") for mark in ("fs_map", CONFIG_FILE)):
+        if folder == (folder := os.path.dirname(folder)):
+            return None
+    return folder
+
+
+def job_stem(path: str) -> str:
+    return os.path.basename(path).removesuffix(".py")
+
+
+def resolve(job: str | None, flags: Mapping[str, Any], fallback_root: str | None = None) -> Options:
+    """The options of a job file. A flag beats `MRUN_*`, which beats the file."""
+    here = fallback_root or os.getcwd()
+    given = [_from_environment(), _checked(flags, "the options", os.getcwd())]
+    chosen = _merged(given)
+    root = chosen.get("root") or find_root(os.path.dirname(job) if job else here) or here
+    if not os.path.isdir(root):
+        raise UsageError(f"the root {shown(root)} is not a folder")
+    layers = _from_file(root, job and job_stem(job), chosen)
+    values = _merged([*layers, *given])
+    root = values["root"] = os.path.realpath(values.get("root", root))
+    values.setdefault("input", f"{root}/fs_map")
+    values.setdefault("output", f"{root}/fs/result")
+    values.setdefault("workers", _cores())
+    return Options(**values)
+
+
+def given_parameters(flags: Mapping[str, Any]) -> list[str]:
+    """Those named for this one call. The file's and the environment's may be for other jobs."""
+    return list(_parameters(flags.get("set") or {}))
+
+
+def find_job(word: str, flags: Mapping[str, Any]) -> str:
+    """The file of a job that is given by its path, or by its name if it lies in `jobs/`."""
+    if os.path.isfile(word):
+        return absolute(word)
+    root = resolve(None, flags).root
+    for path in (f"{word}.py", f"{root}/{word}", f"{root}/jobs/{word}", f"{root}/jobs/{word}.py"):
+        if os.path.isfile(path):
+            return absolute(path)
+    folder = os.path.dirname(word) or f"{root}/jobs"
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    near = [name for name in names if name.endswith(".py")]
+    raise UsageError(f"there is no job {word}.{suggestion(os.path.basename(word), near)}")
+
+
+def absolute(path: str) -> str:
+    """Links to folders are resolved, as in a worker's own paths. A linked job stays where it is."""
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name)
+
+
+def _merged(layers: list[dict[str, Any]]) -> dict[str, Any]:
+    merged = {name: value for layer in layers for name, value in layer.items()}
+    merged["set"] = {k: v for layer in layers for k, v in layer.get("set", {}).items()}
+    return merged
+
+
+def _from_environment() -> dict[str, Any]:
+    values = {}
+    for variable, value in os.environ.items():
+        if not variable.startswith("MRUN_") or not value:
+            continue
+        name = variable[5:].lower()
+        if name in _PARSERS:
+            values[name] = value
+        # Scripts keep variables of their own under this prefix, so only a near miss is refused.
+        elif hint := suggestion(variable, [f"MRUN_{name.upper()}" for name in _PARSERS], 0.88):
+            raise UsageError(f"{variable} is not an option.{hint}")
+    return _checked(values, "MRUN_*", os.getcwd())
+
+
+def _from_file(root: str, stem: str | None, chosen: dict[str, Any]) -> list[dict[str, Any]]:
+    """The file's tables that apply, weakest first: the top, the job's, the profile's."""
+    path = f"{root}/{CONFIG_FILE}"
+    top = _read_toml(path) if os.path.exists(path) else {}
+    groups: dict[str, dict[str, dict[str, Any]]] = {}
+    for group in ("job", "profile"):
+        # `profile` is either the name of the default profile or the table of all of them.
+        tables = top.pop(group) if isinstance(top.get(group), dict) else {}
+        groups[group] = {
+            name: _checked(table, f"[{group}.{name}] of {shown(path)}", root)
+            for name, table in tables.items()
+        }
+    names = (stem, chosen.get("name"))
+    layers = [_checked(top, shown(path), root), *(groups["job"].get(n or "", {}) for n in names)]
+    if profile := _merged([*layers, chosen]).get("profile"):
+        if profile not in groups["profile"]:
+            hint = suggestion(profile, list(groups["profile"]))
+            raise UsageError(f"{shown(path)} has no [profile.{profile}].{hint}")
+        layers.append(groups["profile"][profile])
+    return layers
+
+
+def _read_toml(path: str) -> dict[str, Any]:
+    import tomllib
+
+    import webencodings
+
+    try:
+        with open(path, "rb") as file:
+            return tomllib.loads(webencodings.decode(file.read(), "utf-8", errors="strict")[0])
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {shown(path)}: {error}") from None
+
+
+def _checked(table: object, where: str, base: str) -> dict[str, Any]:
+    """Parse one layer of options. Its relative paths start at `base`."""
+    if not isinstance(table, Mapping):
+        raise UsageError(f"{where} must be a table")
+    values = {}
+    for spelling, value in table.items():
+        name = spelling.replace("-", "_")
+        if name not in _PARSERS:
+            hint = suggestion(name, [*_PARSERS, "job"])
+            raise UsageError(f"{spelling}, in {where}, is not an option.{hint}")
+        if value is None:
+            continue
+        try:
+            values[name] = _PARSERS[name](value)
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"{spelling}, in {where}: {error}") from None
+        if _PARSERS[name] is _place and not is_url(values[name]):
+            values[name] = os.path.normpath(os.path.join(base, values[name]))
+    return values
+
+
+def _place(value: Any) -> str:
+    return os.path.expanduser(str(os.fspath(value)).removeprefix("file://"))
+
+
+def _name(value: Any) -> str:
+    if not re.fullmatch(r"[^./][^/]{0,119}", str(value)) or not str(value).isprintable():
+        raise ValueError(f"{value!r} cannot name a folder: use no slash and no leading dot")
+    return str(value)
+
+
+def parse_switch(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ValueError(f"expected true or false, not {value!r}")
+    return word in ("1", "true", "yes", "on")
+
+
+def _at_least(least: float, kind: type) -> Callable[[Any], Any]:
+    def parse(value: Any) -> Any:
+        try:
+            if least <= (number := kind(str(value))) < float("inf"):
+                return number
+        except ValueError:
+            pass
+        whole = "whole " if kind is int else ""
+        raise ValueError(f"expected a {whole}number of at least {least}, not {value!r}")
+
+    return parse
+
+
+def _size(value: Any) -> int:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([kmgt]?)(i?)b?", str(value).strip().lower())
+    if not match or not float(match[1]):
+        raise ValueError(f"expected a size such as 500MB or 2GiB, not {value!r}")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
+
+
+def _parameters(value: Any) -> dict[str, object]:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, str):
+        import shlex
+
+        value = shlex.split(value)
+    for assignment in value:
+        if "=" not in assignment:
+            raise ValueError(f"expected NAME=VALUE, not {assignment!r}")
+    return dict(assignment.split("=", 1) for assignment in value)
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("root", "input", "output", "store"), _place),
+    **dict.fromkeys(("full", "wait", "allow_empty", "changes", "json", "quiet"), parse_switch),
+    "name": _name,
+    "workers": _at_least(1, int),
+    "memory": _size,
+    "set": _parameters,
+    "profile": str,
+    "cluster": str,
+    "verbose": lambda value: int(value) if str(value).isdigit() else int(parse_switch(value)),
+    "interval": _at_least(0, float),
+    "poll": _at_least(0.01, float),
+}

@@ -1,0 +1,1 @@
+"""The one way through: scan, plan, map, reduce, collate, commit, publish."""

@@ -1,0 +1,153 @@
+"""Merging the partitions' changes into the pages of results, which are in key order.
+
+A page ends after a key whose hash says so, or when it is full. So pages depend on the results
+alone, and a change rewrites only the page that it falls in.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+
+from xxhash import xxh3_128_digest
+
+from mr_cli.engine.reducer import clash
+from mr_cli.engine.shape import Shape
+from mr_cli.engine.steps import Changes
+from mr_cli.keys import hashes
+from mr_cli.store.pages import KEYS, VALUES, Rows
+from mr_cli.store.records import Page
+from mr_cli.store.segments import Pack, Segments, SegmentWriter
+from mr_cli.values import stable_pickle
+
+_WIDTH = len(Rows._fields)
+
+
+def collate(
+    writer: SegmentWriter, shape: Shape, output: str, old: list[Page], changes: Changes
+) -> list[Page]:
+    pager = _Pager(writer, shape, output)
+    # Deletions first: the merge is stable, and a result may pass from one source to another.
+    merged = _merged(writer.segments, changes.deletions + changes.insertions)
+    pending = next(merged, None)
+    for page in old or [None]:
+        bound = page.last if page and page is not old[-1] else None
+        if page and pager.between_pages and not _reaches(pending, bound):
+            pager.pages.append(page)
+            continue
+        rows = Rows.read(writer.segments, page.pack) if page else Rows.empty()
+        while pending and _reaches(pending, bound):
+            stop = len(pending.tokens) if bound is None else bisect_right(pending.tokens, bound)
+            taken = pending.take(stop)
+            pager.add(_applied(rows.take(bisect_right(rows.tokens, taken.tokens[-1])), taken))
+            if not pending.tokens:
+                pending = next(merged, None)
+        pager.add(rows)
+    return pager.finish()
+
+
+def _reaches(pending: Rows | None, bound: str | None) -> bool:
+    return pending is not None and (bound is None or pending.tokens[0] <= bound)
+
+
+def _merged(segments: Segments, runs: list[Pack]) -> Iterator[Rows]:
+    """The rows of sorted runs in order, holding about one chunk of each run."""
+    buffers = [Rows.empty() for _ in runs]
+    read = [0] * len(runs)
+    low = [0] * len(runs)
+    while True:
+        for at, (run, buffer) in enumerate(zip(runs, buffers)):
+            if read[at] < run.blobs and len(buffer.tokens) <= low[at]:
+                chunk = Rows.read(segments, run, read[at])
+                buffer.extend(chunk)
+                read[at] += _WIDTH
+                low[at] = len(chunk.tokens) // 2
+        unread = (b.tokens[-1] for b, run, done in zip(buffers, runs, read) if done < run.blobs)
+        bound = min(unread, default=None)
+        rows = Rows.empty()
+        for buffer in buffers:
+            stop = len(buffer.tokens) if bound is None else bisect_right(buffer.tokens, bound)
+            if stop:
+                rows.extend(buffer.take(stop))
+        if rows.tokens:
+            yield rows.in_order()
+        if bound is None:
+            return
+
+
+def _applied(rows: Rows, changes: Rows) -> Rows:
+    if not rows.tokens and all(changes.lines):
+        if not any(changes.sources) or len(set(changes.tokens)) == len(changes.tokens):
+            return changes
+    tokens, sources = rows.tokens, rows.sources
+    for change in zip(*changes):
+        token, line, key, _, source, _ = change
+        at = bisect_left(tokens, token)
+        if at == len(tokens) or tokens[at] != token:
+            if line:
+                for column, cell in zip(rows, change):
+                    column.insert(at, cell)
+        elif sources[at] != source:
+            if line:
+                raise clash(key, sources[at], source)
+        elif line:
+            for column, cell in zip(rows, change):
+                column[at] = cell
+        else:
+            for column in rows:
+                del column[at]
+    return rows
+
+
+class _Pager:
+    def __init__(self, writer: SegmentWriter, shape: Shape, output: str) -> None:
+        self.pages: list[Page] = []
+        self._writer, self._shape, self._output = writer, shape, output
+        self._open = Rows.empty()
+        self._size = 0
+
+    @property
+    def between_pages(self) -> bool:
+        return not self._open.tokens
+
+    def add(self, rows: Rows) -> None:
+        every, full = self._shape.page_rows, self._shape.page_bytes
+        start = stop = 0
+        size = self._size
+        for code, more in zip(hashes(rows.tokens), rows.sizes()):
+            stop += 1
+            size += more
+            if size >= full or not code % every:
+                self._open.extend(rows.cut(start, stop))
+                self._close(size)
+                start, size = stop, 0
+        self._open.extend(rows.cut(start))
+        self._size = size
+
+    def finish(self) -> list[Page]:
+        if not self.between_pages:
+            self._close(self._size)
+        return self.pages
+
+    def _close(self, size: int) -> None:
+        rows, self._open = self._open, Rows.empty()
+        layout, output = None, None
+        if self._output == "csv":
+            from mr_cli.outputs import csv_text, lines
+
+            parsed = lines.parse(rows.lines)
+            layout = csv_text.layout_of(parsed)
+            output = csv_text.body(parsed, layout)
+        elif self._output == "files":
+            names, contents = zip(*rows.files)
+            output = (names, list(map(xxh3_128_digest, contents)))
+        blobs = list(map(stable_pickle, (*rows, output)))
+        page = Page(
+            first=rows.tokens[0],
+            last=rows.tokens[-1],
+            rows=len(rows.tokens),
+            size=size,
+            digest=xxh3_128_digest(b"".join(rows.lines)),
+            typed_digest=xxh3_128_digest(blobs[KEYS] + blobs[VALUES]),
+            layout=layout,
+            pack=self._writer.add(blobs),
+        )
+        self.pages.append(page)

@@ -1,0 +1,217 @@
+"""Running the phases of one run on the executor, and recording what they finish."""
+
+import os
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+from mr_cli.config import DEFAULT_MEMORY
+from mr_cli.engine import plan
+from mr_cli.engine.link import Link
+from mr_cli.engine.shape import tree_change
+from mr_cli.engine.steps import Changes, CollateStep, MapStep, Reduced, ReduceStep, Work
+from mr_cli.engine.tasks import Step, Task, drive
+from mr_cli.errors import ChangedError, MrunError
+from mr_cli.job.dependencies import describe, differences, look_again
+from mr_cli.store.leaves import read_index
+from mr_cli.store.records import Batch, Dependencies, Node, Page, Partition, Skip, State
+from mr_cli.text import counted, listed
+
+_LEAST_DEPTH = 5  # 32 partitions, so that a few slow keys spread over the cores.
+_PARTITIONS_PER_BUDGET = 6
+_LEAST_KEY_WEIGHT = 32_000_000
+_WEIGHT_PER_INPUT_BYTE = 8
+
+
+class Phases:
+    def __init__(self, link: Link, verdict: plan.Verdict, seconds: dict[str, float]) -> None:
+        self.files: set[str] = set()  # Mapped now.
+        self.results = 0  # Of earlier jobs, mapped now.
+        self.reduced = 0
+        self.index = cache(lambda name: read_index(link.store.segments, link.store.get(name)))
+        self._link = link
+        self._store = link.store
+        self._listener = link.setup.listener
+        self._verdict = verdict
+        self._seconds = seconds
+        self._memory = link.options.memory or DEFAULT_MEMORY
+        self._written: set[str] = set()
+        self._unsteady: set[tuple[str, str]] = set()
+
+    def run(
+        self,
+        name: str,
+        step: Step,
+        queue: deque[Any],
+        total: int,
+        divide: Callable[[Any, int], list[Any]] | None = None,
+        keep: Callable[[list[Any]], None] | None = None,
+    ) -> Iterator[tuple[Any, Any]]:
+        """Yield each unit with its outcome. `keep` gets those of each task, even one that fails."""
+        link = self._link
+        started = time.monotonic()
+        self._listener.phase(link.name, name, total)
+        template = Task(os.urandom(8).hex(), self._store.segments, link.modules(), step, [])
+        side = self._verdict.map_side if name in ("split", "map") else self._verdict.reduce_side
+        for units, done in drive(link.executor, template, queue, divide):
+            self._note(side.observed, *done.observations)
+            if keep:
+                keep(done.outcomes)
+            if done.error:
+                raise done.error
+            yield from zip(units, done.outcomes)
+        self._seconds[name] = round(self._seconds.get(name, 0) + time.monotonic() - started, 4)
+
+    def check_steady(self, strict: bool) -> None:
+        """Raise if a side file has changed since the job read it, or else warn."""
+        seen = self._verdict.map_side.observed | self._verdict.reduce_side.observed
+        if self.files or self.results or self.reduced:
+            now = look_again(seen, self._link.options.root)
+            if moved := describe(self._unsteady.union(differences(seen, now)) & seen.keys()):
+                if strict:
+                    raise ChangedError(listed(moved))
+                self._listener.warn(f"{listed(moved)} keeps changing, so the next run starts over")
+
+    def map(self, planned: list[plan.Planned]) -> None:
+        bases = plan.bases_of(planned, self._store.batches)
+        skips = [s for p in planned if p.id not in bases for s in self._store.get(p.id).skips]
+        self._check_skips(skips)
+        works = {}
+        # The largest first, so that no core is left with a long one at the end.
+        for batch in sorted((p for p in planned if p.id in bases), key=lambda p: -p.size):
+            todo = plan.stale_positions(batch, (self.index(base.id) for base in bases[batch.id]))
+            works[batch.id] = Work(batch.id, batch.splits, todo, bases[batch.id], True)
+        if not works:
+            return
+        queue = deque(works.values())
+        left = Counter({name: len(work.todo) for name, work in works.items()})
+        parts: dict[bytes, list[Batch]] = {name: [] for name in works}
+        step = MapStep(self._link.setup.shape.node_values, self._foreseen_depth(planned))
+        for work, mapped in self.run("map", step, queue, left.total(), _divided, self._keep_mapped):
+            done = len(work.todo) - len(mapped.rest)
+            left[work.id] -= done
+            self._listener.advance(done)
+            if mapped.batch and mapped.batch.content:
+                skips += mapped.batch.skips
+                self._check_skips(skips)
+                continue
+            parts[work.id] += filter(None, [mapped.batch])
+            if mapped.rest:
+                queue.appendleft(work._replace(todo=mapped.rest, whole=False))
+            elif not left[work.id]:
+                all_bases = works[work.id].bases + parts[work.id]
+                queue.appendleft(work._replace(todo=[], bases=all_bases, whole=True))
+
+    def reduce(self, state: State, old: list[Node], new: list[Node]) -> State:
+        """The state with its partitions and pages brought from the old nodes to the new."""
+        link, settings = self._link, self._link.spec.settings
+        everything = bool(self._verdict.rereduce)
+        fan_out = link.setup.shape.fan_out if settings.combines and not settings.unreduces else None
+        tree = tree_change(old, new, fan_out)
+        if not (everything or tree.node_hunks):
+            return state
+        step = ReduceStep(
+            tree, everything, self._memory // _PARTITIONS_PER_BUDGET, self._key_weight()
+        )
+        depth = self._least_depth()
+        afresh = [Partition(depth, prefix, None, {}, {}, []) for prefix in range(1 << depth)]
+        queue = deque(state.partitions or afresh)
+        done: list[Reduced] = []
+        for partition, outcome in self.run("reduce", step, queue, 1 << 20):
+            if isinstance(outcome, Reduced):
+                done.append(outcome)
+                self._listener.advance(1 << 20 >> partition.depth, outcome.keys)
+            else:
+                queue.extendleft(outcome)
+        self.reduced = sum(outcome.keys for outcome in done)
+        returned = sum(outcome.returned for outcome in done)
+        if everything and returned and returned == sum(outcome.lookalikes for outcome in done):
+            self._listener.warn(
+                "every result of reduce looks like `return key, value`, so it repeats its key."
+                " Return just the value, or `yield key, value`."
+            )
+        done.sort(key=lambda outcome: outcome.partition.prefix << 32 - outcome.partition.depth)
+        results, groups = self._collate(
+            ([] if everything else state.results, [outcome.results for outcome in done]),
+            ([] if everything else state.groups, [outcome.groups for outcome in done]),
+        )
+        partitions = [outcome.partition for outcome in done]
+        return state._replace(partitions=partitions, results=results, groups=groups)
+
+    def _collate(self, *tables: tuple[list[Page], list[Changes]]) -> list[list[Page]]:
+        pages = [old for old, _ in tables]
+        units = []
+        for number, (old, parts) in enumerate(tables):
+            changes = Changes._make([p for part in side for p in part] for side in zip(*parts))
+            if any(changes):
+                units.append((number, old, changes))
+        if units:
+            step = CollateStep(self._link.setup.shape)
+            for unit, outcome in self.run("sort", step, deque(units), len(units)):
+                pages[unit[0]] = outcome
+                self._listener.advance(1)
+        return pages
+
+    def _keep_mapped(self, outcomes: list[Any]) -> None:
+        records: dict[Any, object] = {m.batch.id: m.batch for m in outcomes if m.batch}
+        for mapped in outcomes:
+            self.files.update(mapped.files)
+            self.results += mapped.results
+        map_side = self._verdict.map_side
+        if self._store.map_side != map_side:
+            records["map side"] = map_side._replace(observed=dict(map_side.observed))
+        if records:
+            self._store.record(records)
+
+    def _note(self, observed: Dependencies, read: Dependencies, written: set[str]) -> None:
+        for key, seen in read.items():
+            self._link.met.setdefault(key, seen)
+            known = self._verdict.map_side.observed.get(key) or observed.setdefault(key, seen)
+            if known.digest != seen.digest:
+                # Two versions have been used, so no later look may match.
+                self._unsteady.add(key)
+                holder = observed if key in observed else self._verdict.map_side.observed
+                holder[key] = known._replace(stamp=None, digest=b"")
+        self._written |= written
+        if self._written and (read or written):
+            for dependencies in (observed, self._link.met):
+                for key in [key for key in dependencies if key[1] in self._written]:
+                    if key not in self._link.spec.touched:
+                        del dependencies[key]
+
+    def _check_skips(self, skips: list[Skip]) -> None:
+        allowed = self._link.spec.settings.max_bad_records
+        if len(skips) > allowed:
+            raise too_many_skips(f"more than MAX_BAD_RECORDS = {allowed} records are bad", skips)
+
+    def _least_depth(self) -> int:
+        return max(_LEAST_DEPTH, (8 * self._link.executor.slots - 1).bit_length())
+
+    def _foreseen_depth(self, planned: list[plan.Planned]) -> int:
+        weight = _WEIGHT_PER_INPUT_BYTE * sum(batch.size for batch in planned)
+        partitions = weight * _PARTITIONS_PER_BUDGET // self._memory
+        return max(self._least_depth(), partitions.bit_length())
+
+    def _key_weight(self) -> int:
+        """Without --memory, one key may take what the machine can spare."""
+        if self._link.options.memory:
+            return max(self._memory, _LEAST_KEY_WEIGHT)
+        machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        return max(machine // 4, self._memory)
+
+
+def _divided(work: Work, parts: int) -> list[Work]:
+    """In strides, since slow splits tend to be neighbours."""
+    parts = min(parts, len(work.todo))
+    if parts < 2:
+        return [work]
+    return [work._replace(todo=work.todo[at::parts], whole=False) for at in range(parts)]
+
+
+def too_many_skips(headline: str, skips: list[Skip]) -> MrunError:
+    lines = [f"  {where}: {reason}" for where, reason in skips[:10]]
+    if len(skips) > 10:
+        lines.append(f"  and {counted(len(skips) - 10, 'more record')}")
+    return MrunError("\n".join([f"{headline}:", *lines]))

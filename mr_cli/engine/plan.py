@@ -1,0 +1,172 @@
+"""Deciding what to redo, and why. Running and explaining share these functions."""
+
+import marshal
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
+
+from mr_cli.engine.cutting import Pieces
+from mr_cli.engine.shape import Shape, runs
+from mr_cli.engine.splits import WHOLE, FileSplits, ResultSplits
+from mr_cli.job.dependencies import digest, look_again, outdated
+from mr_cli.job.spec import JobSpec
+from mr_cli.report import FIRST_RUN
+from mr_cli.stamps import Stamp
+from mr_cli.store.leaves import Entry
+from mr_cli.store.records import Batch, Fingerprint, Seen, SplitName, State
+from mr_cli.store.results import Table
+from mr_cli.text import listed
+
+
+class Planned(NamedTuple):
+    """A batch that the inputs call for."""
+
+    id: bytes
+    first: SplitName
+    last: SplitName
+    size: int
+    splits: FileSplits | ResultSplits
+
+    @property
+    def length(self) -> int:
+        splits = self.splits
+        return len(splits.names) if isinstance(splits, FileSplits) else splits.page.rows
+
+
+class Verdict(NamedTuple):
+    """What the job's code, and all that it depends on, call for."""
+
+    remap: str | None  # Why everything must be mapped again.
+    rereduce: str | None  # Why every key must be reduced again.
+    map_side: Fingerprint  # The two fingerprints to go on with.
+    reduce_side: Fingerprint
+
+    @property
+    def reason(self) -> str | None:
+        if self.rereduce in (None, FIRST_RUN):
+            return self.rereduce
+        return f"{self.rereduce}, so every {'input is mapped' if self.remap else 'key is reduced'}"
+
+
+def judge(
+    spec: JobSpec, shape: Shape, root: str, map_side: Fingerprint | None, state: State, full: bool
+) -> Verdict:
+    loaded = spec.map_side | {("mrun", "shape"): Seen(None, digest(shape))}
+    globs = {("glob", pattern): Seen(None, b"") for pattern in spec.settings.depends}
+    afresh = Fingerprint(spec.reduce_side, {})
+    remap = FIRST_RUN if map_side is None else "--full was given" if full else None
+    if map_side and not remap:
+        observed = look_again(map_side.observed, root)
+        remap = _changed(outdated(map_side, loaded, observed))
+    if remap:
+        return Verdict(remap, remap, Fingerprint(loaded, look_again(globs, root)), afresh)
+    kept = Fingerprint(loaded, observed)
+    if state.reduce_side is None:
+        return Verdict(None, "an earlier run did not finish", kept, afresh)
+    observed = look_again(state.reduce_side.observed, root)
+    if rereduce := _changed(outdated(state.reduce_side, spec.reduce_side, observed)):
+        return Verdict(None, rereduce, kept, afresh)
+    return Verdict(None, None, kept, Fingerprint(spec.reduce_side, observed))
+
+
+def _changed(causes: list[str]) -> str | None:
+    return f"{listed(causes)} changed" if causes else None
+
+
+def file_batches(
+    place: str,
+    inputs: Mapping[str, Stamp],
+    cuts: Mapping[str, Pieces],
+    shape: Shape,
+    most_records: int | None,
+) -> list[Planned]:
+    names: list[SplitName] = []
+    stamps: list[Stamp] = []
+    pieces = {}
+    for name in sorted(inputs):
+        if name not in cuts:
+            names.append((name, WHOLE))
+            stamps.append(inputs[name])
+            continue
+        for number, (piece, spool) in enumerate(cuts[name]):
+            names.append((name, number))
+            stamps.append((piece.length, digest((piece.digest, piece.first_line, piece.context))))
+            pieces[name, number] = (piece, spool)
+    codes = [xxh3_64_intdigest(n.encode("utf-8", "surrogatepass"), part + 1) for n, part in names]
+    sizes = [stamp[0] for stamp in stamps]
+    least, full = shape.batch_bytes / shape.batch_splits, shape.batch_bytes
+    planned = []
+    for run in runs(codes, [(size if size > least else least) / full for size in sizes]):
+        own = {name: pieces[name] for name in names[run] if name in pieces} if pieces else {}
+        splits = FileSplits(place, names[run], stamps[run], own, most_records)
+        identity = xxh3_128_digest(marshal.dumps((splits.names, splits.stamps), 2))
+        planned.append(
+            Planned(identity, splits.names[0], splits.names[-1], sum(sizes[run]), splits)
+        )
+    return planned
+
+
+def result_batches(tables: Iterable[Table], named: bool) -> list[Planned]:
+    return [
+        Planned(
+            xxh3_128_digest(page.typed_digest + table.job.encode()),
+            (table.job, page.first),
+            (table.job, page.last),
+            page.size,
+            ResultSplits(table.job, table.segments, page, named),
+        )
+        for table in sorted(tables, key=lambda table: table.job)
+        for page in table.pages
+    ]
+
+
+def bases_of(planned: list[Planned], batches: Mapping[bytes, Batch]) -> dict[bytes, list[Batch]]:
+    """For each planned batch that is not there yet, the unused ones that overlap it."""
+    wanted = {batch.id for batch in planned}
+    missing = [batch for batch in planned if batch.id not in batches]
+    bases: dict[bytes, list[Batch]] = {batch.id: [] for batch in missing}
+    for old in (batch for batch in batches.values() if batch.id not in wanted):
+        stop = bisect_right(missing, old.last, key=lambda batch: batch.first)
+        while stop and missing[stop - 1].last >= old.first:
+            stop -= 1
+            bases[missing[stop].id].append(old)
+    return bases
+
+
+def stale_positions(batch: Planned, indexes: Iterable[list[Entry]]) -> list[int]:
+    """The splits that no old leaf is known to serve. Only a worker can tell that of results."""
+    if not isinstance(batch.splits, FileSplits):
+        return list(range(batch.length))
+    known = {(entry.name, entry.stamp) for index in indexes for entry in index}
+    splits = zip(batch.splits.names, batch.splits.stamps)
+    return [at for at, split in enumerate(splits) if split not in known]
+
+
+def input_changes(
+    planned: list[Planned],
+    committed: list[Batch],
+    index: Callable[[Batch], list[Entry]],
+    edited: Callable[[Entry, Stamp], bool],
+) -> list[str]:
+    """How the inputs differ from the last commit's. `edited` judges a file with a new stamp."""
+    old_ids, new_ids = {batch.id for batch in committed}, {batch.id for batch in planned}
+    came = [batch for batch in planned if batch.id not in old_ids]
+    went = [batch for batch in committed if batch.id not in new_ids]
+    if any(type(batch.first[1]) is str for batch in (*came, *went)):
+        jobs = sorted({batch.first[0] for batch in (*came, *went)})
+        return [f"the results of {listed(jobs)} changed"]
+    old = {entry.name: entry for batch in went for entry in index(batch)}
+    new: dict[SplitName, Stamp] = {}
+    for batch in came:
+        assert isinstance(batch.splits, FileSplits)
+        new.update(zip(batch.splits.names, batch.splits.stamps))
+    added = {name for name, part in new.keys() - old.keys() if part <= 0}
+    removed = {name for name, part in old.keys() - new.keys() if part <= 0}
+    changed = {name for name, _ in new.keys() ^ old.keys()} - (added ^ removed)
+    for split in new.keys() & old.keys():
+        if old[split].stamp != new[split] and (split[1] != WHOLE or edited(old[split], new[split])):
+            changed.add(split[0])
+    kinds = {"added": added - removed, "changed": changed, "removed": removed - added}
+    return [f"{listed(sorted(names), 2)} {kind}" for kind, names in kinds.items() if names]

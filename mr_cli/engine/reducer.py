@@ -1,0 +1,167 @@
+"""Calling `reduce`, and turning what it gives into changes to the results."""
+
+import pickle
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+from types import GeneratorType
+from typing import Any
+
+from mr_cli.engine.mapper import checked
+from mr_cli.engine.shares import COUNTERS, YIELDS, Shares
+from mr_cli.engine.steps import Changes
+from mr_cli.errors import MrunError
+from mr_cli.job.loader import Job
+from mr_cli.keys import Key, label, token, tokens
+from mr_cli.outputs import json_text
+from mr_cli.outputs.names import file_name
+from mr_cli.store.pages import Rows
+from mr_cli.store.records import Counters
+from mr_cli.store.segments import Pack, SegmentWriter
+from mr_cli.values import ATOMS, Stored, any_frozen, freeze, thaw_all
+
+_CHUNK_BYTES = 1 << 18
+_ROW_BYTES = 100
+
+
+class Reducer:
+    def __init__(self, job: Job, writer: SegmentWriter, shares: Shares) -> None:
+        self._job, self._writer, self._shares = job, writer, shares
+        self._lenient = job.settings.output == "none"
+        self._files = job.settings.output == "files"
+        self._results, self._groups = Rows.empty(), Rows.empty()
+        self._yields: dict[Key, list[str]] = {}
+        self._counted: dict[Key, Counters] = {}
+        self._returned = self._lookalikes = 0
+
+    def run(
+        self, groups: Mapping[Key, list[Stored]], dirty: set[Key] | None
+    ) -> tuple[int, Changes, Changes, int, int]:
+        """Reduce the groups. `dirty` also holds the keys that have gone; None starts afresh."""
+        if dirty == set():
+            return 0, Changes([], []), Changes([], []), 0, 0
+        self._reduce(groups)
+        old_yields = self._replace(YIELDS, self._yields, dirty)
+        self._replace(COUNTERS, self._counted, dirty)
+        stale_results, stale_groups = Rows.empty(), Rows.empty()
+        if dirty:
+            returned = {key for key, by in zip(self._results.keys, self._results.sources) if not by}
+            for key in dirty - returned - old_yields.keys():
+                _delete(stale_results, token(key), None)
+            for key, yielded in old_yields.items():
+                for result in yielded:
+                    _delete(stale_results, result, (key,))
+            for key in dirty - groups.keys() if self._files else ():
+                _delete(stale_groups, token(key), None)
+        results = Changes(self._write(stale_results), self._write(self._results, unique=True))
+        changed_groups = Changes(self._write(stale_groups), self._write(self._groups))
+        return len(groups), results, changed_groups, self._returned, self._lookalikes
+
+    def _reduce(self, groups: Mapping[Key, list[Stored]]) -> None:
+        job, add = self._job, self._add
+        reduce = job.reduce or _only_value
+        counters: Counters = {}
+        try:
+            with job.calling(counters):
+                for key, values in groups.items():
+                    if type(values[0]) is bytes or (len(values) > 1 and any_frozen(values)):
+                        values = thaw_all(values)
+                    if self._files:
+                        self._add_group(key, values)
+                    result = reduce(key, values)
+                    if type(result) is GeneratorType:
+                        self._add_all(key, result)
+                    elif result is not None:
+                        add(key, result, None)
+                        self._returned += 1
+                        if type(result) is tuple and len(result) == 2 and job.reduce:
+                            self._lookalikes += type(result[0]) is type(key) and result[0] == key
+                    if counters:
+                        self._counted[key] = dict(counters)
+                        counters.clear()
+        except _SecondValueError:
+            raise MrunError(
+                f"the key {label(key)} has {len(values):,} values, and the job has no reduce."
+                " Add `def reduce(key, values):`."
+            ) from None
+        except BaseException as error:
+            raise job.failure(error, "reduce", f"the key {label(key)}") from error
+        for rows in (self._results, self._groups):
+            rows.tokens.extend(tokens(rows.keys))
+
+    def _add_all(self, source: Key, results: Iterator[Any]) -> None:
+        yielded = self._yields[source] = []
+        for pair in results:
+            key, value = checked(pair)
+            yielded.append(token(key))
+            if value is not None:
+                self._add(key, value, (source,))
+
+    def _add(self, key: Key, value: Any, source: tuple[Key] | None) -> None:
+        _, lines, keys, values, sources, files = self._results
+        file = None
+        if self._files:
+            raw = isinstance(value, bytes)
+            text = value if raw else json_text.dumps(value, False) + b"\n"
+            file = (file_name(key) + ("" if raw else ".json"), bytes(text))
+        lines.append(json_text.line(key, value, self._lenient or self._files))
+        values.append(value if type(value) in ATOMS else freeze(value, stable=True))
+        keys.append(key)
+        sources.append(source)
+        files.append(file)
+
+    def _add_group(self, key: Key, values: list[Any]) -> None:
+        file = (file_name(key) + ".jsonl", json_text.lines(values))
+        row = (json_text.line(key, None, True), key, None, None, file)
+        for column, cell in zip(self._groups[1:], row):
+            column.append(cell)
+
+    def _replace(self, name: bytes, new: dict[Key, Any], dirty: set[Key] | None) -> dict[Key, Any]:
+        """Put in the notes of the reduced keys, and return those that they had."""
+        notes = self._shares.load(name) if dirty else {}
+        old = {key: notes.pop(key) for key in notes.keys() & (dirty or ())}
+        if old or new or dirty is None:
+            self._shares.save(name, notes | new)
+        return old
+
+    def _write(self, rows: Rows, unique: bool = False) -> list[Pack]:
+        """As a sorted run of chunks, so that merging many runs takes little memory."""
+        if not rows.tokens:
+            return []
+        rows = rows.in_order()
+        if unique and self._yields:
+            for at in range(1, len(rows.tokens)):
+                if rows.tokens[at - 1] == rows.tokens[at]:
+                    raise clash(rows.keys[at], *rows.sources[at - 1 : at + 1])
+        sizes = rows.sizes() if rows.lines[0] else [0] * len(rows.tokens)
+        ends = list(accumulate([size + _ROW_BYTES for size in sizes], initial=0))
+        blobs, start = [], 0
+        while start < len(sizes):
+            last = bisect_right(ends, ends[start] + _CHUNK_BYTES, hi=len(sizes)) - 1
+            stop = bisect_right(rows.tokens, rows.tokens[last])
+            blobs += [pickle.dumps(column, 5) for column in rows.cut(start, stop)]
+            start = stop
+        return [self._writer.add(blobs)]
+
+
+def clash(key: Key, *sources: tuple[Key] | None) -> MrunError:
+    one, other = sorted(label(source[0] if source else key) for source in sources)
+    return MrunError(
+        f"two results have the key {label(key)}: reduce gave one for the key {one}, and one for"
+        f" the key {other}. Result keys must differ."
+    )
+
+
+class _SecondValueError(Exception):
+    pass
+
+
+def _only_value(key: Key, values: list[Any]) -> Any:
+    if len(values) > 1:
+        raise _SecondValueError
+    return values[0]
+
+
+def _delete(rows: Rows, result: str, source: tuple[Key] | None) -> None:
+    for column, cell in zip(rows, (result, None, None, None, source, None)):
+        column.append(cell)

@@ -1,0 +1,1 @@
+"""Running tasks: on worker processes, on a cluster, or in this process."""

@@ -1,0 +1,228 @@
+"""A supervised pool of worker processes.
+
+The stock pools hang or fail whole when a worker dies, and cannot stop a stuck call.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from mr_cli.errors import MrunError
+from mr_cli.executors import spawn
+from mr_cli.executors.base import ATTEMPTS, Task, receive, send
+from mr_cli.job.spec import JobRef, JobSpec, SideInputWanted
+
+if TYPE_CHECKING:
+    from mr_cli.executors.beacon import Beacon
+
+_EXIT_SECONDS = 0.5
+_LONGEST_LINE = 1 << 16
+
+
+class _Attempt:
+    def __init__(self, task: Task | None) -> None:
+        self.task = task  # None stands for loading the job.
+        self.deaths: list[str | None] = []  # The call that each of its workers died in.
+
+
+class _Worker:
+    def __init__(self, ref: JobRef, echo: Callable[[str], None]) -> None:
+        self.process = spawn.start()
+        self.attempt: _Attempt | None = _Attempt(None)
+        self.beacon: Beacon | None = None
+        self.status: int | None = None
+        self._echo = echo
+        self._unfinished = b""
+        os.set_blocking(self.process.output, False)
+        self.send(ref)
+
+    def send(self, message: object) -> None:
+        with suppress(BrokenPipeError):  # Its death is noticed on reading.
+            send(self.process.requests, message)
+
+    def begin(self, attempt: _Attempt, followed: bool) -> None:
+        self.attempt = attempt
+        path = None
+        if followed and not self.beacon:
+            from mr_cli.executors.beacon import Beacon
+
+            self.beacon = Beacon()
+            path = self.beacon.path
+        self.send((attempt.task, followed, path))
+
+    def relay(self, everything: bool) -> None:
+        """Pass on what the job has printed, in whole lines unless `everything`."""
+        with suppress(BlockingIOError):
+            self._unfinished += os.read(self.process.output, 1 << 20)
+        lines, newline, rest = self._unfinished.rpartition(b"\n")
+        if rest and (everything or len(rest) > _LONGEST_LINE):
+            lines, rest = self._unfinished, b""
+        self._unfinished = rest
+        if lines or newline:
+            self._echo(lines.decode(errors="backslashreplace"))
+
+    def ended(self) -> bool:
+        if self.status is None:
+            pid, status = os.waitpid(self.process.pid, os.WNOHANG)
+            self.status = os.waitstatus_to_exitcode(status) if pid else None
+        return self.status is not None
+
+    def dismiss(self) -> None:
+        """Let an idle worker exit by itself, which flushes the job's own files."""
+        os.close(self.process.requests)
+
+    def bury(self, deadline: float = 0) -> None:
+        """Requires `dismiss`. Kills the worker at the deadline, with all that it started."""
+        process = self.process
+        if self.attempt is None:
+            _readable([process.replies], deadline - time.monotonic())
+        if self.status is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            self.status = os.waitstatus_to_exitcode(os.waitpid(process.pid, 0)[1])
+        self.relay(everything=True)
+        for descriptor in (process.replies, process.output, process.lifeline):
+            os.close(descriptor)
+
+
+class Pool:
+    def __init__(self, slots: int, echo: Callable[[str], None]) -> None:
+        self.slots = slots
+        self._echo = echo
+        self._workers: list[_Worker] = []
+        self._queue: deque[_Attempt] = deque()
+        self._timeout: float | None = None
+        self._failed_loads = 0
+
+    def load(self, ref: JobRef) -> JobSpec | SideInputWanted:
+        self.close()
+        self._ref = ref
+        answer: JobSpec | SideInputWanted | None = None
+        while answer is None:
+            self._grow(1)
+            _, answer = self._next()
+        if isinstance(answer, JobSpec):
+            self._ref = ref._replace(sources=answer.sources)
+            self._timeout = answer.settings.timeout
+        return answer
+
+    def prepare(self) -> None:
+        self._grow(self.slots)
+
+    def submit(self, task: Task) -> None:
+        self._queue.append(_Attempt(task))
+        self._dispatch()
+
+    def wait(self) -> tuple[Any, Any]:
+        while True:
+            self._dispatch()
+            task, answer = self._next()
+            if task:
+                self._dispatch()
+                return task, answer
+
+    def cancel(self) -> None:
+        self._queue.clear()
+        self._retire([worker for worker in self._workers if worker.attempt])
+
+    def close(self) -> None:
+        self._queue.clear()
+        self._retire(list(self._workers))
+
+    def _retire(self, workers: list[_Worker]) -> None:
+        for worker in workers:
+            self._workers.remove(worker)
+            worker.dismiss()
+        deadline = time.monotonic() + _EXIT_SECONDS
+        for worker in workers:
+            worker.bury(deadline)
+
+    def _grow(self, size: int) -> None:
+        while len(self._workers) < min(size, self.slots):
+            self._workers.append(_Worker(self._ref, self._echo))
+
+    def _dispatch(self) -> None:
+        for worker in self._workers:
+            if self._queue and worker.attempt is None:
+                attempt = self._queue.popleft()
+                worker.begin(attempt, followed=bool(self._timeout or attempt.deaths))
+        running = sum(bool(worker.attempt and worker.attempt.task) for worker in self._workers)
+        self._grow(running + len(self._queue))
+
+    def _next(self) -> tuple[Task | None, Any]:
+        """Wait for a worker to answer or die. There is no task for a load, or for a death."""
+        patience = min(self._timeout / 4, 0.1) if self._timeout else 1
+        while True:
+            pipes = [pipe for w in self._workers for pipe in (w.process.replies, w.process.output)]
+            ready = _readable(pipes, patience)
+            for worker in self._workers:
+                self._enforce_timeout(worker)
+            for worker in self._workers:
+                # A child of the job may hold the pipe open past the worker's end.
+                if worker.process.replies in ready or (not ready and worker.ended()):
+                    return self._collect(worker, answered=bool(ready))
+                if worker.process.output in ready:
+                    worker.relay(everything=False)
+
+    def _collect(self, worker: _Worker, answered: bool) -> tuple[Task | None, Any]:
+        try:
+            if not answered:
+                raise EOFError
+            answer = receive(worker.process.replies)
+        except EOFError:
+            self._replace(worker)
+            return None, None
+        worker.relay(everything=True)
+        attempt, worker.attempt = worker.attempt, None
+        assert attempt
+        if attempt.task is None:
+            self._failed_loads = 0
+            if not isinstance(answer, JobSpec):
+                self._retire([worker])
+        if isinstance(answer, MrunError):
+            raise answer
+        return attempt.task, answer
+
+    def _enforce_timeout(self, worker: _Worker) -> None:
+        call = self._timeout and worker.beacon and worker.beacon.read()
+        if call and call[0] > (self._timeout or 0):
+            self._retire([worker])
+            raise MrunError(f"{call[1]} took longer than the TIMEOUT of {self._timeout:g} s")
+
+    def _replace(self, worker: _Worker) -> None:
+        """Try a dead worker's task again, until one call has killed too often."""
+        self._retire([worker])
+        attempt = worker.attempt
+        if attempt is None:
+            return
+        status = worker.status or 0
+        how = f"signal {signal.Signals(-status).name}" if status < 0 else f"exit status {status}"
+        if attempt.task is None:
+            self._failed_loads += 1
+            if self._failed_loads >= ATTEMPTS:
+                self._failed_loads = 0
+                raise MrunError(f"loading the job killed {ATTEMPTS} workers ({how})")
+            return
+        call = worker.beacon and worker.beacon.read()
+        # Unless the task was followed, any call may have been the one.
+        followed = bool(self._timeout or attempt.deaths)
+        attempt.deaths.append((call[1] if call else "a task") if followed else None)
+        culprit = attempt.deaths[-1]
+        if sum(death in (culprit, None) for death in attempt.deaths) >= ATTEMPTS:
+            hint = " It may have run out of memory." if status == -signal.SIGKILL else ""
+            raise MrunError(f"{culprit} killed its worker {ATTEMPTS} times ({how}).{hint}")
+        self._queue.appendleft(attempt)
+
+
+def _readable(descriptors: list[int], seconds: float) -> set[int]:
+    poll = select.poll()
+    for descriptor in descriptors:
+        poll.register(descriptor, select.POLLIN)
+    return {descriptor for descriptor, _ in poll.poll(max(seconds, 0) * 1000)}

@@ -1,0 +1,65 @@
+"""Starting a worker process. This imports almost nothing, so that it can be the first step.
+
+Workers are always spawned, never forked: that fixes their hash seed whoever the caller is.
+"""
+
+import fcntl
+import os
+import sys
+
+REQUESTS, REPLIES, LIFELINE = 3, 4, 5
+ENVIRONMENT = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
+
+_MAIN = "import sys; sys.path.append(sys.argv.pop()); from mr_cli.executors import worker as w; w.main()"
+_PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+
+
+class Process:
+    """A worker in a process group of its own, with this side's ends of its pipes."""
+
+    def __init__(self) -> None:
+        their_requests, self.requests = _pipe()
+        self.replies, their_replies = _pipe()
+        self.output, their_output = _pipe()
+        their_lifeline, self.lifeline = _pipe()
+        theirs = (their_output, their_output, their_requests, their_replies, their_lifeline)
+        self.pid = os.posix_spawn(
+            sys.executable,
+            [sys.executable, "-P", "-c", _MAIN, _PACKAGE_PARENT],
+            {**os.environ, **ENVIRONMENT},
+            file_actions=[
+                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+                *((os.POSIX_SPAWN_DUP2, ours, number) for number, ours in enumerate(theirs, 1)),
+            ],
+            setpgroup=0,
+        )
+        for descriptor in set(theirs):
+            os.close(descriptor)
+
+
+_spares: list[Process] = []
+
+
+def start_spare() -> None:
+    """Let a worker start up while this process is still importing."""
+    _spares.append(Process())
+
+
+def drop_spares() -> None:
+    while _spares:
+        pid = _spares.pop().pid
+        os.kill(pid, 9)  # SIGKILL. Importing its name would cost a millisecond.
+        os.waitpid(pid, 0)
+
+
+def start() -> Process:
+    return _spares.pop() if _spares else Process()
+
+
+def _pipe() -> list[int]:
+    """Numbered above the worker's fixed descriptors, which would otherwise overwrite them."""
+    ends = os.pipe()
+    raised = [fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, LIFELINE + 1) for end in ends]
+    for end in ends:
+        os.close(end)
+    return raised

@@ -1,0 +1,87 @@
+"""A worker process: it loads one job, then runs its tasks one at a time."""
+
+import fcntl
+import gc
+import os
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from functools import partial
+from typing import Any
+
+from mr_cli.errors import MrunError
+from mr_cli.executors.base import receive, send
+from mr_cli.executors.spawn import LIFELINE, REPLIES, REQUESTS
+from mr_cli.job.loader import Job
+from mr_cli.text import os_error_text
+
+
+def main() -> None:
+    _die_with_coordinator()
+    for descriptor in (REQUESTS, REPLIES, LIFELINE):
+        os.set_inheritable(descriptor, False)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
+    sys.set_int_max_str_digits(0)
+    # Grouping makes millions of containers and no cycles, so collect seldom.
+    gc.set_threshold(200_000, 50, 100)
+    with suppress(EOFError, BrokenPipeError):
+        _serve()
+
+
+def _serve() -> None:
+    job = Job(receive(REQUESTS))
+    os.chdir(job.ref.root)
+    if job.ref.verbose:
+        import logging
+
+        level = logging.INFO if job.ref.verbose == 1 else logging.DEBUG
+        logging.basicConfig(level=level, format="%(levelname)s %(name)s: %(message)s")
+    job.observer.install()
+    beacon = None
+    with job.entered():
+        _answer(job.load)
+        gc.freeze()
+        while True:
+            task, followed, beacon_path = receive(REQUESTS)
+            if beacon_path:
+                from mr_cli.executors.beacon import Beacon
+
+                beacon = Beacon(beacon_path)
+            with beacon.following(job) if beacon and followed else nullcontext():
+                _answer(partial(task.run, job))
+            gc.collect(1)
+
+
+def _answer(work: Callable[[], Any]) -> None:
+    try:
+        answer = work()
+    except MrunError as error:
+        answer = error
+    except OSError as error:
+        answer = MrunError(os_error_text(error))
+    except MemoryError:
+        answer = MrunError("a worker ran out of memory")
+    except Exception:
+        from traceback import format_exc
+
+        answer = MrunError(f"a worker failed\n{format_exc().rstrip()}")
+    sys.stdout.flush()
+    sys.stderr.flush()
+    send(REPLIES, answer)
+
+
+def _die_with_coordinator() -> None:
+    """Have the kernel signal this process group when the lifeline closes.
+
+    On Linux SIGIO kills by default, so this works even inside native code that holds the GIL.
+    """
+    if sys.platform != "linux":
+        import signal
+
+        signal.signal(signal.SIGIO, lambda *_: os.killpg(0, signal.SIGKILL))
+    fcntl.fcntl(LIFELINE, fcntl.F_SETOWN, -os.getpid())
+    fcntl.fcntl(LIFELINE, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
+    with suppress(BlockingIOError):
+        os.read(LIFELINE, 1)
+        sys.exit()  # It closed before the signal was set up.

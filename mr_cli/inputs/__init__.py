@@ -1,0 +1,1 @@
+"""Finding inputs, and fetching their bytes."""

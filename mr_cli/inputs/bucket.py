@@ -1,0 +1,107 @@
+"""Inputs behind a URL."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from io import SEEK_CUR, SEEK_END, BufferedReader, RawIOBase
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
+
+from mr_cli.errors import ChangedError, MrunError
+from mr_cli.inputs.folder import Folder
+from mr_cli.inputs.patterns import Matcher
+from mr_cli.remote import Remote
+from mr_cli.stamps import Stamp
+from mr_cli.text import redacted
+
+_RANGE_BYTES = 4 << 20
+
+
+class Bucket(Folder):
+    def __init__(self, place: str) -> None:
+        super().__init__(place.rstrip("/"))
+        self._fetched: dict[str, bytes] = {}
+
+    def scan(
+        self, matcher: Matcher, excluded: Collection[str], warn: Callable[[str], None]
+    ) -> Iterator[tuple[str, Stamp]]:
+        try:
+            stamps = Remote(self.place).stamps()
+        except FileNotFoundError:
+            raise MrunError(f"the input folder {redacted(self.place)} is missing") from None
+        barred = tuple(f"{place.rstrip('/')}/" for place in excluded if place != self.place)
+        for name in matcher.select(stamps):
+            if not f"{self.place}/{name}".startswith(barred):
+                yield name, stamps[name]
+
+    def has_folder(self, name: str) -> bool:
+        return True  # A prefix is there even when no object has it.
+
+    def prefetch(self, names: Iterable[str]) -> None:
+        self._fetched = Remote(self.place).read_all(list(names))
+
+    def read(self, name: str, size: int) -> bytes:
+        if name in self._fetched:
+            return self._fetched.pop(name)
+        with self._still_there(name):
+            return Remote(self.place).read(name)
+
+    def read_range(self, name: str, offset: int, length: int) -> bytes:
+        with self._still_there(name):
+            return Remote(self.place).read(name, offset, offset + length) if length else b""
+
+    def open(self, name: str) -> BinaryIO:
+        return BufferedReader(_Object(self, name), _RANGE_BYTES)
+
+    @contextmanager
+    def local(self, name: str) -> Iterator[str]:
+        with TemporaryDirectory(prefix="mrun-") as folder:
+            path = f"{folder}/{os.path.basename(name)}"
+            with self._still_there(name):
+                Remote(self.place).download(name, path)
+            yield path
+
+    def stamp(self, name: str) -> Stamp:
+        with self._still_there(name):
+            return Remote(self.place).stamp(name)
+
+    @contextmanager
+    def _still_there(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise ChangedError(self.title(name)) from None
+
+
+class _Object(RawIOBase):
+    """An object as a file. Each range is a request of its own, so each can be tried again."""
+
+    def __init__(self, bucket: Bucket, name: str) -> None:
+        self._bucket = bucket
+        self._name = name
+        self._stamp = bucket.stamp(name)
+        self._at = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._at = offset + {SEEK_CUR: self._at, SEEK_END: self._stamp[0]}.get(whence, 0)
+        return self._at
+
+    def readinto(self, buffer: Any) -> int:
+        length = max(min(len(buffer), self._stamp[0] - self._at), 0)
+        data = self._bucket.read_range(self._name, self._at, length)
+        buffer[: len(data)] = data
+        self._at += len(data)
+        return len(data)
+
+    def close(self) -> None:
+        """Ranges of two versions must not pass for one file."""
+        if not self.closed:
+            super().close()
+            if self._bucket.stamp(self._name) != self._stamp:
+                raise ChangedError(self._bucket.title(self._name))

@@ -1,0 +1,39 @@
+"""Narrowing a run to the inputs that the command line names."""
+
+import os
+from collections.abc import Callable, Sequence
+from glob import escape
+
+from mr_cli.errors import UsageError
+from mr_cli.inputs.patterns import Matcher
+from mr_cli.stamps import Stamp
+from mr_cli.text import shown
+
+Scan = Callable[[Sequence[str]], dict[str, Stamp]]
+
+
+def select(word: str, place: str, own: Matcher, scan: Scan, any_file: bool) -> dict[str, Stamp]:
+    """The inputs that one name, path or glob means.
+
+    Those that the job's `own` globs match come first. Failing them, `any_file` takes the rest.
+    """
+    for patterns in _readings(word, place):
+        found = scan(patterns)
+        if chosen := own.select(found) or (any_file and found):
+            return {name: found[name] for name in chosen}
+    return {}
+
+
+def _readings(word: str, place: str) -> list[list[str]]:
+    path = os.path.abspath(word)
+    inside = [
+        os.path.relpath(full, top)
+        for full, top in ((path, place), (os.path.realpath(path), os.path.realpath(place)))
+        if f"{full}/".startswith(f"{top}/")
+    ]
+    names = [*inside[:1], word.removeprefix(f"{place}/"), word.removeprefix("fs_map/")]
+    names = [name for name in names if not name.startswith("/") and ".." not in name.split("/")]
+    if not names:
+        raise UsageError(f"{word} lies outside the input folder {shown(place)}. See --input.")
+    literal = [[escape(name), f"{escape(name)}/**"] for name in names]
+    return [*literal, *([name, f"{name}/**"] for name in names), [f"**/{names[-1]}"]]

@@ -1,0 +1,1 @@
+"""Loading, checking, fingerprinting and calling a job."""

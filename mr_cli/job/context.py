@@ -1,0 +1,91 @@
+"""The functions that a job may call, and the state behind them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from mr_cli.errors import UsageError
+
+if TYPE_CHECKING:
+    from mr_cli.job.spec import JobRef
+
+T = TypeVar("T")
+
+
+class SideInputMissing(BaseException):
+    """Ends the loading of a job until the coordinator has run another. Jobs must not catch it."""
+
+
+class Context:
+    def __init__(self, ref: JobRef) -> None:
+        self.ref = ref
+        self.loading = True
+        self.parameters: dict[str, object] = {}
+        self.side_inputs: dict[str, Mapping[Any, Any]] = {}
+        self.counters: dict[str, int] | None = {}  # None inside `combine` and `unreduce`.
+
+    def side_input(self, job: str) -> Mapping[Any, Any]:
+        from mr_cli.store.results import Results
+
+        if job not in self.side_inputs:
+            if not self.loading:
+                raise UsageError(f"call results({job!r}) at the job's top level")
+            if job not in self.ref.side_inputs:
+                raise SideInputMissing(job)
+            self.side_inputs[job] = Results(self.ref.side_inputs[job])
+        return self.side_inputs[job]
+
+
+# None when a job is imported like any module, as by a unit test.
+current: Context | None = None
+
+
+def param(name: str, default: T) -> T:
+    """A value from `--set` or the configuration, in the type of `default`.
+
+    Call it at a job's top level.
+    """
+    if current is None:
+        return default
+    if not current.loading and name not in current.parameters:
+        raise UsageError(f"call param({name!r}, ...) at the job's top level")
+    value = default
+    if name in current.ref.parameters:
+        given = current.ref.parameters[name]
+        try:
+            value = _like(default, given)
+        except (TypeError, ValueError, ArithmeticError):
+            kind = type(default).__name__
+            raise UsageError(f"the parameter {name} takes a {kind} value, not {given!r}") from None
+    current.parameters[name] = value
+    return value
+
+
+def count(name: str, n: int = 1) -> None:
+    """Add `n` to a counter, from `map` or `reduce`."""
+    if current is None:
+        return
+    counters = current.counters
+    if counters is None:
+        raise UsageError("count() works in map and reduce: how often combine is called varies")
+    counters[name] = counters.get(name, 0) + n
+
+
+def _like(default: Any, given: Any) -> Any:
+    from mr_cli.config import parse_switch
+
+    kind = type(default)
+    if default is None or type(given) is kind:
+        return given
+    if kind is bool:
+        return parse_switch(given)
+    if kind in (list, tuple, set, frozenset, dict):
+        if isinstance(given, str) and given.lstrip().startswith(("[", "{")):
+            import json
+
+            return kind(json.loads(given))
+        if isinstance(given, str):
+            given = [part.strip() for part in given.split(",") if part.strip()]
+        return kind(_like(next(iter(default), None), part) for part in given)
+    return getattr(kind, "fromisoformat", kind)(str(given))

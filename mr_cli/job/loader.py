@@ -1,0 +1,132 @@
+"""A loaded job: its functions, and the wording of their failures."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from importlib import import_module
+from typing import Any
+
+from mr_cli import formats
+from mr_cli.errors import DamagedError, MrunError, UsageError
+from mr_cli.job import context, fingerprint, settings, syntax
+from mr_cli.job.dependencies import file_seen
+from mr_cli.job.importer import Importer, module_name
+from mr_cli.job.observer import Observer
+from mr_cli.job.spec import JobRef, JobSpec, SideInputWanted
+from mr_cli.store.records import Dependencies
+
+_FILE_KINDS = ("file", "path", "listing")
+
+
+class Job:
+    """Use it inside `entered`, in the job's root folder."""
+
+    map: Callable[[Any, Any], Any]
+    reduce: Callable[[Any, list[Any]], Any] | None
+    combine: Callable[[Any, list[Any]], Any]
+    unreduce: Callable[[Any, Any, Any], Any]
+
+    def __init__(self, ref: JobRef) -> None:
+        self.ref = ref
+        self.context = context.Context(ref)
+        self.importer = Importer(ref.sources)
+        self.observer = Observer(ref.root, self.importer)
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        outer, context.current = context.current, self.context
+        try:
+            with self.importer.active():
+                yield
+        finally:
+            context.current = outer
+
+    @contextmanager
+    def calling(self, counters: dict[str, int] | None) -> Iterator[None]:
+        """Surrounds calls of the job's code, and none of mrun's own reading and writing."""
+        outer = self.context.counters, self.observer.active
+        self.context.counters, self.observer.active = counters, True
+        try:
+            yield
+        finally:
+            self.context.counters, self.observer.active = outer
+
+    def load(self) -> JobSpec | SideInputWanted:
+        path = self.ref.path
+        title = path.removeprefix(f"{self.ref.root}/")
+        name = module_name(path)
+        self.importer.add_jobs({name: path})
+        for table in self.ref.side_inputs.values():
+            self.importer.add_jobs(table.modules)
+        try:
+            with self.calling({}):
+                namespace = vars(import_module(name))
+        except context.SideInputMissing as missing:
+            return SideInputWanted(missing.args[0])
+        except DamagedError:
+            raise
+        except UsageError as error:
+            raise UsageError(f"{title}: {error}") from None
+        except (Exception, SystemExit) as error:
+            raise UsageError(f"{title} failed to load\n{self.traceback(error)}") from error
+        self.context.loading = False
+        used = syntax.names_read(self.importer.sources[path])
+        try:
+            self.settings, self.reading = settings.read(namespace, used)
+        except UsageError as error:
+            raise UsageError(f"{title}: {error}") from None
+        for function in ("map", "reduce", "combine", "unreduce"):
+            setattr(self, function, namespace.get(function))
+        map_side, reduce_side = fingerprint.sides(self.context, self.importer, name)
+        read = self.observer.loaded()
+        return JobSpec(
+            settings=self.settings,
+            modules={name: path},
+            parameters=list(self.context.parameters),
+            map_side=map_side | read,
+            reduce_side=reduce_side,
+            touched={key: read[key] for key in read if key[0] in _FILE_KINDS} | self._sources(),
+            sources=self.importer.sources,
+        )
+
+    @cached_property
+    def reader(self) -> formats.Reader:
+        return formats.Reader(self.reading)
+
+    def failure(self, error: BaseException, function: str, where: str) -> BaseException:
+        """What to raise for an exception that came out of a call of the job."""
+        if isinstance(error, DamagedError | KeyboardInterrupt):
+            return error
+        if self.raised(error):
+            failure = MrunError(f"{function} failed on {where}\n{self.traceback(error)}")
+        else:  # What the call gave back was at fault.
+            failure = MrunError(f"{function} failed on {where}: {error or type(error).__name__}")
+        failure.__cause__ = error
+        return failure
+
+    def traceback(self, error: BaseException) -> str:
+        """The usual text, with only the job's own frames."""
+        from traceback import TracebackException
+
+        active, self.observer.active = self.observer.active, False
+        link: TracebackException | None
+        link = report = TracebackException.from_exception(error)
+        while link:
+            link.stack[:] = [f for f in link.stack if f.filename in self.importer.sources]
+            link = link.__cause__ or link.__context__
+        text = "".join(report.format()).replace(f'File "{self.ref.root}/', 'File "')
+        self.observer.active = active
+        return text.rstrip()
+
+    def raised(self, error: BaseException) -> bool:
+        """Whether the exception passed through the job's own code."""
+        from traceback import walk_tb
+
+        frames = (frame for frame, _ in walk_tb(error.__traceback__))
+        own = any(frame.f_code.co_filename in self.importer.sources for frame in frames)
+        return own or (error.__cause__ is not None and self.raised(error.__cause__))
+
+    def _sources(self) -> Dependencies:
+        names = {os.path.relpath(path, self.ref.root): path for path in self.importer.sources}
+        return {("file", n): file_seen(n, self.importer.sources[path]) for n, path in names.items()}

@@ -1,0 +1,130 @@
+"""Checking a job's functions and settings, and telling its author what to change."""
+
+import os
+from collections.abc import Mapping
+from types import FunctionType
+from typing import Any
+
+from mr_cli import formats
+from mr_cli.errors import UsageError, suggestion
+from mr_cli.job.spec import Settings
+
+OUTPUTS = ["files", "jsonl", "csv", "none"]
+_FUNCTIONS = {
+    "map": ("name", "record"),
+    "reduce": ("key", "values"),
+    "combine": ("key", "values"),
+    "unreduce": ("key", "total", "value"),
+}
+_SETTINGS = [
+    *("INPUT", "FORMAT", "ENCODING", "COLUMNS", "OUTPUT", "KEY_COLUMNS", "AFTER", "DEPENDS"),
+    *("MAX_BAD_RECORDS", "TIMEOUT"),
+]
+_OTHER_NAMES = {"mapper": "map", "reducer": "reduce", "combiner": "combine"}
+_COROUTINE_FLAGS = 0x80 | 0x200
+_GENERATOR_FLAG = 0x20
+
+
+def read(namespace: Mapping[str, Any], used: set[str]) -> tuple[Settings, formats.Reading]:
+    """`used` holds the names that the job's code reads, which cannot be misspelt settings."""
+    _check_names(namespace, used)
+    _check_functions(namespace)
+    get = namespace.get
+    reading = formats.Reading(get("FORMAT", "bytes"), get("ENCODING", "utf-8"), get("COLUMNS"))
+    formats.check(reading)
+    output = get("OUTPUT", "files")
+    if output not in OUTPUTS:
+        hint = suggestion(str(output), OUTPUTS)
+        raise UsageError(f"OUTPUT is one of {', '.join(OUTPUTS)}, not {output!r}.{hint}")
+    after = _texts(namespace, "AFTER")
+    if after and "INPUT" in namespace:
+        raise UsageError(
+            "a job has AFTER or INPUT, not both. Read the files in a job of their own."
+        )
+    patterns = _texts(namespace, "INPUT") or ("**/*",)
+    for pattern in patterns:
+        if pattern.startswith("/") or ".." in pattern.split("/"):
+            raise UsageError(f"INPUT lies under fs_map/, unlike {pattern!r}. See --input.")
+    key_columns = _texts(namespace, "KEY_COLUMNS")
+    if key_columns and len(set(key_columns)) < len(key_columns):
+        raise UsageError("KEY_COLUMNS repeats a name")
+    bad_records, timeout = get("MAX_BAD_RECORDS", 0), get("TIMEOUT")
+    if type(bad_records) is not int or bad_records < 0:
+        raise UsageError(f"MAX_BAD_RECORDS is a whole number of records, not {bad_records!r}")
+    if timeout is not None and (type(timeout) not in (int, float) or not timeout > 0):
+        raise UsageError(f"TIMEOUT is a number of seconds above 0, not {timeout!r}")
+    settings = Settings(
+        input=patterns,
+        format=reading.format,
+        output=output,
+        key_columns=key_columns,
+        after=after[0] if after and not isinstance(get("AFTER"), list | tuple) else after,
+        depends=_texts(namespace, "DEPENDS") or (),
+        max_bad_records=bad_records,
+        timeout=timeout,
+        combines=get("combine") is not None,
+        unreduces=get("unreduce") is not None,
+    )
+    return settings, reading
+
+
+def _texts(namespace: Mapping[str, Any], name: str) -> tuple[str, ...] | None:
+    value = namespace.get(name)
+    if value is None or (name == "DEPENDS" and not value):
+        return None
+    items = value if isinstance(value, list | tuple) else [value]
+    if not items or not all(isinstance(item, str | os.PathLike) and item for item in items):
+        raise UsageError(f"{name} is a string or a list of strings, not {value!r}")
+    return tuple(map(os.fspath, items))
+
+
+def _check_names(namespace: Mapping[str, Any], used: set[str]) -> None:
+    unset = [name for name in _SETTINGS if name not in namespace]
+    for name, value in namespace.items():
+        if name in used or name in _SETTINGS or name in _FUNCTIONS or name.startswith("_"):
+            continue
+        if isinstance(value, FunctionType) and value.__module__ == namespace["__name__"]:
+            missing = [function for function in _FUNCTIONS if function not in namespace]
+            hint = suggestion(_OTHER_NAMES.get(name, name), missing, cutoff=0.82)
+            if hint:
+                raise UsageError(f"nothing calls the function {name}.{hint}")
+        elif isinstance(value, str | int | float | list | tuple | dict):
+            if hint := suggestion(name, unset, cutoff=0.78):
+                raise UsageError(f"{name} is not a setting, and nothing reads it.{hint}")
+
+
+def _check_functions(namespace: Mapping[str, Any]) -> None:
+    if namespace.get("map") is None:
+        raise UsageError("the job has no map function. Add `def map(name, record):`.")
+    if namespace.get("unreduce") and not namespace.get("combine"):
+        raise UsageError("unreduce takes a value out of what combine made. Add combine.")
+    for name, parameters in _FUNCTIONS.items():
+        function = namespace.get(name)
+        if function is None:
+            continue
+        wanted = f"`def {name}({', '.join(parameters)}):`"
+        if getattr(function, "__module__", None) == "_functools":
+            raise UsageError(f"{name} is imported from functools. Import the module, and {wanted}")
+        if not callable(function) or not _accepts(function, len(parameters)):
+            raise UsageError(f"{name} takes {len(parameters)} arguments. Write {wanted}.")
+        flags = function.__code__.co_flags if isinstance(function, FunctionType) else 0
+        if flags & _COROUTINE_FLAGS:
+            raise UsageError(f"{name} cannot be async. Write {wanted}.")
+        if flags & _GENERATOR_FLAG and name in ("combine", "unreduce"):
+            raise UsageError(f"{name} must return one value, not yield")
+
+
+def _accepts(function: Any, count: int) -> bool:
+    if isinstance(function, FunctionType):
+        code = function.__code__
+        if code.co_argcount == count and not code.co_kwonlyargcount:
+            return True  # The usual case, without the cost of importing `inspect`.
+    from inspect import signature
+
+    try:
+        signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # A built-in that does not tell.
+        return True
+    return True

@@ -1,0 +1,49 @@
+"""What the coordinator and a worker tell each other of a job. Only workers import it."""
+
+from typing import NamedTuple
+
+from mr_cli.store.records import Dependencies
+from mr_cli.store.results import Table
+
+
+class JobRef(NamedTuple):
+    """All that a worker needs to load a job."""
+
+    path: str
+    root: str
+    parameters: dict[str, object]
+    verbose: int
+    side_inputs: dict[str, Table]  # By the path that the job gives to `results`.
+    # By absolute path. Every worker of a run compiles these, whatever the disk holds by then.
+    sources: dict[str, bytes]
+
+
+class Settings(NamedTuple):
+    input: tuple[str, ...]
+    format: str
+    output: str
+    key_columns: tuple[str, ...] | None
+    after: str | tuple[str, ...] | None
+    depends: tuple[str, ...]
+    max_bad_records: int
+    timeout: float | None
+    combines: bool
+    unreduces: bool
+
+
+class JobSpec(NamedTuple):
+    """What a worker found on loading a job."""
+
+    settings: Settings
+    modules: dict[str, str]  # The job's file by its module's name.
+    parameters: list[str]  # Those that it reads.
+    map_side: Dependencies
+    reduce_side: Dependencies
+    touched: Dependencies  # The files that loading read. While they stand, so does this spec.
+    sources: dict[str, bytes]
+
+
+class SideInputWanted(NamedTuple):
+    """In place of a spec: loading cannot go on without the results of this job."""
+
+    job: str

@@ -1,0 +1,123 @@
+"""What a key may be, when two are the same, how they sort and where they belong.
+
+A key's *token* is a string. Equal keys have one token, and tokens sort as their keys do: None,
+numbers, dates, bytes, tuples, then text. An ordinary string is its own token.
+"""
+
+from collections.abc import Collection
+from datetime import UTC, date, datetime
+from itertools import chain
+from typing import Any
+
+from xxhash import xxh3_64_intdigest
+
+Key = Any
+HASH_BITS = 64
+
+_PLAIN = frozenset({str, int, bytes, date, type(None), tuple, list})
+_COMPLEMENT = str.maketrans("0123456789", "9876543210")
+_EXPONENT_BIAS = 500_000
+
+
+class InvalidKeyError(ValueError):
+    """The job emitted something that cannot be a key."""
+
+
+def plain(items: Collection[Any], nesting: tuple[type, ...] = (tuple,)) -> bool:
+    """Whether all items are of types that have one spelling, unlike 1, 1.0 and True."""
+    kinds = set(map(type, items))
+    if not kinds <= _PLAIN or (list in kinds and list not in nesting):
+        return False
+    if kinds.isdisjoint(nesting):
+        return True
+    if not kinds.issubset(nesting):
+        items = [item for item in items if type(item) in nesting]
+    return plain(list(chain.from_iterable(items)), nesting)
+
+
+def check(keys: Collection[Key]) -> None:
+    if not plain(keys):
+        for key in keys:
+            token(key)
+
+
+def token(key: Key) -> str:
+    if isinstance(key, str) and key >= "\x01":
+        return str.__str__(key)
+    return "\0" + _encode(key)
+
+
+def tokens(keys: list[Key]) -> list[str]:
+    if set(map(type, keys)) == {str} and min(keys) >= "\x01":
+        return keys
+    return list(map(token, keys))
+
+
+def hashes(keys: list[Key]) -> list[int]:
+    """A hash for each key that is the same in every process, and for equal keys."""
+    try:
+        return list(map(xxh3_64_intdigest, map(str.encode, keys)))
+    except (TypeError, UnicodeEncodeError):
+        texts = [key if isinstance(key, str) else _encode(key) for key in keys]
+        return [xxh3_64_intdigest(text.encode(errors="surrogatepass")) for text in texts]
+
+
+def label(key: Key) -> str:
+    """The key as messages show it."""
+    text = repr(key)
+    return text if len(text) <= 120 else text[:117] + "..."
+
+
+def _encode(key: Key) -> str:
+    """No encoding is a prefix of another, so a tuple's parts can be joined."""
+    if isinstance(key, str):
+        if "\0" in key or "\x01" in key:
+            key = key.replace("\x01", "\x01\x02").replace("\0", "\x01\x01")
+        return "s" + key + "\0"
+    if type(key) is int and 0 < key < 1 << 64:
+        digits = str(key)
+        return f"e{_EXPONENT_BIAS + len(digits)}{digits.rstrip('0')} "
+    if isinstance(key, tuple):
+        return f"k{''.join(map(_encode, key))}\0"
+    if key is None:
+        return "a"
+    if isinstance(key, datetime):
+        if key != key:
+            raise InvalidKeyError(f"{key!r} cannot be a key, since it does not equal itself")
+        if key.utcoffset() is None:
+            return f"h{key.isoformat()} "
+        return f"i{key.astimezone(UTC).replace(tzinfo=None).isoformat()} "
+    if isinstance(key, date):
+        return "g" + key.isoformat()
+    if isinstance(key, bytes):
+        return f"j{key.hex()} "
+    return _encode_number(key)
+
+
+def _encode_number(key: Key) -> str:
+    from decimal import Context, Decimal
+    from numbers import Rational
+
+    if type(key).__module__ == "numpy" and key.shape == () and key.dtype.kind in "biuf":
+        key = key.item()
+    if isinstance(key, int | float | Decimal):
+        number = Decimal(key)
+    elif isinstance(key, Rational):
+        # Wide enough to be exact for every fraction that equals a float.
+        number = Context(prec=1100).divide(int(key.numerator), int(key.denominator))
+    else:
+        raise InvalidKeyError(
+            f"{label(key)}, of type {type(key).__name__}, cannot be a key. Keys are str, numbers,"
+            " bool, None, bytes, dates, or tuples of these"
+        )
+    if number.is_nan():
+        raise InvalidKeyError("NaN cannot be a key, since it does not equal itself")
+    if number.is_infinite():
+        return "b" if number < 0 else "f"
+    if not number:
+        return "d"
+    if abs(number.adjusted()) >= _EXPONENT_BIAS - 1:
+        raise InvalidKeyError("a number of over 499,998 digits cannot be a key")
+    digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")
+    text = f"{_EXPONENT_BIAS + number.adjusted() + 1:06}{digits}"
+    return f"e{text} " if number > 0 else f"c{text.translate(_COMPLEMENT)}~"

@@ -1,0 +1,1 @@
+"""Encoding, naming and publishing results."""

@@ -1,0 +1,119 @@
+"""A local folder that files are published in."""
+
+import os
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from stat import S_ISDIR
+
+from mr_cli.disk import Disk
+from mr_cli.errors import MrunError
+from mr_cli.outputs.files import fold, parents
+from mr_cli.stamps import Stamp, stamp_of
+from mr_cli.text import is_url, shown
+
+
+class Destination:
+    """Files are written as drafts, which nobody sees, and then put in place one by one."""
+
+    _DRAFTS_MODE = 0o777
+
+    def __init__(self, place: str, job: str, disk: Disk) -> None:
+        self.place = place
+        self._job = job
+        self._disk = disk
+        self._drafts = f"{place}/.{job}.drafts"
+        self._drafted = 0
+
+    def stamps(self, paths: Iterable[str]) -> dict[str, Stamp]:
+        """Of those paths at which something is."""
+        found = {}
+        for path in paths:
+            try:
+                found[path] = stamp_of(os.lstat(f"{self.place}/{path}"))
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+        return found
+
+    def read(self, path: str) -> bytes:
+        with open(f"{self.place}/{path}", "rb") as file:
+            return file.read()
+
+    def holds(self, path: str, chunks: Iterable[bytes]) -> bool:
+        if not os.path.isfile(f"{self.place}/{path}"):
+            return False
+        with open(f"{self.place}/{path}", "rb") as file:
+            return all(file.read(len(chunk)) == chunk for chunk in chunks) and not file.read(1)
+
+    def check_way(self, new: Collection[str], taken: Iterable[str], gone: Collection[str]) -> None:
+        """Raise now whatever would stop `put` or `remove` halfway."""
+        leaving = set(map(fold, gone))
+        for folder in {"", *parents([*new, *gone])}:
+            full = f"{self.place}/{folder}"
+            if os.path.isdir(full):
+                if not os.access(full, os.W_OK | os.X_OK):
+                    raise MrunError(f"cannot write to {shown(full)}: Permission denied")
+            elif os.path.lexists(full) and fold(folder) not in leaving:
+                raise MrunError(f"{shown(full)} is in the way of a folder of results. Move it.")
+        for path in taken:
+            full = f"{self.place}/{path}"
+            if S_ISDIR(os.lstat(full).st_mode):
+                inside = [f"{top}/{name}" for top, _, names in os.walk(full) for name in names]
+                if not inside or any(fold(n[len(self.place) + 1 :]) not in leaving for n in inside):
+                    raise MrunError(f"the folder {shown(full)} is in the way of a result. Move it.")
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(f"{self.place}/{path}")
+
+    def draft(self, chunks: Iterable[bytes]) -> str:
+        if not self._drafted:
+            self.drop_drafts()
+            self._disk.make_folder(self._drafts, self._DRAFTS_MODE)
+        self._drafted += 1
+        path = f"{self._drafts}/{self._drafted}"
+        self._disk.write(path, chunks)
+        return path
+
+    def sync_drafts(self, drafts: Collection[str]) -> None:
+        self._disk.sync(drafts)
+
+    def put(self, drafts: dict[str, str]) -> None:
+        folders = [f"{self.place}/{folder}" for folder in sorted(parents(drafts))]
+        for folder in folders:
+            self._disk.make_folder(folder)
+        for path, draft in drafts.items():
+            self._disk.rename(draft, f"{self.place}/{path}")
+        self._disk.sync([self.place, *folders])
+
+    def remove(self, paths: Collection[str]) -> None:
+        """The files, and the folders that this leaves empty."""
+        for path in paths:
+            if not self.is_folder(path):
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    self._disk.remove(f"{self.place}/{path}")
+        left = [self.place]
+        for folder in sorted(parents(paths), reverse=True):
+            full = f"{self.place}/{folder}"
+            if os.path.isdir(full):
+                if os.path.islink(full) or os.listdir(full):
+                    left.append(full)
+                else:
+                    self._disk.remove_folder(full)
+        self._disk.sync(left)
+
+    def make_folder(self, path: str) -> None:
+        if not self.is_folder(path):
+            self._disk.make_folder(f"{self.place}/{path}")
+
+    def drop_drafts(self) -> None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            for name in os.listdir(self._drafts):
+                self._disk.remove(f"{self._drafts}/{name}")
+            self._disk.remove_folder(self._drafts)
+
+
+def destination_at(place: str, job: str, disk: Disk) -> Destination:
+    if not is_url(place):
+        return Destination(place, job, disk)
+    from mr_cli.outputs.remote_destination import RemoteDestination
+
+    return RemoteDestination(place, job, disk)

@@ -1,0 +1,161 @@
+"""Python values as JSON. A *lenient* encoding shows as text what JSON cannot hold."""
+
+import re
+from collections import deque
+from collections.abc import Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from math import isinf
+from typing import Any
+
+import orjson
+
+from mr_cli.keys import InvalidKeyError, Key, token
+
+_OPTIONS = orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATACLASS
+
+
+class NotJsonError(ValueError):
+    """JSON cannot hold a value."""
+
+
+def dumps(value: object, lenient: bool) -> bytes:
+    """orjson pads what it returns to 4 KiB, so copy the text before keeping it."""
+    try:
+        text = orjson.dumps(value, _simpler, _OPTIONS)
+        if b"null" not in text:  # orjson writes infinity as null too.
+            return text
+    except TypeError:
+        pass
+    try:
+        return _careful(value, lenient)
+    except RecursionError:
+        if lenient:
+            return _string(f"<a {type(value).__name__} that is nested too deep>")
+        raise NotJsonError("JSON cannot hold a value that is nested so deep") from None
+
+
+def line(key: Key, value: object, lenient: bool) -> bytes:
+    try:
+        text = orjson.dumps({"key": key, "value": value}, _simpler, _OPTIONS)
+        if b"null" not in text:
+            return text + b"\n"
+    except TypeError:
+        pass
+    return b'{"key":%b,"value":%b}\n' % (dumps(key, True), dumps(value, lenient))
+
+
+def lines(values: list[object]) -> bytes:
+    text = bytearray()
+    for value in values:
+        text += dumps(value, True)
+        text += b"\n"
+    return bytes(text)
+
+
+def _simpler(value: Any) -> object:
+    """One step towards types that orjson knows, or `NotJsonError`."""
+    if isinstance(value, Decimal) and not value.is_infinite():
+        return None if value.is_nan() else orjson.Fragment(str(value))
+    if isinstance(value, Mapping):
+        return dict(value.items())
+    if isinstance(value, tuple | list | deque | range):
+        return list(value)
+    if isinstance(value, set | frozenset):
+        try:
+            return sorted(value, key=token)
+        except InvalidKeyError:
+            return sorted(value, key=lambda item: dumps(item, True))
+    if hasattr(type(value), "__dataclass_fields__"):
+        from dataclasses import fields
+
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return _duration(value)
+    if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
+        # Counts of nanoseconds would come out as bare integers.
+        unit = f"{value.dtype.kind}8[us]" if value.dtype.str.endswith("[ns]") else value.dtype
+        return value.astype(unit).tolist()
+    for kind, exact in ((str, str.__str__), (int, int.__int__), (float, float.__float__)):
+        if isinstance(value, kind) and type(value) is not kind:
+            return exact(value)  # type: ignore[operator]
+    what = "infinity" if isinstance(value, float | Decimal) else f"a {type(value).__name__} value"
+    raise NotJsonError(f"JSON cannot hold {what}")
+
+
+def _careful(value: Any, lenient: bool) -> bytes:
+    kind = type(value)
+    if kind is str:
+        return _string(value)
+    if kind is int:
+        return str(Decimal(value)).encode()  # `str` of an int has a limit on digits.
+    if kind is list or kind is tuple:
+        return b"[%b]" % b",".join([_careful(item, lenient) for item in value])
+    if kind is dict:
+        names = [_field_name(name, lenient) for name in value]
+        if len(set(names)) < len(names) and not lenient:
+            raise NotJsonError("two keys of a dict have one spelling in JSON, as 1 and '1' do")
+        fields = zip(names, value.values())
+        return b"{%b}" % b",".join([b"%b:%b" % (name, _careful(v, lenient)) for name, v in fields])
+    if kind is not float or not isinf(value):
+        try:
+            return _unpadded(orjson.dumps(value, None, _OPTIONS))
+        except TypeError:
+            pass
+    try:
+        simpler = _simpler(value)
+    except NotJsonError:
+        if not lenient:
+            raise
+        return _string(_as_text(value))
+    return _careful(simpler, lenient)
+
+
+def _unpadded(text: bytes) -> bytes:
+    return bytes(memoryview(text))
+
+
+def _string(text: str) -> bytes:
+    try:
+        return _unpadded(orjson.dumps(text))
+    except TypeError:  # A lone surrogate, as in a file name that is not UTF-8.
+        import json
+
+        return json.dumps(text).encode()
+
+
+def _field_name(name: object, lenient: bool) -> bytes:
+    text = _careful(name, lenient)
+    if text.startswith((b"[", b"{")) and not lenient:
+        raise NotJsonError(f"JSON cannot hold a dict with a {type(name).__name__} as a key")
+    return text if text.startswith(b'"') else _string(text.decode())
+
+
+def _as_text(value: object) -> str:
+    """The same in every process, so it has no addresses."""
+    if isinstance(value, bytes | bytearray):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            from base64 import b64encode
+
+            return "base64:" + b64encode(value).decode()
+    if type(value).__repr__ is object.__repr__ and hasattr(value, "__dict__"):
+        return f"{type(value).__name__}({_careful(vars(value), True).decode()})"
+    return re.sub(r" at 0x[0-9a-f]+", "", repr(value))
+
+
+def _duration(span: timedelta) -> str:
+    sign, span = "-" if span < timedelta(0) else "", abs(span)
+    minutes, seconds = divmod(span.seconds, 60)
+    hours, minutes = divmod(minutes, 60)
+    fraction = f"{seconds}.{span.microseconds:06}".rstrip("0").rstrip(".")
+    parts = ((hours, "H"), (minutes, "M"), (fraction.strip("0") and fraction, "S"))
+    clock = "".join(f"{amount}{unit}" for amount, unit in parts if amount)
+    days = f"{span.days}D" if span.days else ""
+    return f"{sign}P{days}{'T' if clock else ''}{clock}" if span else "PT0S"

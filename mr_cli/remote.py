@@ -1,0 +1,177 @@
+"""Objects behind a URL, through fsspec: never cached, tried again on passing faults."""
+
+import logging
+import os
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from typing import Any, TypeVar
+
+from mr_cli.errors import MrunError, UsageError
+from mr_cli.stamps import Stamp
+from mr_cli.text import redacted
+
+T = TypeVar("T")
+
+_BACK_OFF_SECONDS = (0.25, 0.5, 1, 2, 4, 8)
+_CONCURRENCY = 16
+_OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "abfs", "az")
+_VERSION_FIELDS = ("ETag", "etag", "VersionId", "generation", "md5Hash")
+_TIME_FIELDS = ("LastModified", "last_modified", "mtime", "updated", "created", "modify")
+
+
+class Remote:
+    """The objects under one URL, by relative name. A missing one raises `FileNotFoundError`."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url.rstrip("/")
+        self._files, self._path = _connect(self._url)
+        self._flat = self._url.partition("://")[0] in _OBJECT_STORES
+
+    def stamps(self, missing_ok: bool = False, prefix: str = "") -> dict[str, Stamp]:
+        """Every object, or those whose names begin with `prefix`."""
+        try:
+            found = self._retried("list", "", lambda: self._list(prefix))
+        except FileNotFoundError:
+            if not missing_ok:
+                raise
+            return {}
+        start = len(self._path) + 1
+        files = (info for info in found if info["type"] == "file" and info["name"][-1] != "/")
+        return {info["name"][start:]: _stamp(info) for info in files}
+
+    def stamp(self, name: str) -> Stamp:
+        return _stamp(self._retried("read", name, lambda: self._files.info(self._at(name))))
+
+    def read(self, name: str, start: int | None = None, stop: int | None = None) -> bytes:
+        return self._retried(
+            "read", name, lambda: self._files.cat_file(self._at(name), start=start, end=stop)
+        )
+
+    def read_all(self, names: list[str]) -> dict[str, bytes]:
+        """Those of the objects that are there."""
+        found = {}
+
+        def fetch(name: str) -> None:
+            with suppress(FileNotFoundError):
+                found[name] = self.read(name)
+
+        concurrently(fetch, names)
+        return found
+
+    def download(self, name: str, path: str) -> None:
+        self._retried("read", name, lambda: self._files.get_file(self._at(name), path))
+
+    def write(self, name: str, data: bytes) -> None:
+        self._put(name, lambda target: self._files.pipe_file(target, data))
+
+    def upload(self, name: str, path: str) -> None:
+        self._put(name, lambda target: self._files.put_file(path, target))
+
+    def remove(self, names: list[str]) -> None:
+        def remove(name: str) -> None:
+            with suppress(FileNotFoundError):
+                self._retried("remove", name, lambda: self._files.rm_file(self._at(name)))
+
+        concurrently(remove, names)
+
+    def _at(self, name: str) -> str:
+        return f"{self._path}/{name}"
+
+    def _list(self, prefix: str) -> list[dict[str, Any]]:
+        self._files.invalidate_cache()
+        if self._url.startswith("s3"):
+            # `find` takes a missing bucket for an empty one.
+            self._files.call_s3("head_bucket", Bucket=self._path.partition("/")[0])
+            return list(self._files.find(self._path, detail=True, prefix=prefix).values())
+        # By default a walk leaves out the folders that it fails to list.
+        walk = self._files.walk(self._path, detail=True, on_error="raise")
+        start = self._at(prefix)
+        return [
+            info for *_, files in walk for info in files.values() if info["name"].startswith(start)
+        ]
+
+    def _put(self, name: str, put: Callable[[str], None]) -> None:
+        """An object appears whole. On a file system, that takes a rename."""
+        target = self._at(name)
+
+        def put_and_rename() -> None:
+            folder = target.rpartition("/")[0]
+            self._files.makedirs(folder, exist_ok=True)
+            put(draft := f"{folder}/.{os.urandom(8).hex()}.tmp")
+            self._files.mv(draft, target)
+
+        try:
+            self._retried("write", name, (lambda: put(target)) if self._flat else put_and_rename)
+        except FileNotFoundError:
+            raise MrunError(f"cannot write to {redacted(self._url)}: it does not exist") from None
+
+    def _retried(self, verb: str, name: str, request: Callable[[], T]) -> T:
+        pauses = iter(_BACK_OFF_SECONDS)
+        while True:
+            try:
+                return request()
+            except FileNotFoundError:
+                raise
+            except Exception as error:  # Each driver has classes of its own.
+                lasting = isinstance(error, PermissionError | ValueError | TypeError)
+                pause = next(pauses, None)
+                if pause is None or lasting or "Credential" in type(error).__name__:
+                    text = f"cannot {verb} {self._url}/{name}: {error or type(error).__name__}"
+                    raise MrunError(_without_secrets(text, self._url)) from None
+                time.sleep(pause)
+
+
+def concurrently(action: Callable[[str], None], names: list[str]) -> None:
+    threads = ThreadPoolExecutor(_CONCURRENCY)
+    try:
+        list(threads.map(action, names))
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+
+
+@cache
+def _connect(url: str) -> tuple[Any, str]:
+    # At -vv these would log signed requests.
+    for name in ("aiobotocore", "botocore", "fsspec", "s3fs", "urllib3"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    scheme = url.partition("://")[0]
+    # Without keys, the S3 driver would ask a metadata address. Users opt in by setting "false".
+    os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
+    try:
+        from fsspec.core import url_to_fs
+
+        files, path = url_to_fs(url, use_listings_cache=False)
+    except ImportError as error:
+        wanted = (
+            "s3fs` (mrun's s3 extra)" if scheme == "s3" else f"fsspec` and its driver ({error})"
+        )
+        raise UsageError(f"{scheme}:// needs `pip install {wanted}") from None
+    except ValueError as error:
+        raise UsageError(_without_secrets(f"cannot use {url}: {error}", url)) from None
+    except Exception as error:
+        raise MrunError(_without_secrets(f"cannot reach {url}: {error}", url)) from None
+    if scheme.startswith("s3"):
+        # Retries are ours. The driver's would multiply them into minutes.
+        files.retries = 1
+        files.config_kwargs = {"retries": {"total_max_attempts": 1}, **files.config_kwargs}
+    return files, path.rstrip("/")
+
+
+def _stamp(info: dict[str, Any]) -> Stamp:
+    marks = [info[field] for field in _VERSION_FIELDS if info.get(field)][:1]
+    marks = marks or [info[field] for field in _TIME_FIELDS if info.get(field)]
+    # With nothing to go by, the object is read every time.
+    return (info["size"], *map(str, marks or [time.time_ns()]))
+
+
+def _without_secrets(text: str, url: str) -> str:
+    password = url.partition("://")[2].partition("/")[0].rpartition("@")[0].partition(":")[2]
+    keys = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+    text = redacted(text)
+    for secret in (password, *map(os.environ.get, keys)):
+        if secret and len(secret) > 4:
+            text = text.replace(secret, "***")
+    return text

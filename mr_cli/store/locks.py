@@ -1,0 +1,45 @@
+"""Locks on a store. They are `flock`s that no child inherits, so none outlives its process."""
+
+import fcntl
+import os
+import time
+from collections.abc import Callable
+
+from mr_cli.errors import BusyError
+
+
+class Lock:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+
+    def take(self, wait: bool, shared: bool = False) -> bool:
+        mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
+        try:
+            fcntl.flock(self._descriptor, mode)
+        except BlockingIOError:
+            return False
+        return True
+
+    def take_for_run(self, job: str, waiting: Callable[[str], None] | None) -> None:
+        """Become the job's one run. Without `waiting` to tell of a delay, refuse to queue."""
+        if not self.take(wait=False):
+            holder = os.pread(self._descriptor, 200, 0).decode(errors="replace").strip()
+            held = f"another run holds {job}" + (f" ({holder})" if holder else "")
+            if waiting is None:
+                raise BusyError(f"{held}. Use --wait to queue behind it.")
+            waiting(f"{held}; waiting")
+            self.take(wait=True)
+        since = time.strftime("%Y-%m-%d %H:%M:%S")
+        holder = f"process {os.getpid()} on {os.uname().nodename}, since {since}"
+        os.pwrite(self._descriptor, holder.encode().ljust(200), 0)
+
+    def intact(self) -> bool:
+        """Whether the locked file is still in its place. A deleted one protects nothing."""
+        try:
+            return os.path.samestat(os.fstat(self._descriptor), os.stat(self._path))
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+
+    def release(self) -> None:
+        os.close(self._descriptor)

@@ -1,0 +1,138 @@
+"""The records of the catalog. Changing one, or a blob's layout, needs a new `FORMAT_VERSION`."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from mr_cli.store.segments import Pack
+
+FORMAT_VERSION = 1
+
+# An input's name and the number of its split, or an earlier job's name and a result's token.
+SplitName = tuple[str, Any]
+Counters = dict[str, int]
+Move = Callable[[Pack], Pack]
+
+
+class Skip(NamedTuple):
+    where: str
+    reason: str
+
+
+class Node(NamedTuple):
+    """Neighbouring leaves merged by key, as one block for each of `2 ** depth` hash ranges."""
+
+    id: bytes
+    first: SplitName
+    depth: int
+    keys: int
+    weight: int  # About the bytes that it takes in memory.
+    pack: Pack
+
+
+class Batch(NamedTuple):
+    """Neighbouring splits, with their leaves and nodes. One that is partly mapped has no nodes."""
+
+    id: bytes  # Of the splits' names and stamps.
+    content: bytes | None  # Of their names and digests. None while partly mapped.
+    first: SplitName
+    last: SplitName
+    leaves: Pack  # The index, then a leaf for each split.
+    nodes: tuple[Node, ...]
+    records: int
+    counters: Counters
+    skips: list[Skip]
+    slowest: list[tuple[float, SplitName]]
+
+    def packs(self) -> Iterator[Pack]:
+        yield self.leaves
+        yield from (node.pack for node in self.nodes)
+
+    def moved(self, move: Move) -> "Batch":
+        nodes = tuple(node._replace(pack=move(node.pack)) for node in self.nodes)
+        return self._replace(leaves=move(self.leaves), nodes=nodes)
+
+
+class Partition(NamedTuple):
+    """The keys whose hash begins with the `depth` bits of `prefix`."""
+
+    depth: int
+    prefix: int
+    weight: int | None  # Of its share of the nodes, if that has been summed.
+    blocks: dict[bytes, Pack]  # Its share of each branch of the tree, its totals and its notes.
+    counters: Counters
+    largest: list[tuple[int, str]]  # The number of values and the label of a few keys.
+
+
+class Page(NamedTuple):
+    """Neighbouring results in key order."""
+
+    first: str
+    last: str
+    rows: int
+    size: int
+    digest: bytes  # Of the results as text.
+    typed_digest: bytes  # Of their keys and stored values.
+    layout: tuple[int, tuple[str, ...]] | None  # For CSV: the key's width and the value's fields.
+    pack: Pack
+
+
+class Seen(NamedTuple):
+    """One thing that a job depends on, as it was."""
+
+    stamp: object
+    digest: bytes
+
+
+# By kind and name, such as ("file", "rates.csv").
+Dependencies = dict[tuple[str, str], Seen]
+
+
+class Fingerprint(NamedTuple):
+    loaded: Dependencies  # Known once the job is loaded.
+    observed: Dependencies  # Met while its functions ran.
+
+
+class State(NamedTuple):
+    """The last commit."""
+
+    batches: list[bytes]
+    cuts: dict[str, Any]  # The stamp and pieces of each input that is read in pieces.
+    folders: list[str]  # Those that INPUT names and that were there.
+    reduce_side: Fingerprint | None  # None until every key has been reduced.
+    partitions: list[Partition]
+    results: list[Page]
+    groups: list[Page]
+    # The results as last reported, which lag if a run ends between commit and report.
+    reported: list[Page] | None
+    output: str
+    key_columns: tuple[str, ...] | None
+    modules: dict[str, str]  # The job files that unpickling a result may need, by module name.
+
+    @classmethod
+    def empty(cls) -> "State":
+        return cls([], {}, [], None, [], [], [], None, "", None, {})
+
+    def packs(self) -> Iterator[Pack]:
+        for partition in self.partitions:
+            yield from partition.blocks.values()
+        yield from (page.pack for page in (*self.results, *self.groups, *(self.reported or ())))
+
+    def moved(self, move: Move) -> "State":
+        def pages(old: list[Page]) -> list[Page]:
+            return [page._replace(pack=move(page.pack)) for page in old]
+
+        partitions = [
+            old._replace(blocks={name: move(pack) for name, pack in old.blocks.items()})
+            for old in self.partitions
+        ]
+        return self._replace(
+            partitions=partitions,
+            results=pages(self.results),
+            groups=pages(self.groups),
+            reported=self.reported and pages(self.reported),
+        )
+
+
+def add_counters(total: Counters, more: Counters, sign: int = 1) -> None:
+    for name, amount in more.items():
+        total[name] = total.get(name, 0) + sign * amount

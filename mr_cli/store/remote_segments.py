@@ -1,0 +1,41 @@
+"""Segments behind a URL. Others may write there, so the digests are cryptographic."""
+
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
+
+from mr_cli.compression import zstd
+from mr_cli.remote import Remote
+from mr_cli.store.segments import Segments
+
+
+class RemoteSegments(Segments):
+    digest_size = 32
+
+    @staticmethod
+    def digest(data: bytes) -> bytes:  # type: ignore[override]
+        return sha256(data).digest()
+
+    def create(self) -> None:
+        """Object stores have no folders, and `put` makes them elsewhere."""
+
+    def sizes(self) -> dict[str, int]:
+        stamps = Remote(self.place).stamps(missing_ok=True)
+        return {name: stamp[0] for name, stamp in stamps.items() if name.endswith(".seg")}
+
+    def put(self, segment: str, chunks: list[bytes]) -> None:
+        Remote(self.place).write(segment, b"".join(chunks))
+
+    def sync(self, segments: Iterable[str]) -> None:
+        """An object is durable once it has been written."""
+
+    def remove(self, segments: Iterable[str]) -> None:
+        Remote(self.place).remove(list(segments))
+
+    def fetch(self, segment: str, offset: int, size: int) -> bytes:
+        return Remote(self.place).read(segment, offset, offset + size)
+
+    def compress(self, blobs: Sequence[bytes]) -> Sequence[bytes]:
+        return [blob and zstd.compress(blob, 1) for blob in blobs]
+
+    def decompress(self, blobs: list[bytes]) -> list[bytes]:
+        return [blob and zstd.decompress(blob) for blob in blobs]

@@ -1,0 +1,138 @@
+"""Reading a job's committed results: by key, in order, or as the difference from earlier ones."""
+
+from bisect import bisect_left
+from collections.abc import ItemsView, Iterator, Mapping, ValuesView
+from typing import Any, NamedTuple
+
+from mr_cli.hunks import hunks
+from mr_cli.store.pages import KEYS, LINES, TOKENS, VALUES, columns
+from mr_cli.store.records import Page
+from mr_cli.store.segments import Segments
+
+
+class Table(NamedTuple):
+    """A job's results as of one commit."""
+
+    job: str
+    segments: Segments
+    pages: list[Page]
+    modules: dict[str, str]
+
+    @property
+    def rows(self) -> int:
+        return sum(page.rows for page in self.pages)
+
+    def page_of(self, token: str) -> Page | None:
+        at = bisect_left(self.pages, token, key=lambda page: page.last)
+        return self.pages[at] if at < len(self.pages) else None
+
+    def line(self, token: str) -> bytes | None:
+        page = self.page_of(token)
+        return page and dict(zip(*columns(self.segments, page, TOKENS, LINES))).get(token)
+
+    def lines(self) -> Iterator[list[bytes]]:
+        """A page's worth at a time."""
+        return (columns(self.segments, page, LINES)[0] for page in self.pages)
+
+
+class Delta(NamedTuple):
+    """Results, and those that were last reported, if any were."""
+
+    table: Table
+    before: list[Page] | None
+
+    def changes(self) -> Iterator[tuple[bytes | None, bytes | None]]:
+        """The old and the new line of each result that differs, in key order."""
+        for old, new in hunks(self.before or [], self.table.pages, lambda page: page.digest):
+            earlier = self._rows(old)
+            old_token, old_line = next(earlier, (None, None))
+            for token, line in self._rows(new):
+                while old_token is not None and old_token < token:
+                    yield old_line, None
+                    old_token, old_line = next(earlier, (None, None))
+                if old_token == token:
+                    if old_line != line:
+                        yield old_line, line
+                    old_token, old_line = next(earlier, (None, None))
+                else:
+                    yield None, line
+            if old_token is not None:
+                yield old_line, None
+                yield from ((line, None) for _, line in earlier)
+
+    def size(self) -> int:
+        return sum(1 for _ in self.changes()) if self.before else self.table.rows
+
+    def _rows(self, pages: list[Page]) -> Iterator[tuple[str, bytes]]:
+        for page in pages:
+            yield from zip(*columns(self.table.segments, page, TOKENS, LINES))
+
+
+class Results(Mapping[Any, Any]):
+    """Results with their Python types. Pages are read on demand, and each access gives a copy."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._known: dict[Any, Any] = {}
+        self._read: set[str] = set()
+
+    def __len__(self) -> int:
+        return self.table.rows
+
+    def __iter__(self) -> Iterator[Any]:
+        for page in self.table.pages:
+            yield from self._page(page)[0]
+
+    def __getitem__(self, key: Any) -> Any:
+        if key not in self._known:
+            self._fetch(key)
+        value = self._known[key]
+        return self._thaw(value) if type(value) is bytes else value
+
+    def __repr__(self) -> str:
+        return f"<results of {self.table.job}: {len(self):,} keys>"
+
+    def items(self) -> ItemsView[Any, Any]:
+        return _Items(self)
+
+    def values(self) -> ValuesView[Any]:
+        return _Values(self)
+
+    def pairs(self) -> Iterator[tuple[Any, Any]]:
+        """Every key and value in order, holding one page at a time."""
+        for page in self.table.pages:
+            for key, value in zip(*self._page(page)):
+                yield key, self._thaw(value) if type(value) is bytes else value
+
+    def _fetch(self, key: Any) -> None:
+        from mr_cli.keys import InvalidKeyError, token
+
+        try:
+            page = self.table.page_of(token(key))
+        except InvalidKeyError:
+            return
+        if page and page.last not in self._read:
+            self._known.update(zip(*self._page(page)))
+            self._read.add(page.last)
+
+    def _page(self, page: Page) -> list[Any]:
+        return columns(self.table.segments, page, KEYS, VALUES)
+
+    def _thaw(self, value: bytes) -> Any:
+        from mr_cli.values import thaw
+
+        return thaw(value)
+
+
+class _Items(ItemsView[Any, Any]):
+    _mapping: Results
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        return self._mapping.pairs()
+
+
+class _Values(ValuesView[Any]):
+    _mapping: Results
+
+    def __iter__(self) -> Iterator[Any]:
+        return (value for _, value in self._mapping.pairs())

@@ -1,0 +1,155 @@
+"""Segments: immutable files that hold packs.
+
+A *pack* is a run of blobs followed by their directory, which gives each blob's end and digest.
+The catalog holds the digest of the directory, so nothing is decoded before it has been verified.
+Packs refer to nothing outside themselves, so compaction moves them as bytes.
+"""
+
+import os
+import struct
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from xxhash import xxh3_64_digest
+
+from mr_cli.disk import Disk
+from mr_cli.errors import DamagedError
+from mr_cli.text import shown
+
+_SEGMENT_BYTES = 32 << 20
+
+
+class Pack(NamedTuple):
+    segment: str
+    offset: int
+    size: int
+    blobs: int
+    digest: bytes
+
+
+class Directory(NamedTuple):
+    starts: tuple[int, ...]  # Of each blob, then of the directory itself.
+    digests: bytes
+
+
+class Segments:
+    """The segments of one job, in a local folder."""
+
+    digest_size = 8
+    digest = staticmethod(xxh3_64_digest)
+
+    def __init__(self, place: str, disk: Disk) -> None:
+        self.place = place
+        self.disk = disk
+
+    def create(self) -> None:
+        self.disk.make_folder(self.place, 0o700)
+
+    def sizes(self) -> dict[str, int]:
+        with os.scandir(self.place) as entries:
+            return {e.name: e.stat().st_size for e in entries if e.name.endswith(".seg")}
+
+    def put(self, segment: str, chunks: list[bytes]) -> None:
+        self.disk.write(f"{self.place}/{segment}", chunks, 0o600)
+
+    def sync(self, segments: Iterable[str]) -> None:
+        self.disk.sync([*(f"{self.place}/{segment}" for segment in segments), self.place])
+
+    def remove(self, segments: Iterable[str]) -> None:
+        for segment in segments:
+            self.disk.remove(f"{self.place}/{segment}")
+
+    def fetch(self, segment: str, offset: int, size: int) -> bytes:
+        descriptor = os.open(f"{self.place}/{segment}", os.O_RDONLY)
+        try:
+            data = os.pread(descriptor, size, offset)
+            while len(data) < size and (more := os.pread(descriptor, size, offset + len(data))):
+                data += more[: size - len(data)]  # One read stops at 2 GiB.
+            return data
+        finally:
+            os.close(descriptor)
+
+    def compress(self, blobs: Sequence[bytes]) -> Sequence[bytes]:
+        return blobs
+
+    def decompress(self, blobs: list[bytes]) -> list[bytes]:
+        return blobs
+
+    def raw(self, pack: Pack, start: int = 0, stop: int | None = None) -> bytes:
+        """A range of the pack's bytes, unverified."""
+        size = (pack.size if stop is None else stop) - start
+        try:
+            data = self.fetch(pack.segment, pack.offset + start, size) if size else b""
+        except FileNotFoundError:
+            raise self.damaged(pack, "is missing") from None
+        if len(data) != size:
+            raise self.damaged(pack, "is cut short")
+        return data
+
+    def directory(self, pack: Pack) -> Directory:
+        data = self.raw(pack, pack.size - pack.blobs * (8 + self.digest_size))
+        if self.digest(data) != pack.digest:
+            raise self.damaged(pack, "fails its checksum")
+        return Directory((0, *struct.unpack_from(f"<{pack.blobs}Q", data)), data[8 * pack.blobs :])
+
+    def read(
+        self,
+        pack: Pack,
+        first: int = 0,
+        stop: int | None = None,
+        directory: Directory | None = None,
+    ) -> list[bytes]:
+        """A range of the pack's blobs, verified."""
+        starts, digests = directory or self.directory(pack)
+        stop = pack.blobs if stop is None else stop
+        base = starts[first]
+        data = self.raw(pack, base, starts[stop])
+        blobs = [data[starts[at] - base : starts[at + 1] - base] for at in range(first, stop)]
+        expected = digests[first * self.digest_size : stop * self.digest_size]
+        if b"".join(map(self.digest, blobs)) != expected:
+            raise self.damaged(pack, "fails its checksum")
+        return self.decompress(blobs)
+
+    def blob(self, pack: Pack, index: int = 0) -> bytes:
+        return self.read(pack, index, index + 1)[0]
+
+    def damaged(self, pack: Pack, how: str) -> DamagedError:
+        return DamagedError(f"the segment {shown(self.place)}/{pack.segment} {how}", self.place)
+
+
+class SegmentWriter:
+    """Gathers packs into new segments. A pack can be read only after `flush`."""
+
+    def __init__(self, segments: Segments) -> None:
+        self.segments = segments
+        self._begin()
+
+    def add(self, blobs: Sequence[bytes]) -> Pack:
+        segments = self.segments
+        blobs = segments.compress(blobs)
+        directory = struct.pack(f"<{len(blobs)}Q", *accumulate(map(len, blobs)))
+        directory += b"".join(map(segments.digest, blobs))
+        return self._append(b"".join([*blobs, directory]), len(blobs), segments.digest(directory))
+
+    def copy(self, pack: Pack) -> Pack:
+        return self._append(self.segments.raw(pack), pack.blobs, pack.digest)
+
+    def flush(self) -> None:
+        if self._chunks:
+            self.segments.put(self._name, self._chunks)
+            self._begin()
+
+    def _begin(self) -> None:
+        # Unique per attempt: a retried task never meets what its predecessor left.
+        self._name = f"{os.urandom(10).hex()}.seg"
+        self._chunks: list[bytes] = []
+        self._size = 0
+
+    def _append(self, data: bytes, blobs: int, digest: bytes) -> Pack:
+        pack = Pack(self._name, self._size, len(data), blobs, digest)
+        self._chunks.append(data)
+        self._size += len(data)
+        if self._size >= _SEGMENT_BYTES:
+            self.flush()
+        return pack

@@ -1,0 +1,248 @@
+"""One job's store: opening it safely, committing to it, and keeping it small."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
+
+from mr_cli.disk import Disk
+from mr_cli.errors import DamagedError, MrunError
+from mr_cli.store.catalog import Catalog
+from mr_cli.store.locks import Lock
+from mr_cli.store.records import Batch, Fingerprint, State
+from mr_cli.store.segments import Pack, Segments, SegmentWriter
+from mr_cli.text import is_url, redacted, shown
+
+_CATALOG_FILES = ("catalog.sqlite", "catalog.sqlite-wal", "catalog.sqlite-shm")
+_COMPACT_ABOVE = 1.5  # Times the live bytes.
+_COMPACT_TO = 1.2
+_KEPT_RUNS = 10
+
+
+class Store:
+    """Holds the catalog's records in memory. Those with a `bytes` name are batches."""
+
+    def __init__(self, folder: str, elsewhere: str | None, disk: Disk) -> None:
+        """`elsewhere` is where `--store` puts the segments."""
+        self.folder = folder
+        self.disk = disk
+        self._elsewhere = elsewhere
+        self._records: dict[Any, Any] = {}
+        self.segments = self._segments_at(elsewhere)
+
+    @property
+    def state(self) -> State:
+        return self._records.get("state") or State.empty()
+
+    @property
+    def map_side(self) -> Fingerprint | None:
+        return self._records.get("map side")
+
+    @property
+    def batches(self) -> dict[bytes, Batch]:
+        """Those of the last commit, and those mapped since."""
+        return {name: batch for name, batch in self._records.items() if type(name) is bytes}
+
+    def committed(self) -> list[Batch]:
+        return [self._records[name] for name in self.state.batches]
+
+    def get(self, name: str | bytes, default: Any = None) -> Any:
+        return self._records.get(name, default)
+
+    def exists(self) -> bool:
+        return os.path.exists(f"{self.folder}/{_CATALOG_FILES[0]}")
+
+    @contextmanager
+    def reading(self) -> Iterator["Store"]:
+        """Load the last commit, and keep its segments from being removed meanwhile."""
+        self._records = {}
+        with ExitStack() as stack:
+            if self.exists():
+                self._check_private()
+                stack.enter_context(self.pinned())
+                with closing(self._open_catalog(writable=False)) as catalog:
+                    self._records = catalog.load()
+                if self._elsewhere is None:
+                    self.segments = self._segments_at(self.get("elsewhere"))
+            yield self
+
+    @contextmanager
+    def pinned(self) -> Iterator[None]:
+        lock = Lock(f"{self.folder}/readers")
+        try:
+            lock.take(wait=True, shared=True)
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def locked(self, job: str, waiting: Callable[[str], None] | None) -> Iterator[None]:
+        """Hold the job against other runs."""
+        while True:
+            self.disk.make_folder(self.folder, 0o700)
+            self._lock = Lock(f"{self.folder}/lock")
+            try:
+                self._lock.take_for_run(job, waiting)
+                if self._lock.intact():
+                    yield
+                    return
+            finally:
+                self._lock.release()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Load the catalog for a run, and check its segments. Requires `locked`."""
+        self.segments.create()
+        self._check_private()
+        self._catalog = self._open_catalog(writable=True)
+        with closing(self._catalog):
+            self._records = self._catalog.load()
+            place = self._elsewhere and redacted(self._elsewhere)
+            if "state" in self._records and self.get("elsewhere") != place:
+                raise DamagedError("--store names another place than in the last run")
+            if self.get("elsewhere") != place:
+                self.record({"elsewhere": place})
+            if not self.batches.keys() >= set(self.state.batches):
+                raise DamagedError(f"the catalog in {shown(self.folder)} lacks a record")
+            sizes = self.segments.sizes()
+            for pack in self._packs():
+                if sizes.get(pack.segment, 0) < pack.offset + pack.size:
+                    raise self.segments.damaged(pack, "is missing or cut short")
+            self._untidy = sizes.keys() != {pack.segment for pack in self._packs()}
+            yield
+
+    def discard(self) -> None:
+        """Forget everything. Requires `locked`, and not `writing`."""
+        self._check_owner(self.folder)
+        for name in _CATALOG_FILES:
+            with suppress(FileNotFoundError):
+                self.disk.remove(f"{self.folder}/{name}")
+        self.segments.create()
+        self.segments.remove(self.segments.sizes())
+        for folder in self._local_folders():
+            self._check_owner(folder)
+            os.chmod(folder, 0o700)
+
+    def record(self, records: dict[Any, object], durable: bool = False) -> None:
+        """Set records, or delete those given as None."""
+        self._catalog.write(records, durable)
+        for name, record in records.items():
+            if record is None:
+                self._records.pop(name, None)
+            else:
+                self._records[name] = record
+
+    def record_run(self, run: dict[str, Any], **records: object) -> None:
+        self.record({"runs": [*self.get("runs", []), run][-_KEPT_RUNS:], **records})
+
+    def commit(self, state: State, **records: object) -> None:
+        """Make `state` the last commit, and drop every batch that it does not use."""
+        batches = self.batches
+        before = _segments_of(self._committed_packs(self.state, batches))
+        self.segments.sync(_segments_of(self._committed_packs(state, batches)) - before)
+        self.check_intact()
+        # After the sync: a crash may orphan a segment, but never a record.
+        unused = dict.fromkeys(batches.keys() - set(state.batches))
+        self.record({**unused, "state": state, **records}, durable=True)
+        self._untidy = True
+
+    def intact(self) -> bool:
+        """Whether this is still the folder that was locked."""
+        return self._lock.intact()
+
+    def check_intact(self) -> None:
+        if not self.intact():
+            raise MrunError(f"{shown(self.folder)} was deleted during the run")
+
+    def tidy(self, failed: bool = False) -> None:
+        """Remove dead segments, and compact sparse ones. Waits for a later run if being read."""
+        if not (self._untidy or failed) or not self.intact():
+            return
+        readers = Lock(f"{self.folder}/readers")
+        try:
+            # A reader that comes after this check sees only what is live now.
+            if readers.take(wait=False):
+                sizes = self.segments.sizes()
+                if not failed:
+                    self._compact(sizes)
+                self.segments.remove(sizes.keys() - _segments_of(self._packs()))
+        finally:
+            readers.release()
+
+    def _compact(self, sizes: dict[str, int]) -> None:
+        live: Counter[str] = Counter()
+        for pack in set(self._packs()):
+            live[pack.segment] += pack.size
+        total = sum(sizes[segment] for segment in live)
+        if total <= _COMPACT_ABOVE * live.total():
+            return
+        sparse = set()
+        for segment in sorted(live, key=lambda segment: live[segment] / sizes[segment]):
+            if total > _COMPACT_TO * live.total():
+                sparse.add(segment)
+                total -= sizes[segment] - live[segment]
+        writer = SegmentWriter(self.segments)
+        moved = {pack: writer.copy(pack) for pack in set(self._packs()) if pack.segment in sparse}
+        writer.flush()
+        self.segments.sync(_segments_of(moved.values()))
+
+        def move(pack: Pack) -> Pack:
+            return moved.get(pack, pack)
+
+        batches = {name: batch.moved(move) for name, batch in self.batches.items()}
+        changed = {name: batch for name, batch in batches.items() if batch != self._records[name]}
+        self.record({**changed, "state": self.state.moved(move)}, durable=True)
+
+    def _packs(self) -> Iterator[Pack]:
+        yield from self.state.packs()
+        for batch in self.batches.values():
+            yield from batch.packs()
+
+    @staticmethod
+    def _committed_packs(state: State, batches: dict[bytes, Batch]) -> Iterator[Pack]:
+        yield from state.packs()
+        for name in state.batches:
+            yield from batches[name].packs()
+
+    def _open_catalog(self, writable: bool) -> Catalog:
+        return Catalog(f"{self.folder}/{_CATALOG_FILES[0]}", self.disk, writable)
+
+    def _segments_at(self, elsewhere: str | None) -> Segments:
+        if elsewhere is None:
+            return Segments(f"{self.folder}/segments", self.disk)
+        # Projects may share a place, and each removes the segments that it does not know.
+        job = os.path.basename(os.path.dirname(self.folder))
+        owner = xxh3_64_hexdigest(os.fsencode(f"{os.uname().nodename}:{self.folder}"))
+        place = f"{elsewhere.rstrip('/')}/{job}-{owner}"
+        if not is_url(place):
+            return Segments(place, self.disk)
+        from mr_cli.store.remote_segments import RemoteSegments
+
+        return RemoteSegments(place, self.disk)
+
+    def _local_folders(self) -> list[str]:
+        return [place for place in (self.folder, self.segments.place) if not is_url(place)]
+
+    def _check_private(self) -> None:
+        """The store holds pickles, and loading one runs its author's code."""
+        for path in (*self._local_folders(), *(f"{self.folder}/{n}" for n in _CATALOG_FILES)):
+            with suppress(FileNotFoundError):
+                if self._check_owner(path).st_mode & 0o022:
+                    raise DamagedError(f"other users can write {shown(path)}, so it is not trusted")
+
+    @staticmethod
+    def _check_owner(path: str) -> os.stat_result:
+        status = os.stat(path)
+        if status.st_uid != os.geteuid():
+            raise MrunError(
+                f"{shown(path)} belongs to another user, so it is not trusted."
+                " Run as its owner, or delete it."
+            )
+        return status
+
+
+def _segments_of(packs: Iterable[Pack]) -> set[str]:
+    return {pack.segment for pack in packs}

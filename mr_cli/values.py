@@ -1,0 +1,56 @@
+"""Capturing values, so that nothing a job does later can change them.
+
+A *stored* value is either immutable and kept as it is, or frozen into a pickle. Real `bytes` are
+frozen too, so among stored values that type always means a pickle.
+"""
+
+import pickle
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from io import BytesIO
+from typing import Any
+
+Stored = Any
+ATOMS = frozenset({int, float, str, bool, type(None), Decimal, date, datetime, timedelta})
+
+
+class InvalidValueError(ValueError):
+    """The job emitted something that cannot be stored."""
+
+
+def freeze(value: object, stable: bool = False) -> Stored:
+    """The stored form of a value. Callers skip the call for `ATOMS`."""
+    if type(value) is tuple and ATOMS.issuperset(map(type, value)):
+        return value
+    try:
+        return stable_pickle(value) if stable else pickle.dumps(value, 5)
+    except (pickle.PicklingError, TypeError, AttributeError, RecursionError) as error:
+        raise InvalidValueError(
+            f"a value of type {type(value).__name__} cannot be stored: {error}."
+            " Values must be picklable"
+        ) from None
+
+
+def thaw(value: Stored) -> Any:
+    return pickle.loads(value) if type(value) is bytes else value
+
+
+def thaw_all(values: list[Stored]) -> list[Any]:
+    loads = pickle.loads
+    return [loads(value) if type(value) is bytes else value for value in values]
+
+
+def any_frozen(values: list[Stored]) -> bool:
+    return bytes in set(map(type, values))
+
+
+def stable_pickle(value: object) -> bytes:
+    """A pickle that does not depend on which equal parts happen to be one object."""
+    buffer = BytesIO()
+    pickler = pickle.Pickler(buffer, 5)
+    pickler.fast = True
+    try:
+        pickler.dump(value)
+    except (ValueError, RecursionError):  # The value contains itself.
+        return pickle.dumps(value, 5)
+    return buffer.getvalue()

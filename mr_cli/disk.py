@@ -27,6 +27,11 @@ class Disk:
         finally:
             os.close(descriptor)
 
+    def append(self, path: str, data: bytes) -> None:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "ab") as file:
+            file.write(data)
+
     def sync(self, paths: Collection[str]) -> None:
         """Make files or folders durable. They must share a file system."""
         if len(paths) > _SYNC_ONE_BY_ONE and sys.platform == "linux":

@@ -73,7 +73,7 @@ def _encode(key: Key) -> str:
     if isinstance(key, str):
         if "\0" in key or "\x01" in key:
             key = key.replace("\x01", "\x01\x02").replace("\0", "\x01\x01")
-        return "s" + key + "\0"
+        return f"s{str.__str__(key)}\0"
     if type(key) is int and 0 < key < 1 << 64:
         digits = str(key)
         return f"e{_EXPONENT_BIAS + len(digits)}{digits.rstrip('0')} "

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from mr_cli.errors import MrunError, UsageError
@@ -46,9 +46,8 @@ class Remote:
         return _stamp(self._retried("read", name, lambda: self._files.info(self._at(name))))
 
     def read(self, name: str, start: int | None = None, stop: int | None = None) -> bytes:
-        return self._retried(
-            "read", name, lambda: self._files.cat_file(self._at(name), start=start, end=stop)
-        )
+        fetch = partial(self._files.cat_file, self._at(name), start=start, end=stop)
+        return bytes(self._retried("read", name, fetch))
 
     def read_all(self, names: list[str]) -> dict[str, bytes]:
         """Those of the objects that are there."""

@@ -44,7 +44,14 @@ class Report(dict[str, Any]):
         """The report of a run that has done nothing yet."""
         counts = dict.fromkeys(("inputs", "mapped", "reduced", "results", "changed", "skipped"), 0)
         texts = dict.fromkeys(("reason", "output", "error"))
-        head = {"job": job, "ok": False, **counts, "counters": {}, "digest": None, "seconds": 0.0}
+        head: dict[str, Any] = {
+            "job": job,
+            "ok": False,
+            **counts,
+            "counters": {},
+            "digest": None,
+            "seconds": 0.0,
+        }
         return cls(head, started=started, phases={}, **texts)
 
 

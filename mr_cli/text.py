@@ -23,7 +23,7 @@ def listed(items: Sequence[str], most: int = 3) -> str:
 
 
 def size_text(size: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):  # noqa: B007
+    for unit in ("B", "kB", "MB", "GB"):
         if size < 1000 or unit == "GB":
             break
         size /= 1000

@@ -5,7 +5,7 @@ alone, and a change rewrites only the page that it falls in.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from xxhash import xxh3_128_digest
 
@@ -28,7 +28,8 @@ def collate(
     # Deletions first: the merge is stable, and a result may pass from one source to another.
     merged = _merged(writer.segments, changes.deletions + changes.insertions)
     pending = next(merged, None)
-    for page in old or [None]:
+    pages: Sequence[Page | None] = old or [None]
+    for page in pages:
         bound = page.last if page and page is not old[-1] else None
         if page and pager.between_pages and not _reaches(pending, bound):
             pager.pages.append(page)
@@ -110,10 +111,8 @@ class _Pager:
 
     def add(self, rows: Rows) -> None:
         every, full = self._shape.page_rows, self._shape.page_bytes
-        start = stop = 0
-        size = self._size
-        for code, more in zip(hashes(rows.tokens), rows.sizes()):
-            stop += 1
+        start, size = 0, self._size
+        for stop, (code, more) in enumerate(zip(hashes(rows.tokens), rows.sizes()), 1):
             size += more
             if size >= full or not code % every:
                 self._open.extend(rows.cut(start, stop))
@@ -129,7 +128,8 @@ class _Pager:
 
     def _close(self, size: int) -> None:
         rows, self._open = self._open, Rows.empty()
-        layout, output = None, None
+        layout = None
+        output: object = None
         if self._output == "csv":
             from mr_cli.outputs import csv_text, lines
 

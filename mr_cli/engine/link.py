@@ -35,17 +35,15 @@ class Setup(NamedTuple):
 
 
 class Link:
+    executor: Executor
     spec: JobSpec
 
-    def __init__(
-        self, path: str, name: str, options: Options, setup: Setup, executor: Executor
-    ) -> None:
+    def __init__(self, path: str, name: str, options: Options, setup: Setup) -> None:
         self.path = path
         self.stem = job_stem(path)
         self.name = name
         self.options = options
         self.setup = setup
-        self.executor = executor
         self.groups_place = f"{setup.scratch or f'{options.root}/fs'}/reduce"
         elsewhere = None if setup.scratch else options.store
         self.store = Store(f"{self.groups_place}/{name}/.store", elsewhere, setup.disk)

@@ -4,7 +4,6 @@ import os
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from functools import cache
 from typing import Any
 
 from mr_cli.config import DEFAULT_MEMORY
@@ -15,7 +14,7 @@ from mr_cli.engine.steps import Changes, CollateStep, MapStep, Reduced, ReduceSt
 from mr_cli.engine.tasks import Step, Task, drive
 from mr_cli.errors import ChangedError, MrunError
 from mr_cli.job.dependencies import describe, differences, look_again
-from mr_cli.store.leaves import read_index
+from mr_cli.store.leaves import Entry, read_index
 from mr_cli.store.records import Batch, Dependencies, Node, Page, Partition, Skip, State
 from mr_cli.text import counted, listed
 
@@ -30,7 +29,7 @@ class Phases:
         self.files: set[str] = set()  # Mapped now.
         self.results = 0  # Of earlier jobs, mapped now.
         self.reduced = 0
-        self.index = cache(lambda name: read_index(link.store.segments, link.store.get(name)))
+        self._indexes: dict[bytes, list[Entry]] = {}
         self._link = link
         self._store = link.store
         self._listener = link.setup.listener
@@ -64,6 +63,11 @@ class Phases:
             yield from zip(units, done.outcomes)
         self._seconds[name] = round(self._seconds.get(name, 0) + time.monotonic() - started, 4)
 
+    def index(self, batch: Batch) -> list[Entry]:
+        if batch.id not in self._indexes:
+            self._indexes[batch.id] = read_index(self._store.segments, batch)
+        return self._indexes[batch.id]
+
     def check_steady(self, strict: bool) -> None:
         """Raise if a side file has changed since the job read it, or else warn."""
         seen = self._verdict.map_side.observed | self._verdict.reduce_side.observed
@@ -81,7 +85,7 @@ class Phases:
         works = {}
         # The largest first, so that no core is left with a long one at the end.
         for batch in sorted((p for p in planned if p.id in bases), key=lambda p: -p.size):
-            todo = plan.stale_positions(batch, (self.index(base.id) for base in bases[batch.id]))
+            todo = plan.stale_positions(batch, map(self.index, bases[batch.id]))
             works[batch.id] = Work(batch.id, batch.splits, todo, bases[batch.id], True)
         if not works:
             return

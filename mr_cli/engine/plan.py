@@ -154,8 +154,8 @@ def input_changes(
     old_ids, new_ids = {batch.id for batch in committed}, {batch.id for batch in planned}
     came = [batch for batch in planned if batch.id not in old_ids]
     went = [batch for batch in committed if batch.id not in new_ids]
-    if any(type(batch.first[1]) is str for batch in (*came, *went)):
-        jobs = sorted({batch.first[0] for batch in (*came, *went)})
+    firsts = [batch.first for batch in came] + [batch.first for batch in went]
+    if jobs := sorted({job for job, part in firsts if type(part) is str}):
         return [f"the results of {listed(jobs)} changed"]
     old = {entry.name: entry for batch in went for entry in index(batch)}
     new: dict[SplitName, Stamp] = {}

@@ -13,7 +13,7 @@ from mr_cli.outputs.files import Files, KeyFiles, result_files
 from mr_cli.outputs.publish import Publication, Published
 from mr_cli.report import Report
 from mr_cli.store.pages import digest_of
-from mr_cli.store.records import Batch, Counters, Node, State, add_counters
+from mr_cli.store.records import Batch, Node, State, total_counters
 from mr_cli.store.results import Delta
 from mr_cli.text import counted, redacted
 
@@ -81,7 +81,7 @@ class Run:
         changes = plan.input_changes(
             source.batches,
             before,
-            lambda batch: phases.index(batch.id),
+            phases.index,
             lambda old, _: old.name[0] in phases.files,
         )
         self._tell("; ".join(changes))
@@ -121,17 +121,17 @@ class Run:
         self, state: State, batches: list[Batch], published: dict[str, Published]
     ) -> None:
         link, store, report = self._link, self._store, self._report
-        counters: Counters = {}
-        for part in (*batches, *state.partitions):
-            add_counters(counters, part.counters)
         skips = [skip for batch in batches for skip in batch.skips]
-        delta = Delta(link.table(), state.reported)
+        table = link.table()
+        delta = Delta(
+            table, None if state.reported is None else table._replace(pages=state.reported)
+        )
         report.update(
             ok=True,
             results=delta.table.rows,
             changed=delta.size(),
             skipped=len(skips),
-            counters=dict(sorted(counters.items())),
+            counters=total_counters(batches, state.partitions),
             digest=digest_of(state.results),
             output=None if link.setup.scratch else output_place(link, state),
             seconds=round(time.time() - report.started, 4),

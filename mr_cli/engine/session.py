@@ -36,13 +36,13 @@ class Session:
         for link in self.links.values():
             link.executor.close()
 
-    def executor(self, options: Options) -> Executor:
-        echo = self.setup.listener.echo
+    def executor(self, link: Link) -> Executor:
+        options, echo = link.options, self.setup.listener.echo
         if not options.cluster:
             return Pool(options.workers, echo)
         from mr_cli.executors.cluster import Cluster
 
-        return Cluster(options, echo)
+        return Cluster(options, link.store.segments.place, echo)
 
     def target(self, path: str) -> Link:
         """The link of a job that the user names."""
@@ -71,7 +71,9 @@ class Session:
                 for attempt in range(1, ATTEMPTS + 1):
                     try:
                         self.load(link)
-                        self.check_usage([link])
+                        if not self.setup.watching:  # Which checks all its jobs together.
+                            self.check_parameters([link])
+                        self._check_selection(link)
                         return self._update(link, wait=link.options.wait or self.setup.watching)
                     except DamagedError as error:
                         if attempt == ATTEMPTS or not self._condemn(error):
@@ -124,17 +126,19 @@ class Session:
         earlier = [*link.after, *(other for other, _ in link.side_inputs.values())]
         return list(dict.fromkeys([*(inner for e in earlier for inner in self.chain(e)), link]))
 
-    def check_usage(self, targets: list[Link]) -> None:
+    def check_parameters(self, targets: list[Link]) -> None:
         links = [link for target in targets for link in self.chain(target)]
         read = [name for link in links for name in link.spec.parameters]
         for name in config.given_parameters(self.flags):
-            if name not in read and not self.setup.watching:
+            if name not in read:
                 raise UsageError(f"no job reads the parameter {name}.{suggestion(name, read)}")
-        readers = [link for link in links if link.setup.selection and not link.after]
+
+    def _check_selection(self, target: Link) -> None:
+        readers = [link for link in self.chain(target) if link.setup.selection and not link.after]
         found = [selected(link) for link in readers]
         for word in self.setup.selection:
             if not any(matches[word] for matches in found):
-                raise UsageError(f"{word} matches no input in {shown(targets[0].options.input)}")
+                raise UsageError(f"{word} matches no input in {shown(target.options.input)}")
 
     def _link(
         self,
@@ -145,7 +149,8 @@ class Session:
         prefixes: tuple[str | None, str | None],
     ) -> Link:
         if (path, name) not in self.links:
-            self.links[path, name] = link = Link(path, name, options, setup, self.executor(options))
+            self.links[path, name] = link = Link(path, name, options, setup)
+            link.executor = self.executor(link)
             self._prefixes[link] = prefixes
         return self.links[path, name]
 

@@ -40,6 +40,9 @@ class SplitReader(Protocol):
 
     def count(self) -> int: ...
 
+    def line(self) -> int | None:
+        """Of the latest record."""
+
     def where(self, line: int | None = None) -> str:
         """The given line, or else the latest record."""
 
@@ -80,6 +83,7 @@ class _FileReader:
         self._segments = segments
         self._format = job.settings.format
         self._held: ExitStack | None = None
+        self._piece: formats.Piece | None = None
         self._data = b""
 
     def prefetch(self, positions: Sequence[int]) -> None:
@@ -131,9 +135,11 @@ class _FileReader:
             return 1
         return self._splits.most_records or self._job.reader.count()
 
+    def line(self) -> int | None:
+        return None if self._format == "path" else self._job.reader.line()
+
     def where(self, line: int | None = None) -> str:
-        if line is None and self._format != "path":
-            line = self._job.reader.line()
+        line = line or self.line()
         return self._name if line is None else f"{self._name}:{line}"
 
     def title(self) -> str:
@@ -178,6 +184,9 @@ class _ResultReader:
 
     def count(self) -> int:
         return 1
+
+    def line(self) -> None:
+        pass
 
     def where(self, line: int | None = None) -> str:
         return self.title()

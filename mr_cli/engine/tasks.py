@@ -50,7 +50,7 @@ class Task(NamedTuple):
     units: list[Any]
 
     def run(self, job: Job) -> Done:
-        job.importer.add_jobs(self.modules)
+        job.add_jobs(self.modules)
         writer = SegmentWriter(self.segments)
         work = self.step.start(job, writer)
         deadline = time.monotonic() + TASK_SECONDS

@@ -14,6 +14,9 @@ ATTEMPTS = 3
 
 
 class Task(Protocol):
+    @property
+    def modules(self) -> dict[str, str]: ...
+
     def run(self, job: Job) -> Any: ...
 
 

@@ -95,6 +95,7 @@ class _Worker:
 class Pool:
     def __init__(self, slots: int, echo: Callable[[str], None]) -> None:
         self.slots = slots
+        self.check: Callable[[], None] = lambda: None  # Called while waiting. It may raise.
         self._echo = echo
         self._workers: list[_Worker] = []
         self._queue: deque[_Attempt] = deque()
@@ -158,10 +159,11 @@ class Pool:
 
     def _next(self) -> tuple[Task | None, Any]:
         """Wait for a worker to answer or die. There is no task for a load, or for a death."""
-        patience = min(self._timeout / 4, 0.1) if self._timeout else 1
+        patience = min(self._timeout / 4, 0.1) if self._timeout else 0.5
         while True:
             pipes = [pipe for w in self._workers for pipe in (w.process.replies, w.process.output)]
             ready = _readable(pipes, patience)
+            self.check()
             for worker in self._workers:
                 self._enforce_timeout(worker)
             for worker in self._workers:

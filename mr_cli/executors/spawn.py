@@ -10,7 +10,8 @@ import sys
 REQUESTS, REPLIES, LIFELINE = 3, 4, 5
 ENVIRONMENT = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
 
-_MAIN = "import sys; sys.path.append(sys.argv.pop()); from mr_cli.executors import worker as w; w.main()"
+_MAIN = """import sys; sys.path.append(sys.argv.pop())
+from mr_cli.executors.worker import main; main()"""
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 
 

@@ -4,6 +4,7 @@ import fcntl
 import gc
 import os
 import sys
+import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -32,6 +33,10 @@ def main() -> None:
 def _serve() -> None:
     job = Job(receive(REQUESTS))
     os.chdir(job.ref.root)
+    for name, value in job.ref.environment:
+        os.environ.pop(name, None)
+        os.environ.update({} if value is None else {name: value})
+    time.tzset()
     if job.ref.verbose:
         import logging
 

@@ -1,6 +1,5 @@
 """Unpacks compressed files, so that damage is an error and never a shorter file."""
 
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO
 
@@ -66,8 +65,6 @@ def _decompressor(extension: str) -> tuple[Callable[[], Any], type[Exception]]:
         import lzma
 
         return lzma.LZMADecompressor, lzma.LZMAError
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
+    from mr_cli.compression import zstd
+
     return zstd.ZstdDecompressor, zstd.ZstdError

@@ -80,7 +80,7 @@ class _Object(RawIOBase):
         self._bucket = bucket
         self._name = name
         self._stamp = bucket.stamp(name)
-        self._at = 0
+        self._at: int = 0
 
     def readable(self) -> bool:
         return True
@@ -89,7 +89,7 @@ class _Object(RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        self._at = offset + {SEEK_CUR: self._at, SEEK_END: self._stamp[0]}.get(whence, 0)
+        self._at = offset + {SEEK_CUR: self._at, SEEK_END: int(self._stamp[0])}.get(whence, 0)
         return self._at
 
     def readinto(self, buffer: Any) -> int:

@@ -31,7 +31,7 @@ class Folder:
         for place in excluded:
             with suppress(OSError):
                 barred.add(_identity(os.stat(place)))
-        pending = [("", matcher, (_identity(top),))]
+        pending = [("", matcher, {_identity(top)})]
         now_ns = time.time_ns()
         while pending:
             prefix, matcher, above = pending.pop()
@@ -42,7 +42,7 @@ class Folder:
                     if _identity(status) in above:
                         warn(f"passing over {self.title(prefix + name)}: the link makes a loop")
                     elif inner := matcher.enter(name):
-                        pending.append((f"{prefix}{name}/", inner, (*above, _identity(status))))
+                        pending.append((f"{prefix}{name}/", inner, above | {_identity(status)}))
 
     def has_folder(self, name: str) -> bool:
         return os.path.isdir(f"{self.place}/{name}")

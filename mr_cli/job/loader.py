@@ -58,7 +58,7 @@ class Job:
         name = module_name(path)
         self.importer.add_jobs({name: path})
         for table in self.ref.side_inputs.values():
-            self.importer.add_jobs(table.modules)
+            self.add_jobs(table.modules)
         try:
             with self.calling({}):
                 namespace = vars(import_module(name))
@@ -88,7 +88,12 @@ class Job:
             reduce_side=reduce_side,
             touched={key: read[key] for key in read if key[0] in _FILE_KINDS} | self._sources(),
             sources=self.importer.sources,
+            timely=any(map(syntax.may_read_clock, self.importer.sources.values())),
         )
+
+    def add_jobs(self, modules: dict[str, str]) -> None:
+        """Make earlier jobs importable, since their classes may turn up in values."""
+        self.importer.add_jobs({name: self.ref.mirror + path for name, path in modules.items()})
 
     @cached_property
     def reader(self) -> formats.Reader:

@@ -16,6 +16,9 @@ class JobRef(NamedTuple):
     side_inputs: dict[str, Table]  # By the path that the job gives to `results`.
     # By absolute path. Every worker of a run compiles these, whatever the disk holds by then.
     sources: dict[str, bytes]
+    # On a cluster: the folder under which the job's files stand again, and its variables.
+    mirror: str = ""
+    environment: tuple[tuple[str, str | None], ...] = ()
 
 
 class Settings(NamedTuple):
@@ -41,6 +44,7 @@ class JobSpec(NamedTuple):
     reduce_side: Dependencies
     touched: Dependencies  # The files that loading read. While they stand, so does this spec.
     sources: dict[str, bytes]
+    timely: bool  # Loading it may read the clock, so that its constants can go out of date.
 
 
 class SideInputWanted(NamedTuple):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 # With any of these, code can reach a name without spelling it.
 _REFLECTION = {"globals", "vars", "locals", "eval", "exec", "modules", "__globals__", "f_globals"}
+_CLOCK_CALLS = (b"today(", b"now(", b"time.time(", b"localtime()", b"gmtime()", b"time.strftime(")
 _HARMLESS_CALLS = {"param", "frozenset", "set", "int", "float", "str", "tuple", "Decimal", "date"}
 
 
@@ -52,6 +53,10 @@ def reached(statements: list[ast.stmt], roots: Iterable[str], everything: bool =
 
 def names_read(source: bytes) -> set[str]:
     return reached(ast.parse(source).body, (), everything=True).names
+
+
+def may_read_clock(source: bytes) -> bool:
+    return any(call in source for call in _CLOCK_CALLS)
 
 
 def reflects(part: Slice) -> bool:

@@ -83,7 +83,7 @@ def _simpler(value: Any) -> object:
         return value.astype(unit).tolist()
     for kind, exact in ((str, str.__str__), (int, int.__int__), (float, float.__float__)):
         if isinstance(value, kind) and type(value) is not kind:
-            return exact(value)  # type: ignore[operator]
+            return exact(value)  # type: ignore[arg-type]
     what = "infinity" if isinstance(value, float | Decimal) else f"a {type(value).__name__} value"
     raise NotJsonError(f"JSON cannot hold {what}")
 

@@ -13,15 +13,19 @@ def key_text(line: bytes) -> str:
     return text[_KEY_START : _DECODER.raw_decode(text, _KEY_START)[1]]
 
 
+def key_and_value(line: bytes) -> tuple[str, str]:
+    key = key_text(line)
+    return key, line.decode()[_KEY_START + len(key) + len(',"value":') : -len("}\n")]
+
+
 def parse(lines: list[bytes]) -> list[dict[str, Any]]:
     """Numbers keep every digit."""
     text = f"[{b','.join(lines).decode()}]"
-    rows: list[dict[str, Any]]
     try:
         rows = json.loads(text, parse_float=Decimal)
     except ValueError:  # An integer past Python's limit on digits.
         rows = _DECODER.decode(text)
-    return rows
+    return list(rows)
 
 
 def cell(value: object) -> str:

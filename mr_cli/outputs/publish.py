@@ -6,6 +6,7 @@ even without the catalog no file of ours is taken for a user's, nor the reverse.
 
 import os
 from collections.abc import Iterable
+from itertools import pairwise
 
 from mr_cli.errors import MrunError
 from mr_cli.outputs.destination import Destination
@@ -57,7 +58,7 @@ class Publication:
             self._drafts[path] = destination.draft(self._files.content(path))
         # One manifest that claims both the old and the new files, then one for just the new.
         lists = [self._listed, self._ours | wanted, set(wanted)]
-        for earlier, paths in zip(lists, lists[1:]):
+        for earlier, paths in pairwise(lists):
             same = paths == earlier
             self._manifests.append("" if same else destination.draft(_manifest_text(paths)))
         destination.sync_drafts([*self._drafts.values(), *filter(None, self._manifests)])

@@ -133,6 +133,13 @@ class State(NamedTuple):
         )
 
 
-def add_counters(total: Counters, more: Counters, sign: int = 1) -> None:
+def add_counters(total: Counters, more: Counters) -> None:
     for name, amount in more.items():
-        total[name] = total.get(name, 0) + sign * amount
+        total[name] = total.get(name, 0) + amount
+
+
+def total_counters(batches: list[Batch], partitions: list[Partition]) -> Counters:
+    total: Counters = {}
+    for counters in [b.counters for b in batches] + [p.counters for p in partitions]:
+        add_counters(total, counters)
+    return dict(sorted(total.items()))

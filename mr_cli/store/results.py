@@ -39,14 +39,15 @@ class Delta(NamedTuple):
     """Results, and those that were last reported, if any were."""
 
     table: Table
-    before: list[Page] | None
+    before: Table | None
 
     def changes(self) -> Iterator[tuple[bytes | None, bytes | None]]:
         """The old and the new line of each result that differs, in key order."""
-        for old, new in hunks(self.before or [], self.table.pages, lambda page: page.digest):
-            earlier = self._rows(old)
+        before = self.before or self.table._replace(pages=[])
+        for old, new in hunks(before.pages, self.table.pages, lambda page: page.digest):
+            earlier = _rows(before, old)
             old_token, old_line = next(earlier, (None, None))
-            for token, line in self._rows(new):
+            for token, line in _rows(self.table, new):
                 while old_token is not None and old_token < token:
                     yield old_line, None
                     old_token, old_line = next(earlier, (None, None))
@@ -61,11 +62,14 @@ class Delta(NamedTuple):
                 yield from ((line, None) for _, line in earlier)
 
     def size(self) -> int:
-        return sum(1 for _ in self.changes()) if self.before else self.table.rows
+        if self.before and self.before.pages:
+            return sum(1 for _ in self.changes())
+        return self.table.rows
 
-    def _rows(self, pages: list[Page]) -> Iterator[tuple[str, bytes]]:
-        for page in pages:
-            yield from zip(*columns(self.table.segments, page, TOKENS, LINES))
+
+def _rows(table: Table, pages: list[Page]) -> Iterator[tuple[str, bytes]]:
+    for page in pages:
+        yield from zip(*columns(table.segments, page, TOKENS, LINES))
 
 
 class Results(Mapping[Any, Any]):

@@ -1,0 +1,87 @@
+"""`mrun verify`: the engine over a scratch store, compared with what is published."""
+
+from contextlib import closing
+from itertools import islice
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from mr_cli import config
+from mr_cli.cli.console import Console, write_json
+from mr_cli.engine.inspector import Inspector, locate
+from mr_cli.engine.link import Link, Setup
+from mr_cli.engine.session import Session
+from mr_cli.errors import MrunError
+from mr_cli.outputs.destination import destination_at
+from mr_cli.outputs.files import result_files
+from mr_cli.outputs.lines import key_and_value, key_text
+from mr_cli.outputs.publish import Publication
+from mr_cli.report import Report
+from mr_cli.store.results import Delta
+from mr_cli.text import counted, listed
+
+_SHOWN = 5
+_LONGEST_VALUE = 100
+
+
+class _Progress(Console):
+    def __init__(self, options: config.Options) -> None:
+        super().__init__(options)
+        self.reports: dict[str, Report] = {}
+
+    def finished(self, report: Report, delta: Delta | None) -> None:
+        self.close()
+        self.reports[report.job] = report
+
+
+def verify(job: str, flags: dict[str, Any]) -> None:
+    path, flags = locate(job, flags)
+    console = _Progress(config.resolve(path, flags))
+    failures = []
+    with (
+        TemporaryDirectory(prefix="mrun-") as scratch,
+        closing(console),
+        closing(Session(flags, Setup(console, scratch=scratch))) as session,
+        closing(Inspector(flags, Setup(console))) as inspector,
+    ):
+        session.run(path)
+        for fresh in session.chain(session.target(path)):
+            kept = Link(fresh.path, fresh.name, fresh.options, inspector.setup)
+            inspector.open(kept)
+            found = _differences(fresh, kept)
+            report = console.reports[fresh.name]
+            if console.options.json:
+                write_json({**report, "ok": not found, "differences": found})
+            if found:
+                failures += [f"{fresh.name} differs from a first run:", *(f"  {d}" for d in found)]
+            else:
+                console.note(f"{fresh.name}: {counted(report.results, 'result')} as in a first run")
+    if failures:
+        advice = (
+            "If `mrun status` calls it current, the job depends on something that mrun cannot see."
+        )
+        raise MrunError("\n".join([*failures, advice]))
+
+
+def _differences(fresh: Link, kept: Link) -> list[str]:
+    found = []
+    if kept.store.state.output:
+        changes = Delta(fresh.table(), kept.table()).changes()
+        found += [_describe(old, new) for old, new in islice(changes, _SHOWN)]
+        if more := sum(1 for _ in changes):
+            found.append(f"and {counted(more, 'more key')}")
+    elif fresh.store.state.output == "none":
+        found.append("it has not been run")
+    files = result_files(fresh.name, fresh.store.segments, fresh.store.state)
+    destination = destination_at(fresh.options.output, fresh.name, fresh.setup.disk)
+    if wrong := Publication(destination, fresh.name, files, {}).survey():
+        found.append(f"wrong, missing or left over: {listed(wrong)}")
+    return found
+
+
+def _describe(old: bytes | None, new: bytes | None) -> str:
+    def value(line: bytes | None) -> str:
+        text = key_and_value(line)[1] if line else "nothing"
+        return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
+
+    key = key_text(old or new or b"")
+    return f"the key {key} has {value(old)}, but a first run gives {value(new)}"

@@ -1,0 +1,61 @@
+"""What travels with a job to a cluster: its code, side files and environment variables."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from mr_cli.job.dependencies import matches
+
+_NOT_CODE = ("fs", "fs_map", "__pycache__", "node_modules")
+
+
+class Parcel(NamedTuple):
+    files: dict[str, bytes | None]  # By absolute path. None stands for a folder.
+    environment: dict[str, str | None]
+
+    def unpack(self, mirror: str) -> None:
+        for path, content in self.files.items():
+            folder = mirror + (path if content is None else os.path.dirname(path))
+            os.makedirs(folder, exist_ok=True)
+            if content is not None and not os.path.exists(mirror + path):
+                with open(mirror + path, "wb") as file:
+                    file.write(content)
+
+
+def travels(kind: str, name: str) -> bool:
+    """Packages, and files that a job names by absolute path, must be on the workers already."""
+    by_path = kind in ("file", "path", "listing", "glob", "code")
+    return kind == "environment" or (by_path and not os.path.isabs(name))
+
+
+def pack(root: str, dependencies: Iterable[tuple[str, str]], paths: Iterable[str] = ()) -> Parcel:
+    wanted = {root, *paths}
+    environment = {}
+    for kind, name in dependencies:
+        path = os.path.normpath(os.path.join(root, name))
+        if kind == "environment":
+            environment[name] = os.environ.get(name)
+        elif kind == "glob":
+            wanted.update(os.path.normpath(f"{root}/{match}") for match in matches(name, root))
+        elif kind == "listing" and os.path.isdir(path):
+            wanted.update([path, *(f"{path}/{entry}" for entry in os.listdir(path))])
+        else:
+            wanted.add(path)
+    files: dict[str, bytes | None] = {path: None for path in wanted if os.path.isdir(path)}
+    for path in filter(os.path.isfile, wanted):
+        with open(path, "rb") as file:
+            files[path] = file.read()
+    return Parcel(files, environment)
+
+
+def modules_beside(job: str) -> Iterator[str]:
+    """All that the job could import from its folder, since a function may import late."""
+    for folder, inner, names in os.walk(os.path.dirname(job)):
+        inner[:] = [
+            name
+            for name in inner
+            if name.isidentifier()
+            and name not in _NOT_CODE
+            and not os.path.exists(f"{folder}/{name}/pyvenv.cfg")
+        ]
+        yield from (f"{folder}/{name}" for name in names if name.endswith(".py"))

@@ -1,0 +1,167 @@
+"""Applying a change stream to a folder of inputs.
+
+A hidden log in the folder lists the files that a feed wrote, since only those may be removed.
+"""
+
+import json
+import os
+from contextlib import suppress
+from decimal import Decimal
+from itertools import count
+from typing import Any, BinaryIO
+
+from mr_cli.config import Options
+from mr_cli.disk import Disk
+from mr_cli.errors import MrunError, UsageError
+from mr_cli.keys import Key, token
+from mr_cli.outputs.files import parents
+from mr_cli.outputs.names import file_name
+from mr_cli.text import is_url, shown
+
+_LONGEST_LINE = 256 << 20
+_LOG = ".feed"
+_FORMS = '{"key":…,"value":…}, {"key":…,"deleted":true}, {"reset":true} or {"done":true}'
+
+
+def feed(options: Options, folder: str, stream: BinaryIO) -> None:
+    if is_url(options.input):
+        raise UsageError("feed writes to a local input folder, not to a URL")
+    path = os.path.normpath(os.path.join(options.input, folder.removeprefix("fs_map/")))
+    if not path.startswith(f"{options.input}/"):
+        raise UsageError(f"FOLDER must lie inside {shown(options.input)}, unlike {folder}")
+    target = _Target(path, Disk())
+    for number in count(1):
+        line = stream.readline(_LONGEST_LINE + 1)
+        if not line:
+            break
+        try:
+            if len(line) > _LONGEST_LINE:
+                raise ValueError("it is longer than 256 MiB")
+            if text := line.decode("utf-8-sig").strip():
+                target.apply(text)
+        except (ValueError, RecursionError) as error:
+            raise MrunError(f"line {number} of the stream: {error}") from None
+    target.settle()
+
+
+class _Target:
+    def __init__(self, folder: str, disk: Disk) -> None:
+        self._folder, self._disk = folder, disk
+        self._unsynced: set[str] = set()
+        self._kept: set[str] | None = None  # Between a reset and its end: the files seen.
+        self._ours: set[str] = set()
+        self._logged = 0
+        disk.make_folder(folder)
+        self._read_log()
+
+    def apply(self, text: str) -> None:
+        change = _parse(text)
+        if change.keys() == {"key", "value"}:
+            self._put(_key(change["key"]), f"{text}\n".encode())
+        elif change.keys() == {"key", "deleted"} and change["deleted"] is True:
+            key = _key(change["key"])
+            name = f"{file_name(key)}.json"
+            if self._holder(name) in (token(key), None):
+                self._remove(name)
+        elif change == {"reset": True}:
+            self._kept = set()
+        elif change == {"done": True}:
+            if self._kept is not None:
+                self._read_log()
+                for name in self._ours - self._kept:
+                    self._remove(name)
+                self._kept = None
+            self.settle()
+        else:
+            raise ValueError(f"it is not a change. A change is {_FORMS}.")
+
+    def settle(self) -> None:
+        """Make what has been applied durable, and keep the log short."""
+        if self._logged > 2 * len(self._ours) + 1000:
+            self._read_log()
+            self._write(_LOG, "".join(f"+{name}\n" for name in self._ours).encode())
+            self._logged = len(self._ours)
+        names = {*self._unsynced, *parents(self._unsynced), _LOG, ""} if self._unsynced else ()
+        self._disk.sync(list(filter(os.path.exists, (f"{self._folder}/{name}" for name in names))))
+        self._unsynced.clear()
+
+    def _put(self, key: Key, content: bytes) -> None:
+        name = f"{file_name(key)}.json"
+        old = self._content(name)
+        if old not in (None, content) and self._holder(name) != token(key):
+            # After a reset, a file from before it may be stale.
+            stale = name in self._ours and (self._holder(name) is None or self._unseen(name))
+            if not stale:
+                place = shown(f"{self._folder}/{name}")
+                raise ValueError(f"{place} holds something other than this key. Move it.")
+        if self._kept is not None:
+            self._kept.add(name)
+        if old != content:
+            if name not in self._ours or old is None:
+                self._log("+", name)
+            self._write(name, content)
+
+    def _unseen(self, name: str) -> bool:
+        return self._kept is not None and name not in self._kept
+
+    def _remove(self, name: str) -> None:
+        if name not in self._ours and os.path.exists(f"{self._folder}/{name}"):
+            self._read_log()  # Another feed may have written it.
+        if name in self._ours:
+            with suppress(OSError):  # The file is gone already, or a folder is not empty.
+                with suppress(FileNotFoundError):
+                    self._disk.remove(f"{self._folder}/{name}")
+                for folder in sorted(parents([name]), reverse=True):
+                    self._disk.remove_folder(f"{self._folder}/{folder}")
+            if os.path.lexists(f"{self._folder}/{name}"):
+                raise MrunError(f"cannot remove {shown(self._folder)}/{name}")
+            self._log("-", name)
+
+    def _content(self, name: str) -> bytes | None:
+        with suppress(FileNotFoundError), open(f"{self._folder}/{name}", "rb") as file:
+            return file.read()
+        return None
+
+    def _holder(self, name: str) -> str | None:
+        """The token of the key whose line a file holds."""
+        try:
+            return token(_key(_parse((self._content(name) or b"").decode())["key"]))
+        except (ValueError, KeyError):
+            return None
+
+    def _write(self, name: str, content: bytes) -> None:
+        """Under a hidden name first, so that no run sees half a file."""
+        path, draft = f"{self._folder}/{name}", f"{self._folder}/.{os.urandom(8).hex()}.tmp"
+        if not os.path.isdir(os.path.dirname(path)):
+            self._disk.make_folder(os.path.dirname(path))
+        self._disk.write(draft, [content])
+        self._disk.rename(draft, path)
+        self._unsynced.add(name)
+
+    def _log(self, sign: str, name: str) -> None:
+        self._disk.append(f"{self._folder}/{_LOG}", f"{sign}{name}\n".encode())
+        (self._ours.add if sign == "+" else self._ours.discard)(name)
+        self._unsynced.add(name)
+        self._logged += 1
+
+    def _read_log(self) -> None:
+        entries = (self._content(_LOG) or b"").decode(errors="replace").split("\n")[:-1]
+        last = {entry[1:]: entry[:1] for entry in entries}
+        self._ours = {name for name in last if last[name] == "+" and "/." not in f"/{name}"}
+        self._logged = len(entries)
+
+
+def _parse(text: str) -> dict[str, Any]:
+    try:
+        change = json.loads(
+            text, parse_float=Decimal, parse_int=lambda digits: int(Decimal(digits))
+        )
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not JSON ({error.msg}, column {error.colno})") from None
+    return change if isinstance(change, dict) else {}
+
+
+def _key(parsed: Any) -> Key:
+    key = tuple(map(_key, parsed)) if isinstance(parsed, list) else parsed
+    token(key)
+    return key

@@ -1,0 +1,47 @@
+"""Writing the inputs that `simulate` is given as files."""
+
+import csv
+import io
+import json
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mr_cli.errors import UsageError
+from mr_cli.inputs.patterns import Matcher
+from mr_cli.job.spec import Settings
+from mr_cli.text import listed
+
+_BY_EXTENSION = {".json": "json", ".jsonl": "jsonl", ".csv": "csv"}
+
+
+def write_samples(folder: str, inputs: Mapping[str, Any], jobs: Sequence[Settings]) -> None:
+    """Each in the format of the job that reads it. With no jobs yet, in that of its extension."""
+    os.makedirs(folder, exist_ok=True)
+    for name, content in inputs.items():
+        if name.startswith("/") or ".." in name.split("/"):
+            raise UsageError(f"an input's name is a path under fs_map/, unlike {name!r}")
+        readers = [job.format for job in jobs if Matcher.of(job.input).select([name])]
+        if jobs and not readers:
+            patterns = listed([pattern for job in jobs for pattern in job.input])
+            raise UsageError(f"the input {name} does not match INPUT ({patterns})")
+        format = readers[0] if readers else _BY_EXTENSION.get(os.path.splitext(name)[1], "lines")
+        os.makedirs(os.path.dirname(f"{folder}/{name}"), exist_ok=True)
+        with open(f"{folder}/{name}", "wb") as file:
+            file.write(content if isinstance(content, bytes) else _text(content, format).encode())
+
+
+def _text(content: Any, format: str) -> str:
+    if isinstance(content, str):
+        return content
+    if not isinstance(content, list | tuple) or format not in ("lines", "jsonl", "csv"):
+        return json.dumps(content, default=str)
+    if format == "jsonl":
+        return "".join(json.dumps(record, default=str) + "\n" for record in content)
+    if format == "lines":
+        return "".join(f"{line}\n" for line in content)
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in content for name in row)))
+    writer.writeheader()
+    writer.writerows(content)
+    return text.getvalue()

@@ -1,0 +1,1 @@
+"""Keeping results current: the engine in a loop, woken by file events."""

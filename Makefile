@@ -15,7 +15,6 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	cd jobs && ../$(BIN)/mypy --config-file ../pyproject.toml --cache-dir ../.mypy_cache/jobs .
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(BENCH)

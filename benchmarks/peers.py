@@ -137,7 +137,7 @@ def dask_bag(job: ModuleType, names: list[str], scheduler: str | None = None) ->
         values += part[1]
         return (key, [job.combine(key, values)]) if job.combine else total
 
-    bag = dask.bag.from_sequence(names, npartitions=CORES)  # type: ignore[no-untyped-call]
+    bag = dask.bag.from_sequence(names, npartitions=CORES)
     folded = bag.map_partitions(pairs).foldby(itemgetter(0), fold)
     results = folded.map(lambda entry: finish(job, *entry[1]))
     if scheduler is None:
@@ -145,7 +145,7 @@ def dask_bag(job: ModuleType, names: list[str], scheduler: str | None = None) ->
 
     from distributed import Client
 
-    with Client(scheduler):  # type: ignore[no-untyped-call]
+    with Client(scheduler):
         return list(results.compute())
 
 

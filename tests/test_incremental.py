@@ -1,0 +1,372 @@
+"""What a later run redoes, and what it leaves."""
+
+import json
+import os
+import sqlite3
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+from mr_cli.disk import Disk
+from mr_cli.engine.link import Setup
+from mr_cli.engine.session import Session
+from mr_cli.keys import hashes
+from mr_cli.report import Listener
+from mr_cli.store.store import Store
+
+WORDS = """
+    FORMAT = "lines"
+
+    def log(call):
+        with open("calls.log", "a") as file:
+            print(call, file=file)
+
+    def map(name, line):
+        log(f"map {name}")
+        yield line, 1
+
+    def reduce(key, values):
+        log(f"reduce {key}")
+        return sum(values)
+"""
+
+
+def calls(project):
+    """Those since the last look."""
+    log = project.root / "calls.log"
+    found = log.read_text().splitlines() if log.exists() else []
+    log.unlink(missing_ok=True)
+    return found
+
+
+@pytest.fixture
+def words(project):
+    project.input("a.txt", "x\ny\n")
+    project.input("b.txt", "y\nz\n")
+    project.job(WORDS)
+    project.run()
+    calls(project)
+    return project
+
+
+def test_no_change_and_touch_call_nothing_and_rewrite_nothing(words):
+    result = words.root / "fs/result/job/x.json"
+    before = result.stat()
+    for _ in range(2):
+        report = words.run()
+        assert (report["mapped"], report["reduced"], report["changed"]) == (0, 0, 0)
+        (words.root / "fs_map/a.txt").touch()
+    assert calls(words) == []
+    assert (result.stat().st_ino, result.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+
+
+def test_an_edit_that_keeps_size_and_mtime_is_seen(words):
+    path = words.root / "fs_map/a.txt"
+    before = path.stat()
+    path.write_text("w\ny\n")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    report = words.run()
+    assert set(calls(words)) == {"map a.txt", "reduce w"}
+    assert (report["changed"], report["reason"]) == (2, "a.txt changed")
+    assert words.results() == {"w": 1, "y": 2, "z": 1}
+
+
+def test_a_key_whose_last_value_goes_goes(words):
+    (words.root / "fs_map/b.txt").unlink()
+    assert words.run()["reason"] == "b.txt removed"
+    assert calls(words) == ["reduce y"]
+    assert sorted(words.published()) == [
+        *("reduce/job/x.jsonl", "reduce/job/y.jsonl", "result/job/x.json", "result/job/y.json")
+    ]
+
+
+def test_an_append_maps_only_the_tail(project):
+    path = project.input("big.log", f"{'x' * 999}\n" * 9000)
+    project.job("""
+        FORMAT = "lines"
+
+        def map(name, line):
+            print()
+            yield len(line), 1
+
+        def combine(key, values):
+            return sum(values)
+    """)
+    assert project.mrun("jobs/job.py", "-q").stderr.count("\n") == 9000
+    with path.open("a") as file:
+        file.write("tail\n")
+    assert project.mrun("jobs/job.py", "-q").stderr.count("\n") < 3000
+    assert project.results() == {"999": 9000, "4": 1}
+
+
+def test_other_workers_or_memory_map_nothing_and_change_no_byte(words):
+    before = words.published()
+    for options in (["-j", "1"], ["-j", "5", "--memory", "1MB"]):
+        assert words.run(*options)["changed"] == 0
+    assert (calls(words), words.published()) == ([], before)
+
+
+def test_full_maps_everything(words):
+    report = words.run("--full")
+    assert (report["mapped"], report["reduced"], report["changed"]) == (2, 3, 0)
+
+
+DEPENDENT = """
+    '''A docstring.'''
+    import os
+    import helper
+    import some_package
+    from mr_cli import param
+
+    DEPENDS = "native/*"
+    WEIGHT = 1
+    BONUS = 100
+    SCALE = param("scale", 1)
+    OFFSET = param("offset", 0)
+    AT_IMPORT = open("top.txt").read()
+
+    def map(name, data):
+        import late
+        optional = os.path.exists("optional.txt")
+        facts = [helper.fact(), late.FACT, os.getenv("FACT"), open("side.txt").read(), optional]
+        yield name, [*facts, os.listdir("folder"), WEIGHT * SCALE]
+
+    def polish(values):
+        return [values, BONUS + OFFSET, open("reduce.txt").read()]
+
+    def reduce(key, values):
+        return polish(values)
+"""
+
+
+@pytest.fixture
+def dependent(project, tmp_path):
+    project.input("a", "")
+    project.job(DEPENDENT)
+    project.write("jobs/helper.py", "def fact():\n    return 1\n")
+    project.write("jobs/late.py", "FACT = 1\n")
+    for name in ("top.txt", "side.txt", "reduce.txt", "native/model", "folder/one"):
+        project.write(name, "1")
+    project.write("site-packages/some_package.py", "")
+    project.write("site-packages/some_package-1.0.dist-info/RECORD", "some_package.py,,\n")
+    project.env["PYTHONPATH"] = str(project.root / "site-packages")
+    project.run()
+    return project
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "redone", "cause"),
+    [
+        ("jobs/job.py", "def map", "# A comment.\n\ndef map", (0, 0), None),
+        ("jobs/job.py", "A docstring", "Another", (0, 0), None),
+        ("jobs/helper.py", "return 1", "return 1  # Why.", (0, 0), None),
+        ("jobs/job.py", "return polish(values)", "return polish(values * 2)", (0, 1), "job.py"),
+        ("jobs/job.py", "BONUS = 100", "BONUS = 200", (0, 1), "job.py"),
+        ("reduce.txt", "1", "2", (0, 1), "reduce.txt"),
+        ("jobs/job.py", "WEIGHT = 1", "WEIGHT = 2", (1, 1), "job.py"),
+        ("jobs/job.py", "yield name", "yield name * 2", (1, 1), "job.py"),
+        ("jobs/helper.py", "1", "2", (1, 1), "helper.py"),
+        ("jobs/late.py", "1", "2", (1, 1), "late.py"),
+        ("top.txt", "1", "2", (1, 1), "top.txt"),
+        ("side.txt", "1", "2", (1, 1), "side.txt"),
+        ("native/model", "1", "2", (1, 1), "native/*"),
+        ("optional.txt", "", "", (1, 1), "optional.txt"),
+        ("folder/two", "", "", (1, 1), "folder"),
+        ("site-packages/some_package-2.0.dist-info/RECORD", "", "", (1, 1), "some_package"),
+    ],
+)
+def test_an_edit_redoes_what_depends_on_it(dependent, path, old, new, redone, cause):
+    target = dependent.root / path
+    dependent.write(path, target.read_text().replace(old, new) if old else "")
+    done = dependent.mrun("jobs/job.py", "--json")
+    report = json.loads(done.stdout)
+    assert (report["mapped"], report["reduced"]) == redone
+    assert cause in done.stderr.splitlines()[0] if cause else report["reason"] is None
+    dependent.mrun("verify", "jobs/job.py")
+
+
+def test_parameters_and_variables_redo_what_reads_them(dependent):
+    def redone(*arguments):
+        report = dependent.run(*arguments)
+        return report["mapped"], report["reduced"], report["reason"]
+
+    dependent.env |= {"TERM": "other", "UNREAD": "1"}
+    assert redone("--set", "scale=1") == (0, 0, None)
+    assert redone("--set", "offset=5") == (
+        0,
+        1,
+        "the parameter offset changed, so every key is reduced",
+    )
+    assert redone("--set", "scale=3")[:2] == (1, 1)
+    assert dependent.results()["a"][0][0][-1] == 3
+    dependent.env["FACT"] = "new"
+    assert "environment variable FACT" in redone("--set", "scale=3")[2]
+    assert "Did you mean scale?" in dependent.fail("--set", "scael=2", status=2)
+    assert "int" in dependent.fail("--set", "scale=big", status=2)
+
+
+def test_a_constant_that_changes_by_itself_is_seen(project):
+    project.input("a", "")
+    project.job("import os\nTOKEN = os.urandom(8).hex()\ndef map(name, data): return name, TOKEN")
+    project.run()
+    assert "TOKEN" in project.run()["reason"]
+
+
+def test_reduce_is_on_the_map_side_when_combine_calls_it(project):
+    project.input("a", "")
+    source = """
+        def map(name, data): return [(name, 1), (name, 2)]
+        def reduce(key, values): return sum(values)
+        def combine(key, values): return reduce(key, values)
+    """
+    project.job(source)
+    project.run()
+    project.job(source.replace("sum", "max"))
+    project.run()
+    assert project.results() == {"a": 2}
+
+
+def test_counters_stay_right(project):
+    project.job("""
+        from mr_cli import count
+        FORMAT = "lines"
+
+        def map(name, line):
+            count("lines")
+            yield line, 1
+
+        def reduce(key, values):
+            count("repeats", len(values) - 1)
+            return 1
+    """)
+    project.input("a.txt", "x\ny\n")
+    project.input("b.txt", "x\ny\nz\n")
+    assert project.run()["counters"] == {"lines": 5, "repeats": 2}
+    project.input("b.txt", "y\n")
+    assert project.run()["counters"] == {"lines": 3, "repeats": 1}
+    assert project.run()["counters"] == {"lines": 3, "repeats": 1}
+
+
+SUM = """
+    OUTPUT = "jsonl"
+
+    def map(name, data):
+        yield "total", int(data)
+        yield name, 1
+
+    def combine(key, values):
+        print("combine", key, len(values))
+        return sum(values)
+"""
+UNREDUCE = """
+    def unreduce(key, total, value):
+        print("unreduce", key, 1)
+        return total - value
+"""
+
+
+def test_an_update_costs_few_calls_however_many_inputs_there_are(project):
+    project.job(SUM, "tree")
+    project.job(SUM + UNREDUCE, "inverse")
+    costs = {}
+    for start, size in ((0, 100), (100, 1000), (1000, 10_000)):
+        for number in range(start, size):
+            project.input(f"{number:05}", "1")
+        for job in ("tree", "inverse"):
+            project.input("00042", "1")
+            project.run(job=job)
+            project.input("00042", "5")
+            rows = [line.split() for line in project.fail("-q", job=job, status=0).splitlines()]
+            assert {key for _, key, _ in rows} == {"total"}
+            assert sum(int(values) for _, _, values in rows) < 350
+            assert project.results(job)["total"] == size + 4
+            costs[job, size] = Counter(function for function, _, _ in rows)
+    assert [costs["tree", size]["combine"] for size in (100, 1000, 10_000)] == [2, 2, 3]
+    for size in (100, 1000, 10_000):
+        assert costs["inverse", size] == {"combine": 2, "unreduce": 1}
+
+
+def partitions(project):
+    with Store(str(project.root / "fs/reduce/job/.store"), None, Disk()).reading() as store:
+        return {partition[:2]: partition.blocks for partition in store.state.partitions}
+
+
+def test_only_a_partition_that_outgrows_its_budget_splits(project):
+    project.job("""
+        FORMAT = "lines"
+        OUTPUT = "jsonl"
+
+        def map(name, line):
+            yield line, 1
+
+        def combine(key, values):
+            return sum(values)
+    """)
+    keys = [f"key {number}" for number in range(60_000)]
+    project.input("few.txt", "\n".join(keys[:500]))
+    project.run("--memory", "500kB", "-j", 2)
+    before = partitions(project)
+    crowded = [key for key, code in zip(keys, hashes(keys)) if code >> 59 == 0]
+    project.input("many.txt", "\n".join(crowded))
+    assert project.run("--memory", "500kB", "-j", 2)["reduced"] == len(crowded)
+    after = partitions(project)
+    assert before.keys() - after.keys() == {(5, 0)}
+    assert all(prefix >> depth - 5 == 0 for depth, prefix in after.keys() - before.keys())
+    assert all(after[name] == before[name] for name in before.keys() & after.keys())
+    project.mrun("verify", "jobs/job.py")
+
+
+def test_one_key_past_the_budget_is_named(project):
+    for number in range(4):
+        project.input(str(number), "")
+    project.job("""
+        def map(name, data):
+            for number in range(20_000):
+                yield "hot", f"{number:>500}"
+
+        def reduce(key, values):
+            return len(values)
+    """)
+    message = project.fail("--memory", "32MB")
+    assert "'hot'" in message
+    assert "combine" in message
+
+
+def store_size(project):
+    return sum(path.stat().st_size for path in (project.root / "fs/reduce/job/.store").rglob("*"))
+
+
+def test_the_store_stays_small_over_many_updates(project):
+    job = project.job("""
+        FORMAT = "lines"
+        OUTPUT = "jsonl"
+
+        def map(name, line):
+            yield line, 1
+
+        def combine(key, values):
+            return sum(values)
+    """)
+    for number in range(400):
+        project.input(f"{number}.txt", "".join(f"{number * step % 3000}\n" for step in range(40)))
+    sizes = []
+    with closing(Session({"workers": 1}, Setup(Listener(), watching=True))) as session:
+        for update in range(150):
+            text = "".join(f"{(update + 1) * step % 3000}\n" for step in range(40))
+            project.input(f"{update * 37 % 400}.txt", text)
+            session.run(str(job))
+            sizes.append(store_size(project))
+    digest = project.run()["digest"]
+    project.mrun("clean", job)
+    assert project.run()["digest"] == digest
+    assert max(sizes) <= 2 * store_size(project)
+
+
+def test_a_store_of_another_format_is_rebuilt_with_a_message(words):
+    with closing(sqlite3.connect(words.root / "fs/reduce/job/.store/catalog.sqlite")) as catalog:
+        catalog.execute("PRAGMA user_version = 999")
+    done = words.mrun("jobs/job.py", "--json", "-q")
+    assert "format version 999" in done.stderr
+    assert json.loads(done.stdout)["mapped"] == 2
+    assert words.results() == {"x": 1, "y": 2, "z": 1}

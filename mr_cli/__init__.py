@@ -28,3 +28,6 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module 'mr_cli' has no attribute {name!r}")
         globals()[name] = getattr(import_module(f"mr_cli.{_HOMES[name]}"), name)
         return globals()[name]
+
+    def __dir__():
+        return __all__

@@ -1,8 +1,10 @@
 """Running jobs, and reading their results, from Python."""
 
 import os
+import sys
 from collections.abc import Mapping
 from contextlib import closing
+from types import ModuleType
 from typing import Any
 
 from mr_cli import config
@@ -11,9 +13,10 @@ from mr_cli.job import context
 from mr_cli.report import Listener, Report
 
 Path = str | os.PathLike[str]
+Job = Path | ModuleType
 
 
-def run(job: Path, *inputs: Path, **options: Any) -> Report:
+def run(job: Job, *inputs: Path, **options: Any) -> Report:
     """Bring a job's results up to date, and return its report.
 
     The keywords are the command's options, such as `workers=4` and `set={"top": 5}`.
@@ -22,12 +25,14 @@ def run(job: Path, *inputs: Path, **options: Any) -> Report:
     from mr_cli.engine.link import Setup
     from mr_cli.engine.session import Session
 
-    selection = [os.fspath(word) for word in (*inputs, *options.pop("inputs", ()))]
+    more = options.pop("inputs", ())
+    words = (*inputs, *([more] if isinstance(more, str | os.PathLike) else more))
+    selection = [os.fspath(word) for word in words]
     with closing(Session(options, Setup(Listener(), selection))) as session:
-        return session.run(config.find_job(os.fspath(job), options))
+        return session.run(config.find_job(_word(job), options))
 
 
-def results(job: Path, **options: Any) -> Mapping[Any, Any]:
+def results(job: Job, **options: Any) -> Mapping[Any, Any]:
     """A job's results, with their Python types, as a lazy and read-only mapping.
 
     At the top level of a job this is a side input: `job` is relative to that job's file, and is
@@ -36,13 +41,18 @@ def results(job: Path, **options: Any) -> Mapping[Any, Any]:
     if context.current is not None:
         if options:
             raise UsageError("a side input takes its options from the run")
-        return context.current.side_input(os.fspath(job))
+        return context.current.side_input(_word(job))
     from mr_cli.typed_results import LatestResults
 
-    return LatestResults(os.fspath(job), options)
+    word, caller = _word(job), sys._getframe(1).f_globals
+    # A job that is imported like any module still names its side inputs from its own folder.
+    if "__file__" in caller and word.endswith(".py") and not os.path.isfile(word):
+        beside = os.path.join(os.path.dirname(caller["__file__"]), word)
+        word = beside if os.path.isfile(beside) else word
+    return LatestResults(word, options)
 
 
-def simulate(job: Path, inputs: Mapping[str, Any], **options: Any) -> dict[Any, Any]:
+def simulate(job: Job, inputs: Mapping[str, Any], **options: Any) -> dict[Any, Any]:
     """A job's results on the given inputs, for unit tests. The project is left as it is.
 
     An input is text or bytes. For JSON it may be any value, and for formats of many records a
@@ -53,18 +63,33 @@ def simulate(job: Path, inputs: Mapping[str, Any], **options: Any) -> dict[Any, 
     from mr_cli.engine.link import Setup
     from mr_cli.engine.session import Session
     from mr_cli.inputs.samples import write_samples
+    from mr_cli.job.spec import JobRef
     from mr_cli.typed_results import TypedResults
 
-    path = config.find_job(os.fspath(job), options)
+    path = config.find_job(_word(job), options)
     with TemporaryDirectory(prefix="mrun-") as scratch:
-        local = {"workers": 1, "cluster": "", "allow_empty": True, "input": f"{scratch}/inputs"}
-        with closing(Session(local | options, Setup(Listener(), scratch=scratch))) as session:
+        # These beat the project's configuration, which may name a bucket or a cluster.
+        places = {"input": f"{scratch}/inputs", "output": f"{scratch}/results", "cluster": ""}
+        flags = {"workers": 1, **options, **places, "allow_empty": True}
+        with closing(Session(flags, Setup(Listener(), scratch=scratch))) as session:
             link = session.target(path)
             # Side inputs run as soon as the job loads, before its FORMAT is known.
             write_samples(link.options.input, inputs, [])
             with session.round():
                 session.load(link)
-                jobs = [other.spec.settings for other in session.chain(link) if not other.after]
-            write_samples(link.options.input, inputs, jobs)
+                chain = session.chain(link)
+            readers = [other.spec.settings for other in chain if not other.after]
+            write_samples(link.options.input, inputs, readers)
             session.run(path)
-            return dict(TypedResults(link.table()).items())
+            # Reading a value may import its job, which must find the simulated side inputs.
+            sides = {word: t for other in chain for word, (_, t) in other.side_inputs.items()}
+            ref = JobRef(path, link.options.root, link.options.set, 0, sides, {})
+            outer, context.current = context.current, context.Context(ref)
+            try:
+                return dict(TypedResults(link.table()).items())
+            finally:
+                context.current = outer
+
+
+def _word(job: Job) -> str:
+    return str(job.__file__) if isinstance(job, ModuleType) else os.fspath(job)

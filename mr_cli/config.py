@@ -50,7 +50,7 @@ def job_stem(path: str) -> str:
 def resolve(job: str | None, flags: Mapping[str, Any], fallback_root: str | None = None) -> Options:
     """The options of a job file. A flag beats `MRUN_*`, which beats the file."""
     here = fallback_root or os.getcwd()
-    given = [_from_environment(), _checked(flags, "the options", os.getcwd())]
+    given = [_from_environment(), _checked(flags, "the option {}".format, os.getcwd())]
     chosen = _merged(given)
     root = chosen.get("root") or find_root(os.path.dirname(job) if job else here) or here
     if not os.path.isdir(root):
@@ -79,8 +79,8 @@ def find_job(word: str, flags: Mapping[str, Any]) -> str:
             return absolute(path)
     folder = os.path.dirname(word) or f"{root}/jobs"
     names = os.listdir(folder) if os.path.isdir(folder) else []
-    near = [name for name in names if name.endswith(".py")]
-    raise UsageError(f"there is no job {word}.{suggestion(os.path.basename(word), near)}")
+    stems = [job_stem(name) for name in names if name.endswith(".py")]
+    raise UsageError(f"there is no job {word}.{suggestion(job_stem(word), stems)}")
 
 
 def absolute(path: str) -> str:
@@ -106,7 +106,7 @@ def _from_environment() -> dict[str, Any]:
         # Scripts keep variables of their own under this prefix, so only a near miss is refused.
         elif hint := suggestion(variable, [f"MRUN_{name.upper()}" for name in _PARSERS], 0.88):
             raise UsageError(f"{variable} is not an option.{hint}")
-    return _checked(values, "MRUN_*", os.getcwd())
+    return _checked(values, lambda name: f"MRUN_{name.upper()}", os.getcwd())
 
 
 def _from_file(root: str, stem: str | None, chosen: dict[str, Any]) -> list[dict[str, Any]]:
@@ -118,11 +118,11 @@ def _from_file(root: str, stem: str | None, chosen: dict[str, Any]) -> list[dict
         # `profile` is either the name of the default profile or the table of all of them.
         tables = top.pop(group) if isinstance(top.get(group), dict) else {}
         groups[group] = {
-            name: _checked(table, f"[{group}.{name}] of {shown(path)}", root)
+            name: _table(table, f"[{group}.{name}] of {shown(path)}", root)
             for name, table in tables.items()
         }
     names = (stem, chosen.get("name"))
-    layers = [_checked(top, shown(path), root), *(groups["job"].get(n or "", {}) for n in names)]
+    layers = [_table(top, shown(path), root), *(groups["job"].get(n or "", {}) for n in names)]
     if profile := _merged([*layers, chosen]).get("profile"):
         if profile not in groups["profile"]:
             hint = suggestion(profile, list(groups["profile"]))
@@ -143,28 +143,35 @@ def _read_toml(path: str) -> dict[str, Any]:
         raise UsageError(f"cannot read {shown(path)}: {error}") from None
 
 
-def _checked(table: object, where: str, base: str) -> dict[str, Any]:
-    """Parse one layer of options. Its relative paths start at `base`."""
+def _table(table: object, where: str, root: str) -> dict[str, Any]:
     if not isinstance(table, Mapping):
         raise UsageError(f"{where} must be a table")
+    return _checked(table, lambda name: f"{name} in {where}", root)
+
+
+def _checked(table: Mapping[str, Any], title: Callable[[str], str], base: str) -> dict[str, Any]:
+    """Parse one layer of options. Its relative paths start at `base`."""
     values = {}
     for spelling, value in table.items():
         name = spelling.replace("-", "_")
         if name not in _PARSERS:
             hint = suggestion(name, [*_PARSERS, "job"])
-            raise UsageError(f"{spelling}, in {where}, is not an option.{hint}")
+            raise UsageError(f"{title(spelling)} is not known.{hint}")
         if value is None:
             continue
         try:
             values[name] = _PARSERS[name](value)
         except (TypeError, ValueError) as error:
-            raise UsageError(f"{spelling}, in {where}: {error}") from None
+            raise UsageError(f"{title(spelling)}: {error}") from None
         if _PARSERS[name] is _place and not is_url(values[name]):
             values[name] = os.path.normpath(os.path.join(base, values[name]))
     return values
 
 
 def _place(value: Any) -> str:
+    # An unset shell variable must not come to mean the current folder.
+    if not isinstance(value, str | os.PathLike) or value == "":
+        raise ValueError(f"expected a folder or a URL, not {value!r}")
     return os.path.expanduser(str(os.fspath(value)).removeprefix("file://"))
 
 
@@ -208,8 +215,8 @@ def _parameters(value: Any) -> dict[str, object]:
         import shlex
 
         value = shlex.split(value)
-    for assignment in value:
-        if "=" not in assignment:
+    for assignment in value if isinstance(value, list | tuple) else [value]:
+        if not isinstance(assignment, str) or "=" not in assignment:
             raise ValueError(f"expected NAME=VALUE, not {assignment!r}")
     return dict(assignment.split("=", 1) for assignment in value)
 

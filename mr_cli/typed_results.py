@@ -1,7 +1,12 @@
 """Results in a user's own process, where the classes of their job are not yet importable."""
 
-from collections.abc import Mapping
-from contextlib import closing
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from mr_cli.engine.inspector import Inspector, locate
@@ -12,20 +17,43 @@ from mr_cli.report import Listener
 from mr_cli.store.records import Page
 from mr_cli.store.results import Results, Table
 
+# Kept between calls, since two loads of a dataclass give values that are never equal.
+_importers: dict[object, Importer] = {}
+
 
 class TypedResults(Results):
+    """Values have the caller's own classes, if it has imported their files under any name."""
+
     def __init__(self, table: Table) -> None:
         super().__init__(table)
-        self._importer = Importer({})
-        self._importer.add_jobs(table.modules)
+        self._imported = _imported(table.modules)
+        identity = (*table.modules.items(), *self._imported.items())
+        if identity not in _importers or _edited(_importers[identity]):
+            _importers[identity] = Importer({})
+            _importers[identity].add_jobs(table.modules)
+        self._importer = _importers[identity]
 
     def _page(self, page: Page) -> list[Any]:
-        with self._importer.active():
+        with self._importable():
             return super()._page(page)
 
     def _thaw(self, value: bytes) -> Any:
-        with self._importer.active():
+        with self._importable():
             return super()._thaw(value)
+
+    @contextmanager
+    def _importable(self) -> Iterator[None]:
+        """Inside, modules go by the names that a worker knew them by."""
+        names = {*self.table.modules, *self._imported, *self._importer.loaded}
+        outer = {name: sys.modules.pop(name) for name in names if name in sys.modules}
+        sys.modules.update(self._imported)
+        try:
+            with self._importer.active():
+                yield
+        finally:
+            for name in self._imported:
+                del sys.modules[name]
+            sys.modules.update(outer)
 
 
 class LatestResults(TypedResults):
@@ -51,3 +79,24 @@ class LatestResults(TypedResults):
             raise MrunError(
                 f"a later run has changed the results of {latest.job}. Call results() again."
             ) from None
+
+
+def _imported(jobs: Mapping[str, str]) -> dict[str, ModuleType]:
+    """This process's modules that are the jobs or lie beside them, by their names in a worker."""
+    names = {path: name for name, path in jobs.items()}
+    folders = {os.path.dirname(path) for path in names}
+    real = cache(os.path.realpath)
+    found = {}
+    for module in list(sys.modules.values()):
+        # A subclass may load lazily, and asking for its file would wake it.
+        file = vars(module).get("__file__") if type(module) is ModuleType else None
+        folder, name = os.path.split(file or "")
+        if name.endswith(".py") and real(folder) in folders:
+            found[names.get(f"{real(folder)}/{name}", name.removesuffix(".py"))] = module
+    return {name: module for name, module in found.items() if name not in sys.stdlib_module_names}
+
+
+def _edited(importer: Importer) -> bool:
+    with suppress(OSError):
+        return any(Path(path).read_bytes() != source for path, source in importer.sources.items())
+    return True

@@ -13,7 +13,7 @@ from mr_cli.errors import DamagedError
 from mr_cli.outputs.destination import destination_at
 from mr_cli.outputs.files import KeyFiles
 from mr_cli.outputs.publish import Publication
-from mr_cli.text import is_url, redacted
+from mr_cli.text import is_url, redacted, shown
 
 
 def clean(job: str, flags: dict[str, Any]) -> None:
@@ -21,11 +21,15 @@ def clean(job: str, flags: dict[str, Any]) -> None:
     options = config.resolve(path, flags)
     console = Console(options)
     name = options.name or config.job_stem(path)
-    _clean(Link(path, name, options, Setup(console)))
-    selected = Link(path, f"{name}.selected", options, Setup(console))
-    if selected.store.exists():
-        _clean(selected)
-    console.note(f"{name}: removed its results and its store")
+    for one in (name, f"{name}.selected"):
+        link = Link(path, one, options, Setup(console))
+        # Even with its store deleted, a manifest tells which results are the job's.
+        manifest = destination_at(options.output, one, link.store.disk).stamps([f".{one}.files"])
+        if manifest or os.path.isdir(link.store.folder):
+            _clean(link)
+            console.note(f"{one}: removed its results and its store")
+        elif one == name:
+            console.note(f"{one}: nothing to remove")
 
 
 def _clean(link: Link) -> None:
@@ -33,8 +37,13 @@ def _clean(link: Link) -> None:
     with store.locked(link.name, link.setup.listener.note if options.wait else None):
         with suppress(DamagedError), store.reading():
             link.check_owner()
+        places = (options.output, link.groups_place)
+        for other in store.get("published", {}).keys() - set(map(redacted, places)):
+            link.setup.listener.warn(
+                f"what the last run wrote to {shown(other)} stays. See --output."
+            )
         nothing = KeyFiles(link.name, store.segments, [])
-        for place in (options.output, link.groups_place):
+        for place in places:
             before = store.get("published", {}).get(redacted(place), {})
             destination = destination_at(place, link.name, store.disk)
             with closing(Publication(destination, link.name, nothing, before)) as publication:

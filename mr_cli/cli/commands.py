@@ -1,10 +1,11 @@
 """The commands. Each imports its work when it runs, since a run with no change pays for imports."""
 
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, NoReturn
 
 import click
@@ -37,6 +38,10 @@ class _Mrun(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[Any]:
+        commands = super().shell_complete(ctx, incomplete)
+        return commands or _complete_job(ctx, None, incomplete)
+
     def invoke(self, ctx: click.Context) -> Any:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, _raise_signalled)
@@ -48,9 +53,21 @@ class _Mrun(click.Group):
         except _Signalled as stop:
             _exit(stop.status, "" if stop.status == 143 else "interrupted")
         except BrokenPipeError:  # The reader has what it wanted, as with `| head`.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            from mr_cli.cli.console import silence
+
+            silence(sys.stdout)
         except OSError as error:
             _exit(1, f"error: {os_error_text(error)}")
+
+
+class _Show(click.Command):
+    """A KEY may be a negative number, which is not an option."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        keys = [arg for arg in args if re.match(r"-\.?\d", arg)]
+        if keys and "--" not in args:
+            args = [*(arg for arg in args if arg not in keys), "--", *keys]
+        return super().parse_args(ctx, args)
 
 
 def _raise_signalled(number: int, frame: object) -> None:
@@ -59,18 +76,34 @@ def _raise_signalled(number: int, frame: object) -> None:
 
 def _exit(status: int, message: str) -> NoReturn:
     if message:
-        print(printable(message), file=sys.stderr)
+        with suppress(BrokenPipeError):
+            os.write(sys.stderr.fileno(), f"{printable(message)}\n".encode())
     sys.exit(status)
 
 
-def _job_files(ctx: click.Context, param: click.Parameter, start: str) -> list[Any]:
+def _complete_job(ctx: click.Context, param: click.Parameter | None, start: str) -> list[Any]:
+    """The names of the project's jobs, or failing those, whatever files the shell finds."""
+    from glob import glob
+
     from click.shell_completion import CompletionItem
 
-    return [CompletionItem(start, type="file")]
+    files = glob("*.py", root_dir=f"{config.find_root('.') or '.'}/jobs")
+    names = sorted(config.job_stem(file) for file in files if file.startswith(start))
+    return list(map(CompletionItem, names)) or [CompletionItem(start, type="file")]
+
+
+def _shared(*shared: click.Option) -> Callable[[click.Command], click.Command]:
+    """Add options after the command's own, which `--help` should list first."""
+
+    def add(command: click.Command) -> click.Command:
+        command.params += shared
+        return command
+
+    return add
 
 
 def _job(name: str = "job", **settings: Any) -> Callable[[Any], Any]:
-    return click.argument(name, shell_complete=_job_files, **settings)
+    return click.argument(name, shell_complete=_complete_job, **settings)
 
 
 def _given(flags: dict[str, Any]) -> dict[str, Any]:
@@ -138,14 +171,14 @@ def watch(jobs: tuple[str, ...], **flags: Any) -> None:
     keep_current([config.find_job(job, flags) for job in jobs], (), flags)
 
 
-@mrun.command(params=[*options.PROJECT], context_settings={"ignore_unknown_options": True})
+@_shared(options.JSON, *options.PROJECT)
+@mrun.command(cls=_Show)
 @_job()
 @click.argument("key", required=False)
 @click.option("--top", type=click.IntRange(1), metavar="N", help="The N largest, with bars.")
 @click.option("--by", metavar="FIELD", help="The field of dict values that --top compares.")
 @click.option("--mapped", is_flag=True, help="The key's values, with their inputs.")
 @click.option("--raw", is_flag=True, help="The input records behind the key.")
-@click.option("--json", "as_json", is_flag=True, help="JSON Lines, even in a terminal.")
 def show(
     job: str,
     key: str | None,
@@ -153,7 +186,6 @@ def show(
     by: str | None,
     mapped: bool,
     raw: bool,
-    as_json: bool,
     **flags: Any,
 ) -> None:
     """Show results: a table in a terminal, JSON Lines in a pipe.
@@ -165,7 +197,7 @@ def show(
     """
     from mr_cli.cli.show import View, show
 
-    show(job, View(key, top, by, mapped, raw, as_json), _given(flags))
+    show(job, View(key, top, by, mapped, raw), _given(flags))
 
 
 @mrun.command(params=[*options.PROJECT, options.JSON])
@@ -181,12 +213,13 @@ def status(job: str | None, **flags: Any) -> None:
     status(job, _given(flags))
 
 
-@mrun.command("try", params=[*options.PROJECT])
+@_shared(*options.PROJECT)
+@mrun.command("try")
 @_job()
 @click.argument("inputs", nargs=-1, type=click.Path(readable=False), metavar="[INPUT]...")
 @click.option("--pdb", "debug", is_flag=True, help="Open the debugger where the job fails.")
 def try_(job: str, inputs: tuple[str, ...], debug: bool, **flags: Any) -> None:
-    """Run a small sample in this process. Writes nothing.
+    """Run a small sample in this process, and write nothing.
 
     \b
     Example: mrun try jobs/bestsellers.py --pdb
@@ -232,7 +265,7 @@ def feed(folder: str, **flags: Any) -> None:
 @click.argument("folder", default=".", type=click.Path(file_okay=False))
 @click.option("--example", default="pokemon", metavar="NAME", help="The job to begin with.")
 def init(folder: str, example: str, quiet: bool | None) -> None:
-    """Make a project that runs at once. Overwrites nothing.
+    """Make a project that runs at once, overwriting nothing.
 
     \b
     Example: mrun init words --example wordcount

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from mr_cli.config import Options
 from mr_cli.report import FIRST_RUN, Listener, Report
@@ -20,10 +21,10 @@ _PLAIN_PROGRESS_SECONDS = 10
 
 
 class Console(Listener):
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, bars: bool = True) -> None:
         self.options = options
         self.targets: set[str] = set()  # The jobs that --changes is about.
-        self.live = sys.stderr.isatty() and not options.quiet
+        self.live = bars and sys.stderr.isatty() and not options.quiet
         self._bars: Bars | None = None
         self._phase = ("", 1)
         self._done = 0
@@ -53,7 +54,10 @@ class Console(Listener):
         if self._bars:
             self._bars.print(printable(text))
         else:
-            super().echo(text)
+            try:
+                super().echo(text)
+            except BrokenPipeError:  # As with `2>&1 | head`. The run is still wanted.
+                silence(sys.stderr)
 
     def reason(self, job: str, reason: str) -> None:
         self.note(f"{job}: {reason}", level=int(reason == FIRST_RUN))
@@ -78,7 +82,11 @@ class Console(Listener):
         if self.options.changes and delta and report.job in self.targets:
             write(change_lines(delta, reset))
         if self.options.json:
-            write_json(report)
+            try:
+                write_json(report)
+            except BrokenPipeError:
+                if report.job in self.targets:  # Otherwise the rest of the chain is still to run.
+                    raise
 
     def close(self) -> None:
         if self._bars:
@@ -120,6 +128,11 @@ def write(chunks: Iterable[bytes]) -> None:
     for chunk in chunks:
         sys.stdout.buffer.write(printable(chunk.decode()).encode() if terminal else chunk)
     sys.stdout.buffer.flush()
+
+
+def silence(stream: TextIO) -> None:
+    """For a stream whose reader has gone, so that not even the last flush complains."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def write_json(value: object) -> None:

@@ -12,7 +12,7 @@ def _switch(names: str, text: str) -> Option:
 
 
 ROOT = _value("--root", "DIR", "The folder that holds fs_map/ and fs/.")
-JSON = _switch("--json", "Print a report of each job as JSON.")
+JSON = _switch("--json", "Print JSON Lines on standard output.")
 WAIT = _switch("--wait", "Queue behind another run of the job.")
 QUIET = _switch("-q --quiet", "Show only warnings and errors.")
 

@@ -1,6 +1,5 @@
 """A bar for each phase of a run, in a terminal."""
 
-from rich.console import Console
 from rich.progress import (
     BarColumn,
     Progress,
@@ -12,6 +11,7 @@ from rich.progress import (
 )
 from rich.text import Text
 
+from mr_cli.cli.tables import terminal
 from mr_cli.text import printable
 
 _ITEMS = {"split": "files", "map": "splits", "reduce": "keys"}
@@ -32,7 +32,7 @@ class Bars:
             TaskProgressColumn(),
             _Rate(),
             TimeRemainingColumn(elapsed_when_finished=True),
-            console=Console(stderr=True),
+            console=terminal(stderr=True),
             transient=True,
             redirect_stdout=False,
             redirect_stderr=False,

@@ -1,5 +1,7 @@
 """Tables in a terminal. Every cell is plain text, never markup."""
 
+import os
+import sys
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
@@ -12,52 +14,85 @@ from rich.text import Text
 from mr_cli.outputs.lines import cell
 from mr_cli.text import printable
 
-_BAR_WIDTH = 24
+_BAR_WIDTH = 20
 _EIGHTHS = " ▏▎▍▌▋▊▉"
-_LONGEST_CELL = 400
+_GAP = 2
+_LONGEST_CELL = 240
+_NARROWEST_TEXT = 16
+_LONGEST_NUMBER = 30
+_PIPE_WIDTH = 10_000
+
+
+def terminal(stderr: bool = False) -> Console:
+    """In a pipe no line is wrapped, so that `grep` finds it whole."""
+    return Console(
+        stderr=stderr,
+        width=None if (sys.stderr if stderr else sys.stdout).isatty() else _PIPE_WIDTH,
+        color_system=None if os.environ.get("NO_COLOR") else "auto",
+        highlight=False,
+        markup=False,
+        emoji=False,
+    )
 
 
 def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style=style)
 
 
-def is_number(value: object) -> bool:
-    return type(value) in (int, float, Decimal)
+class Column:
+    """Long text is folded, and cut short unless `whole`. Numbers and `Text` stay on one line."""
+
+    def __init__(self, name: str, values: Iterable[Any], whole: bool = False) -> None:
+        values = list(values)
+        self.name = name
+        self.header = _text(name, whole=False)
+        self.cells = [_text(value, whole) for value in values]
+        self.width = max(text.cell_len for text in (self.header, *self.cells))
+        kinds = set(map(type, values)) - {type(None), Text}
+        self.numeric = bool(kinds) and kinds <= {int, float, Decimal}
+        rigid = not kinds or (self.numeric and self.width <= _LONGEST_NUMBER)
+        self.least_width = self.width if rigid else min(self.width, _NARROWEST_TEXT)
 
 
-def table(names: Sequence[str], columns: Sequence[Sequence[Any]], whole: bool = False) -> Table:
-    """Long text is cut short unless `whole`. Numbers never are."""
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    texts = [[_text(value, whole) for value in column] for column in columns]
-    for name, column, cells in zip(names, columns, texts):
-        numeric = all(is_number(value) or value is None for value in column)
-        rigid = numeric or all(isinstance(value, Text) for value in column)
-        grid.add_column(
-            plain(name),
-            justify="right" if numeric else "left",
-            overflow="fold",
-            no_wrap=rigid,
-            min_width=max((text.cell_len for text in cells), default=0) if rigid else None,
-        )
-    for row in zip(*texts):
+def columns_of(names: Sequence[str], rows: Iterable[Iterable[Any]]) -> list[Column]:
+    return [Column(name, values) for name, values in zip(names, zip(*rows))]
+
+
+def fits(columns: Sequence[Column], width: int) -> bool:
+    return sum(column.least_width + _GAP for column in columns) - _GAP <= width
+
+
+def table(columns: Sequence[Column], width: int) -> Table:
+    """The widest text gives way first."""
+    room = width - _GAP * (len(columns) - 1)
+    for most in range(min(max(column.width for column in columns), width), -1, -1):
+        widths = [max(column.least_width, min(column.width, most)) for column in columns]
+        if sum(widths) <= room:
+            break
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
+    for column, granted in zip(columns, widths):
+        justify: Any = "right" if column.numeric else "left"
+        grid.add_column(column.header, justify=justify, overflow="fold", max_width=granted)
+    for row in zip(*(column.cells for column in columns)):
         grid.add_row(*row)
     return grid
 
 
-def bars(sizes: Iterable[Any]) -> list[Text]:
-    numbers = [abs(Decimal(size)) for size in sizes]
-    eighths = [int(8 * _BAR_WIDTH * size / (max(numbers) or 1)) for size in numbers]
-    return [Text(("█" * (n // 8) + _EIGHTHS[n % 8]).rstrip(), style="cyan") for n in eighths]
-
-
-def output() -> Console:
-    return Console(highlight=False, markup=False, emoji=False)
+def bars(sizes: Sequence[Any]) -> Column:
+    """A negative size gets a shaded bar."""
+    longest = max(abs(Decimal(size)) for size in sizes) or 1
+    drawn = []
+    for size in sizes:
+        full, rest = divmod(int(8 * _BAR_WIDTH * abs(Decimal(size)) / longest), 8)
+        bar = "░" * full if size < 0 else ("█" * full + _EIGHTHS[rest]).rstrip()
+        drawn.append(Text(bar, style="cyan"))
+    return Column("", drawn)
 
 
 def _text(value: Any, whole: bool) -> Text:
     if isinstance(value, Text):
         return value
-    text = cell(value)
+    text = cell(value).replace("\t", "\\t")
     if not whole:
         text = text.replace("\n", "\\n")
         text = text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"

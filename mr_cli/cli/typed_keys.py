@@ -1,4 +1,4 @@
-"""The keys that a word on the command line may mean, the likeliest first."""
+"""Finding the key that a word on the command line means."""
 
 import ast
 import json
@@ -9,17 +9,49 @@ from decimal import Decimal
 from itertools import islice, product
 from typing import Any
 
+from mr_cli.errors import MrunError, suggestion
 from mr_cli.keys import Key, token
+from mr_cli.outputs import lines
+from mr_cli.store.results import Table
+from mr_cli.text import listed
 
 _MOST = 500
+_NEAR_PAGES = 4  # On each side.
 _WORDS = {"null": None, "none": None, "true": True, "false": False}
 
 
+def result_of(table: Table, word: str) -> tuple[Key, bytes] | None:
+    """The likeliest key that has a result, with its line."""
+    return next(((k, line) for k in candidates(word) if (line := table.line(token(k)))), None)
+
+
+def unknown_key(table: Table, word: str) -> MrunError:
+    """Suggests from the pages around where the key would be, so a million keys cost no more."""
+    near: set[int] = set()
+    for key in candidates(word):
+        page = table.page_of(token(key))
+        at = table.pages.index(page) if page else len(table.pages)
+        near.update(range(at - _NEAR_PAGES, at + _NEAR_PAGES + 1))
+    pages = [page for at, page in enumerate(table.pages) if at in near]
+    rows = (row for some in table._replace(pages=pages).lines() for row in lines.parse(some))
+    words = [_word(row["key"]) for row in rows]
+    hint = suggestion(word, words) or (f" Its keys are like {listed(words[:3])}." if words else "")
+    return MrunError(f"{table.job} has no key {word}.{hint}")
+
+
+def _word(key: Any) -> str:
+    """How to type a key that is parsed from JSON."""
+    if type(key) is list:
+        return ",".join(map(_word, key))
+    return "null" if key is None else lines.cell(key)
+
+
 def candidates(word: str) -> list[Key]:
+    """The keys that the word may mean, the likeliest first."""
     keys = _scalars(word)
     parsers: tuple[Callable[[str], Any], ...] = (json.loads, ast.literal_eval)
     for parse in parsers if word.startswith(("[", "(", '"', "'", "b'")) else ():
-        with suppress(ValueError, SyntaxError, TypeError):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
             keys += _variants(parse(word))
     for separator in (",", "/"):
         parts = [_scalars(part.strip()) for part in word.split(separator)]

@@ -10,7 +10,7 @@ from mr_cli.cli.console import Console, write_json
 from mr_cli.engine.inspector import Inspector, locate
 from mr_cli.engine.link import Link, Setup
 from mr_cli.engine.session import Session
-from mr_cli.errors import MrunError
+from mr_cli.errors import MrunError, UsageError
 from mr_cli.outputs.destination import destination_at
 from mr_cli.outputs.files import result_files
 from mr_cli.outputs.lines import key_and_value, key_text
@@ -31,11 +31,15 @@ class _Progress(Console):
     def finished(self, report: Report, delta: Delta | None) -> None:
         self.close()
         self.reports[report.job] = report
+        if delta is None:
+            self.output(report, None, reset=False)
 
 
 def verify(job: str, flags: dict[str, Any]) -> None:
     path, flags = locate(job, flags)
     console = _Progress(config.resolve(path, flags))
+    if (name := console.options.name or "").endswith(".selected"):
+        raise UsageError(f"{name} keeps no list of its inputs. Verify the whole job.")
     failures = []
     with (
         TemporaryDirectory(prefix="mrun-") as scratch,
@@ -55,11 +59,20 @@ def verify(job: str, flags: dict[str, Any]) -> None:
                 failures += [f"{fresh.name} differs from a first run:", *(f"  {d}" for d in found)]
             else:
                 console.note(f"{fresh.name}: {counted(report.results, 'result')} as in a first run")
-    if failures:
-        advice = (
-            "If `mrun status` calls it current, the job depends on something that mrun cannot see."
-        )
-        raise MrunError("\n".join([*failures, advice]))
+        if failures:
+            raise MrunError("\n".join([*failures, _cause(inspector, inspector.target(path))]))
+
+
+def _cause(inspector: Inspector, target: Link) -> str:
+    reasons = inspector.reasons(target) or [
+        reason for link in inspector.chain(target) for reason in inspector.spoilt(link)
+    ]
+    if reasons:
+        return f"A run has work to do: {'; '.join(reasons)}."
+    return (
+        "A run would change nothing, so the job depends on something that mrun cannot see,"
+        " such as a clock or state kept between calls. --full starts over."
+    )
 
 
 def _differences(fresh: Link, kept: Link) -> list[str]:

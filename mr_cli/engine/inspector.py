@@ -27,11 +27,13 @@ from mr_cli.stamps import Stamp, file_digest
 from mr_cli.store.leaves import Entry
 from mr_cli.store.results import Table
 from mr_cli.store.store import Store
-from mr_cli.text import counted, is_url, listed, redacted
+from mr_cli.text import counted, is_url, listed, redacted, shown
 
 
 class NeverRunError(MrunError):
     """A job has no results yet."""
+
+    job = ""
 
 
 class Inspector(Session):
@@ -61,7 +63,11 @@ class Inspector(Session):
 
     def table(self, link: Link) -> Table:
         if not self.open(link).state.output:
-            raise NeverRunError(f"{link.name} has no results yet. Run `mrun {link.title}`.")
+            named = f" --name {link.name}" if link.name != link.stem else ""
+            command = f"mrun {shown(link.path)}{named}"
+            error = NeverRunError(f"{link.name} has no results yet. Run `{command}`.")
+            error.job = link.name
+            raise error
         return link.table()
 
     side_table = table
@@ -69,8 +75,12 @@ class Inspector(Session):
     def _reasons(self, link: Link) -> list[str]:
         """Why a run would map or reduce anything, as the run itself would say it."""
         store = self.open(link)
-        self.load(link)
-        if behind := [earlier.name for earlier in self.chain(link)[:-1] if self.reasons(earlier)]:
+        try:
+            self.load(link)
+            behind = [earlier.name for earlier in self.chain(link)[:-1] if self.reasons(earlier)]
+        except NeverRunError as error:  # The job cannot even load without that side input.
+            behind = [error.job]
+        if behind:
             return [f"{listed(behind)} must run first"] if store.map_side else [FIRST_RUN]
         root, shape = link.options.root, link.setup.shape
         verdict = plan.judge(link.spec, shape, root, store.map_side, store.state, full=False)
@@ -123,5 +133,5 @@ def locate(word: str, flags: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
 
 def repeatable(link: Link) -> bool:
     """Whether the job's file and name say all about how it was run."""
-    partial = link.name.endswith((".selected", f".{link.stem}"))
+    partial = link.name != link.stem and link.name.endswith((".selected", f".{link.stem}"))
     return os.path.isfile(link.path) and not partial

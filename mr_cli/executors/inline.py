@@ -22,6 +22,11 @@ class Inline:
 
     def load(self, ref: JobRef) -> JobSpec | SideInputWanted:
         self._job = Job(ref)
+        if ref.verbose:
+            import logging
+
+            level = logging.INFO if ref.verbose == 1 else logging.DEBUG
+            logging.basicConfig(level=level, format="%(levelname)s %(name)s: %(message)s")
         with self._entered():
             answer = self._job.load()
         if self._loaded and isinstance(answer, JobSpec):

@@ -13,6 +13,7 @@ from mr_cli.job.spec import Settings
 from mr_cli.text import listed
 
 _BY_EXTENSION = {".json": "json", ".jsonl": "jsonl", ".csv": "csv"}
+_UNDECODED = frozenset({"bytes", "path"})
 
 
 def write_samples(folder: str, inputs: Mapping[str, Any], jobs: Sequence[Settings]) -> None:
@@ -28,7 +29,14 @@ def write_samples(folder: str, inputs: Mapping[str, Any], jobs: Sequence[Setting
         format = readers[0] if readers else _BY_EXTENSION.get(os.path.splitext(name)[1], "lines")
         os.makedirs(os.path.dirname(f"{folder}/{name}"), exist_ok=True)
         with open(f"{folder}/{name}", "wb") as file:
-            file.write(content if isinstance(content, bytes) else _text(content, format).encode())
+            if not isinstance(content, bytes):
+                # A byte-order mark keeps the text right under any ENCODING.
+                decoded = readers and _UNDECODED.isdisjoint(readers)
+                text = _text(content, format)
+                content = (
+                    text.removeprefix("\ufeff").encode("utf-8-sig") if decoded else text.encode()
+                )
+            file.write(content)
 
 
 def _text(content: Any, format: str) -> str:
@@ -41,7 +49,8 @@ def _text(content: Any, format: str) -> str:
     if format == "lines":
         return "".join(f"{line}\n" for line in content)
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in content for name in row)))
-    writer.writeheader()
-    writer.writerows(content)
+    if all(isinstance(row, Mapping) for row in content):
+        names = list(dict.fromkeys(name for row in content for name in row))
+        content = [names, *([row.get(name) for name in names] for row in content)]
+    csv.writer(text).writerows(content)
     return text.getvalue()

@@ -1,0 +1,51 @@
+"""`mrun show --top`: the results with the largest numbers."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from heapq import nlargest
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from mr_cli.errors import UsageError, suggestion
+from mr_cli.outputs.lines import parse
+from mr_cli.store.results import Table
+from mr_cli.text import listed
+
+_NUMBERS = (int, Decimal)
+
+
+class Ranking(NamedTuple):
+    field: str | None  # Of dict values, the one that was compared.
+    sizes: list[Any]
+    lines: list[bytes]
+
+
+def rank(table: Table, count: int, field: str | None) -> Ranking:
+    """Ties stay in key order. Holds one page and `count` results."""
+    fields = _number_fields(table)
+    if field is None and len(fields) > 1:
+        raise UsageError(f"choose a field with --by: {listed(fields, 10)}")
+    if field is None and fields:
+        field = fields[0]
+    top = nlargest(count, _sized(table, field), key=itemgetter(0))
+    if table.rows and not top:
+        what = f"in {field}.{suggestion(field, fields)}" if field else "to rank by"
+        raise UsageError(f"no result of {table.job} has a number {what}")
+    return Ranking(field, [size for size, _ in top], [line for _, line in top])
+
+
+def _number_fields(table: Table) -> list[str]:
+    """As far as the first page tells."""
+    values = [row["value"] for row in parse(next(table.lines(), []))]
+    items = (item for value in values if type(value) is dict for item in value.items())
+    return list(dict.fromkeys(field for field, inner in items if type(inner) in _NUMBERS))
+
+
+def _sized(table: Table, field: str | None) -> Iterator[tuple[Any, bytes]]:
+    for lines in table.lines():
+        for row, line in zip(parse(lines), lines):
+            size = row["value"]
+            if field is not None:
+                size = size.get(field) if type(size) is dict else None
+            if type(size) in _NUMBERS:
+                yield size, line

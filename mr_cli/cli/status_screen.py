@@ -1,0 +1,92 @@
+"""The views of `mrun status` for people."""
+
+import time
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from mr_cli.cli import tables
+from mr_cli.cli.status import Status
+from mr_cli.cli.tables import plain
+from mr_cli.report import FIRST_RUN
+from mr_cli.text import counted, size_text
+
+_SHOWN_RUNS = 5
+_COLOURS = {"current": "green", "stale": "yellow", "error": "red"}
+
+_Run = dict[str, Any]
+
+
+def overview(statuses: list[Status], root: str) -> None:
+    terminal = tables.terminal()
+    if not statuses:
+        return terminal.print(plain(f"There are no jobs in {root}. `mrun init` makes one."))
+    rows = [
+        (
+            one["job"],
+            _state(one),
+            one["results"] if one["runs"] else None,
+            _when(one["runs"][-1]) if one["runs"] else plain("never"),
+            "; ".join(reason.partition("\n")[0] for reason in _reasons(one)),
+        )
+        for one in statuses
+    ]
+    columns = tables.columns_of(("job", "state", "results", "last run", "why"), rows)
+    terminal.print(tables.table(columns, terminal.width))
+
+
+def details(one: Status) -> None:
+    terminal = tables.terminal()
+    terminal.print(plain(f"{one['job']} ({one['file']}):", "bold"), _state(one))
+    for reason in _reasons(one):
+        terminal.print(plain(f"  {reason}"), soft_wrap=True)
+    if not (runs := one["runs"]):
+        return
+    results, store = (size_text(one["disk"][part]) for part in ("results", "store"))
+    terminal.print(f"{counted(one['results'], 'result')}. On disk: {results}, and a {store} store.")
+    names = ("run", "mapped", "reduced", "changed", "seconds", "why")
+    _section(terminal, names, map(_run_row, runs[-_SHOWN_RUNS:]))
+    worked = next((run for run in reversed(runs) if run["mapped"] or run["reduced"]), runs[-1])
+    phases = [(phase, _seconds(seconds)) for phase, seconds in worked["phases"].items()]
+    _section(terminal, ("last run with work", "seconds"), phases)
+    _section(terminal, ("counter", "total"), one["counters"].items())
+    _section(terminal, ("largest keys", "values"), map(dict.values, one["largest_keys"]))
+    slowest = [(split["input"], _seconds(split["seconds"])) for split in one["slowest_inputs"]]
+    _section(terminal, ("slowest inputs", "seconds"), slowest)
+    _section(terminal, ("skipped record", "reason"), map(dict.values, one["skipped"]))
+
+
+def _section(terminal: Console, names: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    columns = tables.columns_of(names, rows)
+    if columns:
+        terminal.print()
+        terminal.print(tables.table(columns, terminal.width))
+
+
+def _run_row(run: _Run) -> tuple[Any, ...]:
+    why = f"failed: {run['error'].splitlines()[0]}" if run["error"] else run["reason"]
+    counts = (run[name] for name in ("mapped", "reduced", "changed"))
+    return _when(run), *counts, _seconds(run["seconds"]), why
+
+
+def _state(one: Status) -> Text:
+    return plain(one["state"], _COLOURS.get(one["state"], ""))
+
+
+def _reasons(one: Status) -> list[str]:
+    reasons = [reason for reason in one["reasons"] if reason != FIRST_RUN]
+    if one["runs"] and not (last := one["runs"][-1])["ok"]:
+        reasons.append(f"the last run failed\n{last['error']}")
+    return reasons
+
+
+def _when(run: _Run) -> Text:
+    return plain(time.strftime("%Y-%m-%d %H:%M", time.localtime(run["started"])))
+
+
+def _seconds(seconds: float) -> Decimal:
+    """With all three places, so that a column of them lines up."""
+    return Decimal(f"{seconds:.3f}")

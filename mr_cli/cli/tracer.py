@@ -1,0 +1,77 @@
+"""Noting what `map` gets and gives, for `mrun try`."""
+
+import copy
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from mr_cli.engine.mapper import checked, pairs_of
+from mr_cli.job.loader import Job
+from mr_cli.keys import Key, label
+from mr_cli.text import counted
+
+Row = tuple[str, str]  # A label, and the text beside it.
+
+# How many records to show, by what became of them. Those with pairs tell the most.
+_SHOWN_RECORDS = {"pairs": 5, "no pairs": 2, "failed": 1000}
+_SHOWN_PAIRS = 5
+_KEPT_KEYS = 1000
+_KEPT_VALUES = 50
+_LONGEST = 1000
+
+
+class Tracer:
+    """Stands between the engine and `map`."""
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self.values: defaultdict[Key, list[Any]] = defaultdict(list)  # Some, to check `combine`.
+        self._outcomes: Counter[str] = Counter()
+
+    @property
+    def records(self) -> int:
+        return self._outcomes.total()
+
+    def attach(self, job: Job) -> None:
+        job.map = partial(self._traced, job, job.map)
+
+    def _traced(
+        self, job: Job, function: Callable[[Any, Any], Any], subject: Any, record: Any
+    ) -> Iterator[Any]:
+        rows = [("", _title(job, subject)), ("  record  ", brief(record))]
+        pairs, outcome = 0, "failed"
+        try:
+            for pair in pairs_of(function(subject, record)):
+                key, value = checked(pair)
+                pairs += 1
+                if pairs <= _SHOWN_PAIRS:
+                    rows.append(("  pair    ", f"{brief(key)} -> {brief(value)}"))
+                yield pair
+                # Only now is it known that the engine takes the key and the value.
+                if job.settings.combines:
+                    self._keep(key, value)
+            outcome = "pairs" if pairs else "no pairs"
+        finally:
+            if pairs > _SHOWN_PAIRS:
+                rows.append((" " * 10, f"and {counted(pairs - _SHOWN_PAIRS, 'more pair')}"))
+            self._outcomes[outcome] += 1
+            if self._outcomes[outcome] <= _SHOWN_RECORDS[outcome]:
+                self.rows += rows if outcome == "pairs" else [*rows, ("  ", outcome)]
+
+    def _keep(self, key: Key, value: Any) -> None:
+        if key in self.values or len(self.values) < _KEPT_KEYS:
+            if len(self.values[key]) < _KEPT_VALUES:
+                self.values[key].append(copy.deepcopy(value))
+
+
+def brief(value: object, longest: int = _LONGEST) -> str:
+    text = repr(value[:longest] if isinstance(value, str | bytes) else value).replace("\n", " ")
+    return text if len(text) <= longest else text[: longest - 3] + "..."
+
+
+def _title(job: Job, subject: Any) -> str:
+    if job.settings.after:
+        return f"the result {label(subject)}"
+    line = None if job.settings.format == "path" else job.reader.line()
+    return f"{subject}:{line}" if line else str(subject)

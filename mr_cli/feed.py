@@ -8,18 +8,22 @@ import os
 from contextlib import suppress
 from decimal import Decimal
 from itertools import count
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NoReturn
+
+from xxhash import xxh3_64_hexdigest
 
 from mr_cli.config import Options
 from mr_cli.disk import Disk
 from mr_cli.errors import MrunError, UsageError
+from mr_cli.inputs.patterns import Matcher
 from mr_cli.keys import Key, token
-from mr_cli.outputs.files import parents
+from mr_cli.outputs.files import fold, parents
 from mr_cli.outputs.names import file_name
-from mr_cli.text import is_url, shown
+from mr_cli.text import is_url, os_error_text, shown
 
 _LONGEST_LINE = 256 << 20
 _LOG = ".feed"
+_ANY_INPUT = Matcher.of(["*/*"])
 _FORMS = '{"key":…,"value":…}, {"key":…,"deleted":true}, {"reset":true} or {"done":true}'
 
 
@@ -39,8 +43,10 @@ def feed(options: Options, folder: str, stream: BinaryIO) -> None:
                 raise ValueError("it is longer than 256 MiB")
             if text := line.decode("utf-8-sig").strip():
                 target.apply(text)
-        except (ValueError, RecursionError) as error:
+        except (ValueError, ArithmeticError, RecursionError) as error:
             raise MrunError(f"line {number} of the stream: {error}") from None
+        except OSError as error:
+            raise MrunError(f"line {number} of the stream: {os_error_text(error)}") from None
     target.settle()
 
 
@@ -49,7 +55,7 @@ class _Target:
         self._folder, self._disk = folder, disk
         self._unsynced: set[str] = set()
         self._kept: set[str] | None = None  # Between a reset and its end: the files seen.
-        self._ours: set[str] = set()
+        self._ours: dict[str, str] = {}  # Ours, by the name that macOS takes each for.
         self._logged = 0
         disk.make_folder(folder)
         self._read_log()
@@ -60,7 +66,7 @@ class _Target:
             self._put(_key(change["key"]), f"{text}\n".encode())
         elif change.keys() == {"key", "deleted"} and change["deleted"] is True:
             key = _key(change["key"])
-            name = f"{file_name(key)}.json"
+            name = self._name(key)
             if self._holder(name) in (token(key), None):
                 self._remove(name)
         elif change == {"reset": True}:
@@ -68,7 +74,7 @@ class _Target:
         elif change == {"done": True}:
             if self._kept is not None:
                 self._read_log()
-                for name in self._ours - self._kept:
+                for name in {*self._ours.values()} - self._kept:
                     self._remove(name)
                 self._kept = None
             self.settle()
@@ -79,35 +85,47 @@ class _Target:
         """Make what has been applied durable, and keep the log short."""
         if self._logged > 2 * len(self._ours) + 1000:
             self._read_log()
-            self._write(_LOG, "".join(f"+{name}\n" for name in self._ours).encode())
+            self._write(_LOG, "".join(f"+{name}\n" for name in self._ours.values()).encode())
             self._logged = len(self._ours)
         names = {*self._unsynced, *parents(self._unsynced), _LOG, ""} if self._unsynced else ()
         self._disk.sync(list(filter(os.path.exists, (f"{self._folder}/{name}" for name in names))))
         self._unsynced.clear()
 
+    def _name(self, key: Key) -> str:
+        """Of two names that differ only in case, the later is marked for as long as it stays."""
+        *folders, last = file_name(key).split("/")
+        stem = "/".join([*map(_scanned, folders), last])
+        plain = f"{stem}.json"
+        marked = f"{stem}~{xxh3_64_hexdigest(plain.encode())[:8]}.json"
+        taken = self._ours.get(fold(plain), plain) != plain
+        return marked if taken or self._wrote(marked) else plain
+
     def _put(self, key: Key, content: bytes) -> None:
-        name = f"{file_name(key)}.json"
+        name = self._name(key)
         old = self._content(name)
         if old not in (None, content) and self._holder(name) != token(key):
             # After a reset, a file from before it may be stale.
-            stale = name in self._ours and (self._holder(name) is None or self._unseen(name))
+            stale = self._wrote(name) and (self._holder(name) is None or self._unseen(name))
             if not stale:
                 place = shown(f"{self._folder}/{name}")
                 raise ValueError(f"{place} holds something other than this key. Move it.")
         if self._kept is not None:
             self._kept.add(name)
         if old != content:
-            if name not in self._ours or old is None:
+            if not self._wrote(name) or old is None:
                 self._log("+", name)
             self._write(name, content)
+
+    def _wrote(self, name: str) -> bool:
+        return self._ours.get(fold(name)) == name
 
     def _unseen(self, name: str) -> bool:
         return self._kept is not None and name not in self._kept
 
     def _remove(self, name: str) -> None:
-        if name not in self._ours and os.path.exists(f"{self._folder}/{name}"):
+        if not self._wrote(name) and os.path.exists(f"{self._folder}/{name}"):
             self._read_log()  # Another feed may have written it.
-        if name in self._ours:
+        if self._wrote(name):
             with suppress(OSError):  # The file is gone already, or a folder is not empty.
                 with suppress(FileNotFoundError):
                     self._disk.remove(f"{self._folder}/{name}")
@@ -140,22 +158,39 @@ class _Target:
 
     def _log(self, sign: str, name: str) -> None:
         self._disk.append(f"{self._folder}/{_LOG}", f"{sign}{name}\n".encode())
-        (self._ours.add if sign == "+" else self._ours.discard)(name)
+        if sign == "+":
+            self._ours[fold(name)] = name
+        else:
+            self._ours.pop(fold(name), None)
         self._unsynced.add(name)
         self._logged += 1
 
     def _read_log(self) -> None:
         entries = (self._content(_LOG) or b"").decode(errors="replace").split("\n")[:-1]
         last = {entry[1:]: entry[:1] for entry in entries}
-        self._ours = {name for name in last if last[name] == "+" and "/." not in f"/{name}"}
+        # No name of ours is hidden or leaves the folder, whatever the log has come to say.
+        self._ours = {fold(n): n for n in last if last[n] == "+" and "/." not in f"/{n}"}
         self._logged = len(entries)
+
+
+def _scanned(folder: str) -> str:
+    """A run passes over a folder such as `a.tmp`, so its last letter is escaped."""
+    return folder if _ANY_INPUT.enter(folder) else f"{folder[:-1]}%{ord(folder[-1]):02X}"
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"it is not JSON, which has no {constant}")
+
+
+# Numbers keep every digit. `int` alone refuses long ones.
+_DECODER = json.JSONDecoder(
+    parse_float=Decimal, parse_int=lambda digits: int(Decimal(digits)), parse_constant=_refuse
+)
 
 
 def _parse(text: str) -> dict[str, Any]:
     try:
-        change = json.loads(
-            text, parse_float=Decimal, parse_int=lambda digits: int(Decimal(digits))
-        )
+        change = _DECODER.decode(text)
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not JSON ({error.msg}, column {error.colno})") from None
     return change if isinstance(change, dict) else {}

@@ -61,16 +61,14 @@ class Board:
             panel.changes = [_change(*pair) for pair in islice(delta.changes(), _SHOWN_CHANGES)]
         self._draw()
 
-    def rest(self, job: str) -> None:
-        if self._panels[job].working:
-            self._panels[job].working = ""
+    def settled(self, errors: dict[str, str]) -> None:
+        """No job is at work, and just these fail."""
+        before = {job: (p.working, p.error) for job, p in self._panels.items()}
+        for job in (*self._panels, *errors):
+            panel = self._panels.setdefault(job, _Panel())
+            panel.working, panel.error = "", errors.get(job, "")
+        if before != {job: ("", panel.error) for job, panel in self._panels.items()}:
             self._draw()
-
-    def failed(self, job: str, error: str) -> None:
-        for panel in self._panels.values():
-            panel.working = ""
-        self._panels.setdefault(job, _Panel()).error = error
-        self._draw()
 
     def print(self, text: str) -> None:
         self._live.console.print(plain(text), soft_wrap=True)

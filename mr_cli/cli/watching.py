@@ -15,94 +15,109 @@ from mr_cli.cli.console import Console, summary
 from mr_cli.report import Report
 from mr_cli.store.pages import digest_of
 from mr_cli.store.results import Delta
-from mr_cli.watch.loop import Watch
+from mr_cli.watch.loop import watch
+from mr_cli.watch.rounds import Rounds, View
 
 if TYPE_CHECKING:
     from mr_cli.cli.board import Board
 
+_REMEMBERED_WARNINGS = 1000
+
 
 def keep_current(paths: list[str], selection: Sequence[str], flags: dict[str, Any]) -> None:
     options = config.resolve(paths[0], flags)
-    console = _WatchConsole(options)
-    suffix = ".selected" if selection else ""
-    for path in paths:
-        console.targets.add(config.resolve(path, flags).name or config.job_stem(path) + suffix)
     writes = options.changes or options.json
     piped = writes and not stat.S_ISREG(os.fstat(1).st_mode) and not sys.stdout.isatty()
-    with closing(console):
-        Watch(paths, selection, flags, console, console.failed).forever(1 if piped else None)
+    # Lines on the same terminal would tear the live view.
+    live = sys.stderr.isatty() and not options.quiet and not writes
+    with (
+        closing(_WatchConsole(options, live)) as console,
+        closing(Rounds(paths, selection, flags, console)) as rounds,
+    ):
+        watch(rounds, console, 1 if piped else None)
 
 
-class _WatchConsole(Console):
-    """Tells each change once, and nothing of a round that finds none."""
+class _WatchConsole(Console, View):
+    """Tells each change, error and warning once, and nothing of a round that finds none."""
 
-    def __init__(self, options: config.Options) -> None:
+    def __init__(self, options: config.Options, live: bool) -> None:
         super().__init__(options)
+        self.live = False  # No progress bars.
         self._board: Board | None = None
-        if self.live:
+        if live:
             from mr_cli.cli.board import Board
 
-            self._board, self.live = Board(), False
+            self._board = Board()
         self._digests: dict[str, str | None] = {}  # Of the results that were last told.
-        self._errors: dict[str, str] = {}
-        self._failures: dict[str, Report] = {}
-        self._warnings: set[str] = set()
-        self._warned_before: set[str] = set()
+        self._errors: dict[str, str | None] = {}
+        self._warnings: dict[str, None] = {}  # The oldest first.
 
     def phase(self, job: str, name: str, total: int) -> None:
-        super().phase(job, name, total)
         if self._board:
             self._board.phase(job, name, total)
+        else:
+            super().phase(job, name, total)
 
     def advance(self, units: int, items: int | None = None) -> None:
-        self._board.advance(units) if self._board else super().advance(units)
+        if self._board:
+            self._board.advance(units)
+        else:
+            super().advance(units)
 
     def reason(self, job: str, reason: str) -> None:
         """It is part of the update's one line."""
 
+    def note(self, text: str, level: int = 0) -> None:
+        super().note(_stamped(text), level)
+
     def warn(self, text: str) -> None:
-        if text not in self._warned_before:
-            super().warn(text)
-        self._warnings.add(text)
+        if text not in self._warnings:
+            self._warnings[text] = None
+            self.echo(_stamped(f"warning: {text}"))
+            if len(self._warnings) > _REMEMBERED_WARNINGS:
+                del self._warnings[next(iter(self._warnings))]
 
     def echo(self, text: str) -> None:
-        self._board.print(text) if self._board else super().echo(text)
+        if self._board:
+            self._board.print(text)
+        else:
+            super().echo(text)
 
     def finished(self, report: Report, delta: Delta | None) -> None:
-        job = report.job
         if delta is None:
-            self._failures[job] = report
-            return
-        recovered = self._errors.pop(job, None)
-        told = self._digests.get(job)
-        self._digests[job] = report.digest
+            return  # It is told if it lasts.
+        job = report.job
+        recovered, told = self._errors.pop(job, None), self._digests.get(job)
         if told == report.digest and not (report.mapped or report.reduced or recovered):
-            return self._board.rest(job) if self._board else None
+            return
         # Another process may have run the job since, and its changes were not told here.
-        reset = delta.before is None or told != digest_of(delta.before.pages)
-        self.output(report, delta, reset)
+        missed = delta.before is None or told != digest_of(delta.before.pages)
+        self.output(report, delta, reset=missed)
+        self._digests[job] = report.digest
         if self._board:
             self._board.updated(report, delta)
         else:
             why = f"{report.reason}: " if report.reason else ""
-            self.note(f"{_now()} {job}: {why}{summary(report)}")
+            self.note(f"{job}: {why}{summary(report)}")
 
-    def failed(self, errors: dict[str, str]) -> None:
-        for job, error in errors.items():
-            if self._errors.get(job) != error:
-                if self._board:
-                    self._board.failed(job, error)
-                else:
-                    self.echo(f"{_now()} {job}: error: {error}")
-                report = self._failures.get(job) or Report.begin(job, time.time())
-                self.output(Report(report, error=error), None, False)
-        self._errors, self._failures = dict(errors), {}
-        self._warned_before, self._warnings = self._warnings, set()
+    def settled(self, failures: list[Report]) -> None:
+        errors: dict[str, str] = {}
+        causes: dict[str | None, str] = {}
+        for report in failures:
+            cause = causes.setdefault(report.error, report.job)
+            errors[report.job] = str(report.error) if cause == report.job else f"as in {cause}"
+            if self._errors.get(report.job) != report.error:
+                self.output(report, None, False)
+                if not self._board:
+                    self.echo(_stamped(f"{report.job}: error: {errors[report.job]}"))
+        self._errors = {report.job: report.error for report in failures}
+        if self._board:
+            self._board.settled(errors)
 
     def close(self) -> None:
         if self._board:
             self._board.close()
 
 
-def _now() -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S")
+def _stamped(text: str) -> str:
+    return f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}"

@@ -34,16 +34,29 @@ class Setup(NamedTuple):
     disk: Disk = Disk()
 
 
+class Prefixes(NamedTuple):
+    """What goes before the names of the jobs that a renamed job reads."""
+
+    after: str | None = None
+    side: str | None = None
+
+
+_UNRENAMED = Prefixes()
+
+
 class Link:
     executor: Executor
     spec: JobSpec
 
-    def __init__(self, path: str, name: str, options: Options, setup: Setup) -> None:
+    def __init__(
+        self, path: str, name: str, options: Options, setup: Setup, prefixes: Prefixes = _UNRENAMED
+    ) -> None:
         self.path = path
         self.stem = job_stem(path)
         self.name = name
         self.options = options
         self.setup = setup
+        self.prefixes = prefixes
         self.groups_place = f"{setup.scratch or f'{options.root}/fs'}/reduce"
         elsewhere = None if setup.scratch else options.store
         self.store = Store(f"{self.groups_place}/{name}/.store", elsewhere, setup.disk)
@@ -60,7 +73,12 @@ class Link:
         """The job's file, as the catalog records it."""
         return os.path.relpath(self.path, self.options.root)
 
+    def earlier(self) -> list["Link"]:
+        """The jobs whose results it reads."""
+        return [*self.after, *(link for link, _ in self.side_inputs.values())]
+
     def workers_current(self) -> bool:
+        """Whether the job is loaded and all that its workers read stands. If not, unload it."""
         if not self.loaded:
             return False
         before, self.met = self.met, look_again(self.met, self.options.root)
@@ -70,7 +88,7 @@ class Link:
     def modules(self) -> dict[str, str]:
         """The job files whose classes its values may have."""
         found = dict(self.spec.modules)
-        for link in (*self.after, *(link for link, _ in self.side_inputs.values())):
+        for link in self.earlier():
             found = link.modules() | found
         return found
 

@@ -1,29 +1,33 @@
 """File events as hints that a round is due."""
 
+import errno
 import os
 import select
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from watchdog import events
 from watchdog.observers import Observer
 
-from mr_cli.inputs.patterns import Matcher
+from mr_cli.text import shown
+from mr_cli.watch.interests import Coverage, Interests, interests_of, within
 
+_EDITS = (events.FileModifiedEvent, events.FileAttribEvent, events.DirAttribEvent)
 # Without a filter, our own reading would wake us.
 _KINDS: list[Any] = [
-    *(events.FileCreatedEvent, events.FileModifiedEvent, events.FileMovedEvent),
-    *(events.FileDeletedEvent, events.DirCreatedEvent, events.DirMovedEvent),
-    *(events.DirDeletedEvent, events.EventsLostEvent),
+    *_EDITS,
+    *(events.FileCreatedEvent, events.FileMovedEvent, events.FileDeletedEvent),
+    *(events.DirCreatedEvent, events.DirMovedEvent, events.DirDeletedEvent),
+    events.EventsLostEvent,
 ]
+_MOST_WATCHES = 200  # Each takes a thread.
 
 
-class Interests(NamedTuple):
-    trees: dict[str, set[str]]  # Folders, each with the globs that matter in it.
-    paths: set[str]  # Single files and folders.
-    folders: set[str]  # Those in which any change matters.
-    ignored: tuple[str, ...]  # What mrun writes.
+class _Watched(NamedTuple):
+    folder: str
+    deep: bool
+    identity: tuple[int, int]  # A watch stays with the folder that it began on.
 
 
 class Events(events.FileSystemEventHandler):
@@ -32,10 +36,10 @@ class Events(events.FileSystemEventHandler):
         self._warn = warn
         self._observer = Observer()
         self._observer.start()
-        self._watches: dict[tuple[str, bool], Any] = {}
-        self._replaced: set[str] = set()
-        self._interests = Interests({}, set(), set(), ())
-        self._matchers: dict[str, Matcher] = {}
+        self._watches: dict[_Watched, Any] = {}
+        self._interests = interests_of([], [])
+        self._coverage = Coverage(self._interests)
+        self._reshaped: list[str] = []  # The folders and links that came or went since `follow`.
         self._wake, self._waker = os.pipe()
         for end in (self._wake, self._waker):
             os.set_blocking(end, False)
@@ -44,9 +48,12 @@ class Events(events.FileSystemEventHandler):
         if output is not None:
             self._poll.register(output, 0)
 
+    def close(self) -> None:
+        self._observer.stop()
+
     def wait(self, seconds: float) -> bool:
         """Whether something has happened since the last call, or does in time."""
-        ready = dict(self._poll.poll(max(seconds, 0) * 1000))
+        ready = dict(self._poll.poll(min(seconds * 1000, 2**31 - 1)))
         if ready.keys() - {self._wake}:
             raise BrokenPipeError
         with suppress(BlockingIOError):
@@ -55,68 +62,61 @@ class Events(events.FileSystemEventHandler):
 
     def follow(self, interests: Interests) -> bool:
         """Tell whether this began to cover something, which may have changed unseen."""
-        # A folder that is replaced takes its watch with it, so its parent is watched too.
-        paths = {*interests.paths, *interests.trees, *interests.folders}
-        paths |= set(map(_nearest_child, paths))
-        paths |= {os.path.dirname(path) for path in paths}
-        grown = not paths <= self._interests.paths or interests.trees != self._interests.trees
-        if interests.trees != self._interests.trees:
-            self._matchers = {tree: Matcher.of(globs) for tree, globs in interests.trees.items()}
-        self._interests = interests._replace(paths=paths)
-        flat = {*map(os.path.dirname, paths), *interests.folders}
-        wanted = {(folder, False) for folder in flat} | {(tree, True) for tree in interests.trees}
-        replaced, self._replaced = self._replaced, set()
-        for place in list(self._watches):
-            if place not in wanted or _within(place[0], replaced):
+        reshaped = set()
+        while self._reshaped:
+            reshaped.add(self._reshaped.pop())
+        moved = any(old != _watched(old.folder, old.deep) for old in self._watches)
+        if interests == self._interests and not reshaped and not moved:
+            return False
+        before, self._coverage = self._coverage, Coverage(interests)
+        grown = interests != self._interests or self._coverage.paths != before.paths
+        self._interests = interests
+        wanted = [w for place in self._coverage.folders().items() if (w := _watched(*place))]
+        if len(wanted) > _MOST_WATCHES:
+            self._warn("too many folders to watch, so some changes show late. See --poll.")
+            del wanted[_MOST_WATCHES:]
+        for old in list(self._watches):
+            # A folder that is made anew may get the identity of the deleted one.
+            if old not in wanted or within(old.folder, reshaped):
                 with suppress(KeyError, OSError):
-                    self._observer.unschedule(self._watches.pop(place))
-        for folder, recursive in wanted - self._watches.keys():
-            if os.path.isdir(folder):
-                grown |= self._watch(folder, recursive)
+                    self._observer.unschedule(self._watches.pop(old))
+        for new in wanted:
+            if new not in self._watches:
+                self._watches[new], grown = self._schedule(new), True
         return grown
-
-    def close(self) -> None:
-        self._observer.stop()
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
         """Runs in watchdog's thread."""
         paths = [os.fsdecode(path) for path in (event.src_path, event.dest_path) if path]
-        lost = isinstance(event, events.EventsLostEvent)
-        if lost or any(self._matters(path, event.is_directory) for path in paths):
-            if lost or not isinstance(event, events.FileModifiedEvent):
-                watched = {folder for folder, _ in list(self._watches)}
-                self._replaced |= watched if lost else watched.intersection(paths)
+        coverage, edit = self._coverage, isinstance(event, _EDITS)
+        matters = isinstance(event, events.EventsLostEvent)
+        if matters:
+            self._reshaped.append("/")
+        for path in paths:
+            named, link = path in coverage.paths, not edit and os.path.islink(path)
+            held = coverage.holds(path, event.is_directory) or (link and coverage.holds(path, True))
+            if not edit and (named or (held and (link or event.is_directory))):
+                self._reshaped.append(path)
+            matters |= named or held or (not edit and os.path.dirname(path) in coverage.listings)
+        if matters:
             with suppress(BlockingIOError):
                 os.write(self._waker, b".")
 
-    def _matters(self, path: str, is_folder: bool) -> bool:
-        interests = self._interests
-        if path in interests.paths or os.path.dirname(path) in interests.folders:
-            return True
-        for tree, matcher in self._matchers.items():
-            if path.startswith(f"{tree}/") and not _within(path, interests.ignored):
-                if is_folder or os.path.islink(path) or matcher.select([path[len(tree) + 1 :]]):
-                    return True
-        return False
-
-    def _watch(self, folder: str, recursive: bool) -> bool:
+    def _schedule(self, new: _Watched) -> Any:
         try:
-            self._watches[folder, recursive] = self._observer.schedule(
-                self, folder, recursive=recursive, event_filter=_KINDS, follow_symlink=recursive
+            return self._observer.schedule(
+                self, new.folder, recursive=new.deep, event_filter=_KINDS
             )
         except OSError as error:
-            if recursive and os.path.isdir(folder):
-                self._warn(f"no events from {folder} ({error}), so changes show late. See --poll.")
-            return False
-        return True
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR):
+                problem = f"no events from {shown(new.folder)} ({error.strerror})"
+                self._warn(f"{problem}, so changes show late. See --poll.")
+            return None
 
 
-def _nearest_child(path: str) -> str:
-    """The path, or else the missing folder above it whose creation can be seen."""
-    while not os.path.isdir(parent := os.path.dirname(path)):
-        path = parent
-    return path
-
-
-def _within(path: str, folders: Iterable[str]) -> bool:
-    return any(path == folder or path.startswith(f"{folder}/") for folder in folders)
+def _watched(folder: str, deep: bool) -> _Watched | None:
+    try:
+        status = os.stat(folder)
+    except OSError:
+        return None
+    return _Watched(folder, deep, (status.st_dev, status.st_ino))

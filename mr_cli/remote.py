@@ -2,8 +2,9 @@
 
 import logging
 import os
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
@@ -17,7 +18,8 @@ T = TypeVar("T")
 
 _BACK_OFF_SECONDS = (0.25, 0.5, 1, 2, 4, 8)
 _CONCURRENCY = 16
-_OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "abfs", "az")
+_S3 = ("s3", "s3a")
+_OBJECT_STORES = (*_S3, "gs", "gcs", "abfs", "az")
 _VERSION_FIELDS = ("ETag", "etag", "VersionId", "generation", "md5Hash")
 _TIME_FIELDS = ("LastModified", "last_modified", "mtime", "updated", "created", "modify")
 
@@ -25,15 +27,18 @@ _TIME_FIELDS = ("LastModified", "last_modified", "mtime", "updated", "created", 
 class Remote:
     """The objects under one URL, by relative name. A missing one raises `FileNotFoundError`."""
 
+    # Clearing up after a failure must not sit through the same outage again.
+    _impatient_until = 0.0
+
     def __init__(self, url: str) -> None:
         self._url = url.rstrip("/")
         self._files, self._path = _connect(self._url)
-        self._flat = self._url.partition("://")[0] in _OBJECT_STORES
+        self._scheme = url.partition("://")[0]
 
     def stamps(self, missing_ok: bool = False, prefix: str = "") -> dict[str, Stamp]:
         """Every object, or those whose names begin with `prefix`."""
         try:
-            found = self._retried("list", "", lambda: self._list(prefix))
+            found = list(self._pages(prefix)) if self._scheme in _S3 else self._walk(prefix)
         except FileNotFoundError:
             if not missing_ok:
                 raise
@@ -46,8 +51,17 @@ class Remote:
         return _stamp(self._retried("read", name, lambda: self._files.info(self._at(name))))
 
     def read(self, name: str, start: int | None = None, stop: int | None = None) -> bytes:
-        fetch = partial(self._files.cat_file, self._at(name), start=start, end=stop)
-        return bytes(self._retried("read", name, fetch))
+        """Like a file, it gives less than was asked for if the object ends first."""
+
+        def fetch() -> bytes:
+            try:
+                return bytes(self._files.cat_file(self._at(name), start=start, end=stop))
+            except OSError as error:
+                if _s3_code(error) == "InvalidRange":
+                    return b""
+                raise
+
+        return self._retried("read", name, fetch)
 
     def read_all(self, names: list[str]) -> dict[str, bytes]:
         """Those of the objects that are there."""
@@ -79,18 +93,32 @@ class Remote:
     def _at(self, name: str) -> str:
         return f"{self._path}/{name}"
 
-    def _list(self, prefix: str) -> list[dict[str, Any]]:
-        self._files.invalidate_cache()
-        if self._url.startswith("s3"):
-            # `find` takes a missing bucket for an empty one.
-            self._files.call_s3("head_bucket", Bucket=self._path.partition("/")[0])
-            return list(self._files.find(self._path, detail=True, prefix=prefix).values())
-        # By default a walk leaves out the folders that it fails to list.
-        walk = self._files.walk(self._path, detail=True, on_error="raise")
+    def _pages(self, prefix: str) -> Iterator[dict[str, Any]]:
+        """The driver's own listing takes a missing bucket for an empty one."""
+        bucket, _, start = self._at(prefix).partition("/")
+        query = {"Bucket": bucket, "Prefix": start}
+        while True:
+            request = partial(self._files.call_s3, "list_objects_v2", **query)
+            page = self._retried("list", "", request)
+            for info in page.get("Contents", ()):
+                yield info | {
+                    "name": f"{bucket}/{info['Key']}",
+                    "size": info["Size"],
+                    "type": "file",
+                }
+            if not page["IsTruncated"]:
+                return
+            query["ContinuationToken"] = page["NextContinuationToken"]
+
+    def _walk(self, prefix: str) -> list[dict[str, Any]]:
+        def walk() -> list[dict[str, Any]]:
+            self._files.invalidate_cache()
+            # By default a walk leaves out the folders that it fails to list.
+            folders = self._files.walk(self._path, detail=True, on_error="raise")
+            return [info for *_, files in folders for info in files.values()]
+
         start = self._at(prefix)
-        return [
-            info for *_, files in walk for info in files.values() if info["name"].startswith(start)
-        ]
+        return [info for info in self._retried("list", "", walk) if info["name"].startswith(start)]
 
     def _put(self, name: str, put: Callable[[str], None]) -> None:
         """An object appears whole. On a file system, that takes a rename."""
@@ -102,25 +130,29 @@ class Remote:
             put(draft := f"{folder}/.{os.urandom(8).hex()}.tmp")
             self._files.mv(draft, target)
 
+        flat = self._scheme in _OBJECT_STORES
         try:
-            self._retried("write", name, (lambda: put(target)) if self._flat else put_and_rename)
+            self._retried("write", name, partial(put, target) if flat else put_and_rename)
         except FileNotFoundError:
             raise MrunError(f"cannot write to {redacted(self._url)}: it does not exist") from None
 
     def _retried(self, verb: str, name: str, request: Callable[[], T]) -> T:
-        pauses = iter(_BACK_OFF_SECONDS)
+        patient = time.monotonic() > Remote._impatient_until
+        pauses = iter(_BACK_OFF_SECONDS if patient else ())
         while True:
             try:
                 return request()
-            except FileNotFoundError:
-                raise
             except Exception as error:  # Each driver has classes of its own.
-                lasting = isinstance(error, PermissionError | ValueError | TypeError)
-                pause = next(pauses, None)
-                if pause is None or lasting or "Credential" in type(error).__name__:
-                    text = f"cannot {verb} {self._url}/{name}: {error or type(error).__name__}"
-                    raise MrunError(_without_secrets(text, self._url)) from None
-                time.sleep(pause)
+                if isinstance(error, FileNotFoundError) and _s3_code(error) != "NoSuchBucket":
+                    raise
+                if _may_pass(error):
+                    if pause := next(pauses, None):
+                        time.sleep(pause)
+                        continue
+                    if patient:
+                        Remote._impatient_until = time.monotonic() + sum(_BACK_OFF_SECONDS)
+                text = f"cannot {verb} {self._url}/{name}: {str(error) or type(error).__name__}"
+                raise MrunError(_without_secrets(text, self._url)) from None
 
 
 def concurrently(action: Callable[[str], None], names: list[str]) -> None:
@@ -134,9 +166,11 @@ def concurrently(action: Callable[[str], None], names: list[str]) -> None:
 @cache
 def _connect(url: str) -> tuple[Any, str]:
     # At -vv these would log signed requests.
-    for name in ("aiobotocore", "botocore", "fsspec", "s3fs", "urllib3"):
+    for name in ("aiobotocore", "asyncio", "botocore", "fsspec", "s3fs", "urllib3"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    scheme = url.partition("://")[0]
+    scheme, _, rest = url.partition("://")
+    if scheme in _S3 and "@" in rest.partition("/")[0]:
+        raise UsageError("an s3:// URL cannot hold keys. Set AWS_ACCESS_KEY_ID and the like.")
     # Without keys, the S3 driver would ask a metadata address. Users opt in by setting "false".
     os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
     try:
@@ -144,24 +178,34 @@ def _connect(url: str) -> tuple[Any, str]:
 
         files, path = url_to_fs(url, use_listings_cache=False)
     except ImportError as error:
-        wanted = (
-            "s3fs` (mrun's s3 extra)" if scheme == "s3" else f"fsspec` and its driver ({error})"
-        )
+        wanted = "s3fs` (mrun's s3 extra)" if scheme in _S3 else f"fsspec` and its driver ({error})"
         raise UsageError(f"{scheme}:// needs `pip install {wanted}") from None
     except ValueError as error:
         raise UsageError(_without_secrets(f"cannot use {url}: {error}", url)) from None
     except Exception as error:
         raise MrunError(_without_secrets(f"cannot reach {url}: {error}", url)) from None
-    if scheme.startswith("s3"):
+    if scheme in _S3:
         # Retries are ours. The driver's would multiply them into minutes.
         files.retries = 1
         files.config_kwargs = {"retries": {"total_max_attempts": 1}, **files.config_kwargs}
+        files.max_concurrency = 1  # Or each read would first ask for the object's size.
     return files, path.rstrip("/")
 
 
+def _may_pass(error: Exception) -> bool:
+    lasting = (FileNotFoundError, PermissionError, IsADirectoryError, ValueError, TypeError)
+    name = type(error).__name__
+    return not (isinstance(error, lasting) or re.search("Credential|Profile|Validation", name))
+
+
+def _s3_code(error: Exception) -> str | None:
+    response = getattr(error.__cause__, "response", None)
+    return response.get("Error", {}).get("Code") if isinstance(response, dict) else None
+
+
 def _stamp(info: dict[str, Any]) -> Stamp:
-    marks = [info[field] for field in _VERSION_FIELDS if info.get(field)][:1]
-    marks = marks or [info[field] for field in _TIME_FIELDS if info.get(field)]
+    # The time counts too: an object may be changed after the listing, read, and changed back.
+    marks = [info[field] for field in (*_VERSION_FIELDS, *_TIME_FIELDS) if info.get(field)]
     # With nothing to go by, the object is read every time.
     return (info["size"], *map(str, marks or [time.time_ns()]))
 

@@ -1,12 +1,15 @@
 """Running tasks on the workers of a Dask scheduler. The job is loaded here too, for its spec."""
 
+import logging
 import os
+import pickle
 import queue
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from mr_cli.config import Options
 from mr_cli.errors import MrunError, UsageError
@@ -32,6 +35,12 @@ _NO_WORKER_SECONDS = 60
 _TASKS_PER_THREAD = 2  # One runs while the next is on its way.
 
 
+class _Sent(NamedTuple):
+    task: Task
+    parcels: int  # How many went with it.
+    worker: str | None
+
+
 class Cluster:
     def __init__(self, options: Options, segments: str, echo: Callable[[str], None]) -> None:
         self._address = str(options.cluster)
@@ -39,18 +48,18 @@ class Cluster:
         self._echo = echo
         self._local = Pool(1, echo)
         self._client: Any = None
-        self._order: outpost.Order | None = None
+        self._order: str | None = None
         self._parcels: list[Any] = []
         self._shipped: dict[tuple[str, str], int] = {}  # The number of the parcel that has it.
         self._seen: Dependencies = {}
-        self._running: dict[Any, tuple[Task, int]] = {}
+        self._running: dict[Any, _Sent] = {}
         self._ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._threads = 1
+        self._threads: dict[str, int] = {}  # By worker.
         self._counted = self._staffed = 0.0
 
     @property
     def slots(self) -> int:
-        return _TASKS_PER_THREAD * max(self._threads, 1)
+        return _TASKS_PER_THREAD * max(sum(self._threads.values()), 1)
 
     def load(self, ref: JobRef) -> JobSpec | SideInputWanted:
         self._recall()
@@ -66,33 +75,33 @@ class Cluster:
 
     def submit(self, task: Task) -> None:
         self._connect()
+        worker = self._least_busy()
         with self._explained():
-            order = self._order or self._first_order(task)
-            key = f"mrun-{os.urandom(8).hex()}"
-            future = self._client.submit(outpost.run, order, task, *self._parcels, key=key)
-        self._running[future] = (task, len(self._parcels))
+            self._order = self._order or self._place_order(task)
+            future = self._client.submit(
+                outpost.run,
+                *self._demands(),
+                pickle.dumps((self._order, task), 5),
+                *self._parcels,
+                key=f"mrun-{os.urandom(8).hex()}",
+                workers=worker,
+                allow_other_workers=bool(worker),
+            )
+        self._running[future] = _Sent(task, len(self._parcels), worker)
         future.add_done_callback(self._ended.put)
 
     def wait(self) -> tuple[Any, Any]:
         while True:
             with self._explained():
-                self._count_threads()
-                try:
-                    future = self._ended.get(timeout=0.25)
-                except queue.Empty:
+                sent, answer = self._next()
+                if not isinstance(answer.done, MrunError) and self._lacked(answer.read, sent):
+                    self.submit(sent.task)
                     continue
-                if future not in self._running:
-                    continue
-                task, parcels = self._running.pop(future)
-                answer, printed = future.result()
-            if not isinstance(answer, MrunError) and self._lacked(answer.observations, parcels):
-                self.submit(task)
-                continue
-            for text in printed:
+            for text in answer.printed:
                 self._echo(text)
-            if isinstance(answer, MrunError):
-                raise answer
-            return task, answer
+            if isinstance(answer.done, MrunError):
+                raise answer.done
+            return sent.task, answer.done
 
     def cancel(self) -> None:
         futures = list(self._running)
@@ -109,77 +118,108 @@ class Cluster:
             with suppress(OSError, TimeoutError):
                 client.close(timeout=0.5)
 
+    def _next(self) -> tuple[_Sent, outpost.Answer]:
+        while True:
+            self._count_threads()
+            with suppress(queue.Empty):
+                future = self._ended.get(timeout=0.25)
+                if sent := self._running.pop(future, None):
+                    answer = future.result()
+                    if isinstance(answer, str):
+                        raise MrunError(answer)
+                    return sent, pickle.loads(answer)
+
+    def _least_busy(self) -> str | None:
+        """Left to itself, the scheduler piles tasks on the worker that holds their parcels."""
+        load = Counter(sent.worker for sent in self._running.values())
+        return min(self._threads, key=lambda w: load[w] / self._threads[w], default=None)
+
     def _recall(self) -> None:
+        """Without its first parcel an order lapses, and the workers end its processes."""
         self.cancel()
-        if self._order and self._client and self._client.status == "running":
-            with suppress(OSError, TimeoutError):
-                self._client.run(
-                    outpost.drop, self._order.id, on_error="ignore", callback_timeout=0.4
-                )
+        for parcel in self._parcels:
+            parcel.release()
         self._order, self._parcels, self._shipped = None, [], {}
 
     def _connect(self) -> None:
         if self._client and self._client.status == "running":
             return
-        self._order, self._parcels, self._shipped = None, [], {}
+        if self._running:
+            raise self._lost()
+        self.close()
+        # It logs each failure with a traceback, and then raises it too.
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         try:
             self._client = Client(self._address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:
             address = redacted(self._address)
             raise MrunError(f"cannot reach the scheduler at {address}: {error}") from None
-        self._staffed = time.monotonic()
+        self._counted, self._staffed = 0.0, time.monotonic()
         with self._explained():
             self._count_threads()
 
     def _count_threads(self) -> None:
         """Workers may join and leave."""
+        if self._client.status != "running":
+            raise self._lost()
         now = time.monotonic()
         if now > self._counted + 0.5:
             if not self._running:
                 self._staffed = now
-            self._counted, self._threads = now, sum(self._client.nthreads().values())
+            threads = self._client.nthreads()
+            if not threads and (self._threads or not self._counted):
+                self._echo(f"waiting for a worker to join {redacted(self._address)}")
+            self._counted, self._threads = now, threads
             if self._threads:
                 self._staffed = now
             elif now > self._staffed + _NO_WORKER_SECONDS:
                 raise MrunError(f"the cluster has had no worker for {_NO_WORKER_SECONDS} s")
 
-    def _first_order(self, task: Task) -> outpost.Order:
+    def _demands(self) -> tuple[str, list[str]]:
+        """The versions that a worker must have, and the places that it must see."""
+        return outpost.versions(), self._places[1:] if self._spec.settings.after else self._places
+
+    def _place_order(self, task: Task) -> str:
+        answers = self._client.run(outpost.objection, *self._demands(), on_error="return")
+        for address, reason in answers.items():
+            if isinstance(reason, OSError):  # It has just died.
+                continue
+            if isinstance(reason, Exception):
+                reason = f"does not have {outpost.versions()}: {reason}"
+            if reason:
+                raise MrunError(f"the worker {address} {reason}")
         spec = self._spec
         loaded = spec.map_side | spec.reduce_side
         fixed = ("package", "file", "path", "listing")
         installed = {k: v for k, v in loaded.items() if k[0] in fixed and not shipment.travels(*k)}
         installed["python", "time zone"] = loaded["python", "time zone"]
-        places = self._places[1:] if spec.settings.after else self._places
-        order = outpost.Order(os.urandom(8).hex(), self._ref, places, outpost.versions(), installed)
-        answers = self._client.run(outpost.objection, order, on_error="return")
-        for address, reason in answers.items():
-            if isinstance(reason, Exception):
-                reason = f"does not have {order.versions}: {reason}"
-            if reason:
-                raise MrunError(f"the worker {address} {reason}")
+        order = outpost.Order(_parcel_key(), self._ref, installed)
         globs = [("glob", pattern) for pattern in spec.settings.depends]
         code = [path for job in task.modules.values() for path in shipment.modules_beside(job)]
-        self._ship([*loaded, *globs, ("environment", "TZ")], code)
-        self._order = order
-        return order
+        self._ship([*loaded, *globs, ("environment", "TZ")], code, order)
+        return order.id
 
-    def _ship(self, dependencies: list[tuple[str, str]], paths: list[str]) -> None:
+    def _ship(
+        self, keys: list[tuple[str, str]], paths: list[str], order: outpost.Order | None = None
+    ) -> None:
         """As a task's result: it goes to each worker once, and can be made again if they die."""
-        travelling = [key for key in dependencies if shipment.travels(*key)]
+        travelling = [key for key in keys if shipment.travels(*key)]
         parcel = shipment.pack(self._ref.root, travelling, paths)
-        key = f"mrun-parcel-{os.urandom(8).hex()}"
+        sealed = pickle.dumps(parcel._replace(order=pickle.dumps(order, 5)), 5)
+        key = order.id if order else _parcel_key()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Dask advises against large arguments.
-            self._parcels.append(self._client.submit(shipment.Parcel, *parcel, key=key))
+            self._parcels.append(self._client.submit(pickle.loads, sealed, key=key))
         self._shipped |= dict.fromkeys(travelling, len(self._parcels))
 
-    def _lacked(self, observations: Any, parcels: int) -> bool:
+    def _lacked(self, read: Dependencies, sent: _Sent) -> bool:
         """Whether the task asked for something that it had not been sent. That is sent now."""
         lacked = []
-        for key, seen in observations.read.items():
-            if key[1] in observations.written or self._shipped.get(key, parcels + 1) <= parcels:
+        for key, seen in read.items():
+            if key in self._shipped and self._shipped[key] <= sent.parcels:
                 continue
-            self._seen[key] = look(key[0], key[1], self._ref.root, self._seen.get(key))
+            if key not in self._seen or self._seen[key].digest != seen.digest:
+                self._seen[key] = look(key[0], key[1], self._ref.root, self._seen.get(key))
             if self._seen[key].digest == seen.digest:
                 continue
             if shipment.travels(*key):
@@ -187,9 +227,11 @@ class Cluster:
             elif key[0] == "package" or (key[0] == "file" and seen.stamp is None):
                 raise MrunError(f"{describe([key])[0]} is missing or differs on a worker")
         if unsent := [key for key in lacked if key not in self._shipped]:
-            with self._explained():
-                self._ship(unsent, [])
+            self._ship(unsent, [])
         return bool(lacked)
+
+    def _lost(self) -> MrunError:
+        return MrunError(f"lost the scheduler at {redacted(self._address)}")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -198,5 +240,11 @@ class Cluster:
         except MrunError:
             raise
         except Exception as error:
+            if self._client.status != "running":
+                raise self._lost() from error
             address = redacted(self._address)
             raise MrunError(f"the cluster at {address} failed: {error!r}") from error
+
+
+def _parcel_key() -> str:
+    return f"mrun-parcel-{os.urandom(8).hex()}"

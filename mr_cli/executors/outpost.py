@@ -5,16 +5,21 @@ so the hash seed, `TIMEOUT` and crashes behave the same, and no edited module ca
 """
 
 import os
+import pickle
 import shutil
 import sys
 import tempfile
 import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from distributed import get_worker
+from distributed.utils import sync
 
 from mr_cli.errors import MrunError
-from mr_cli.executors.base import Task
+from mr_cli.executors.mirror import Mirror
 from mr_cli.executors.pool import Pool
 from mr_cli.executors.shipment import Parcel
 from mr_cli.job.dependencies import describe, differences
@@ -23,16 +28,14 @@ from mr_cli.store.records import Dependencies
 from mr_cli.text import is_url
 from mr_cli.version import __version__
 
-_IDLE_SECONDS = 60  # Then the coordinator is taken to be gone. If it is not, it costs a restart.
+_LEASE_SECONDS = 1
 
 
 class Order(NamedTuple):
-    """One loading of one job."""
+    """One loading of one job. It stands while the scheduler holds the key `id`."""
 
     id: str
     ref: JobRef
-    places: list[str]  # What must be shared with the coordinator.
-    versions: str
     installed: Dependencies  # Those that do not travel.
 
 
@@ -40,97 +43,134 @@ def versions() -> str:
     return f"Python {sys.version_info[0]}.{sys.version_info[1]} and mrun {__version__}"
 
 
-def objection(order: Order) -> str | None:
-    """Why this worker cannot take part."""
-    if versions() != order.versions:
-        return f"has {versions()}, but this machine has {order.versions}"
-    for place in order.places:
+def objection(wanted: str, places: list[str]) -> str | None:
+    """Why this worker cannot take part. Every version of mrun must understand this call."""
+    if versions() != wanted:
+        return f"has {versions()}, but this machine has {wanted}"
+    for place in places:
         if not is_url(place) and not os.access(place, os.R_OK | os.X_OK):
             return f"cannot see {place}. Share it under the same path, or use a bucket"
     return None
 
 
+class Answer(NamedTuple):
+    done: Any  # What the task returned, or its `MrunError`.
+    read: Dependencies  # By the process that ran it, which may remember any of them.
+    printed: list[str]
+
+
+class _Seat:
+    """A process that runs the job, for one thread at a time."""
+
+    def __init__(self, order: Order, mirror: Mirror) -> None:
+        self._order, self._mirror = order, mirror
+        self._printed: list[str] = []
+        self._pool = Pool(1, self._printed.append)
+        self._edition: int | None = None  # Of the mirror, when the job was loaded.
+        self._read: Dependencies = {}
+
+    def run(self, task: Any, check: Callable[[], None]) -> Answer:
+        self._pool.check = check
+        try:
+            done = self._attempt(task)
+            while self._edition != self._mirror.edition:
+                done = self._attempt(task)
+        except MrunError as error:
+            self.close()
+            done = self._mirror.plain_error(error)
+        return Answer(done, dict(self._read), list(self._printed))
+
+    def close(self) -> None:
+        self._pool.close()
+        self._edition = None
+
+    def _attempt(self, task: Any) -> Any:
+        if self._edition != self._mirror.edition:  # The job may remember that a file was missing.
+            self._load()
+        self._printed.clear()  # The coordinator has shown what loading prints.
+        self._pool.submit(task)
+        done = self._pool.wait()[1]
+        observations = self._mirror.plain_observations(done.observations)
+        self._read |= observations.read
+        self._read = {k: v for k, v in self._read.items() if k[1] not in observations.written}
+        error = done.error and self._mirror.plain_error(done.error)
+        return done._replace(observations=observations, error=error)
+
+    def _load(self) -> None:
+        self._edition, self._read = self._mirror.edition, {}
+        spec = self._pool.load(self._mirror.ref())
+        assert isinstance(spec, JobSpec)
+        here, installed = spec.map_side | spec.reduce_side, self._order.installed
+        common = {key: seen for key, seen in here.items() if key in installed}
+        if unlike := describe(differences({key: installed[key] for key in common}, common)):
+            raise MrunError(f"{unlike[0]} differs on the worker {get_worker().address}")
+
+
 class _Outpost:
-    def __init__(self, order: Order) -> None:
-        self.mirror = os.path.realpath(tempfile.mkdtemp(dir=get_worker().local_directory))
-        self.unpacked = 0
+    def __init__(self, order: Order, worker: Any) -> None:
+        self.order = order
+        self.mirror = Mirror(tempfile.mkdtemp(dir=worker.local_directory), order.ref)
+        for _, name in order.installed:
+            self.mirror.link(name)
         self.busy = 0
-        self.idle: list[tuple[Pool, list[str], int]] = []  # With its output and its parcels.
-        self.timer = threading.Timer(0, drop, [order.id])
+        self.idle: list[_Seat] = []
+        threading.Thread(target=self._expire, args=[worker], daemon=True).start()
+
+    def _expire(self, worker: Any) -> None:
+        """The scheduler forgets a client's keys however it ends, even by SIGKILL."""
+        while True:
+            time.sleep(_LEASE_SECONDS)
+            if not self.busy and not _held(worker, self.order.id):
+                with _lock:
+                    if not self.busy:
+                        del _outposts[self.order.id]
+                        break
+        for seat in self.idle:
+            seat.close()
+        shutil.rmtree(self.mirror.folder, ignore_errors=True)
 
 
 _outposts: dict[str, _Outpost] = {}
 _lock = threading.Lock()
 
 
-def run(order: Order, task: Task, *parcels: Parcel) -> tuple[Any, list[str]]:
-    """The task's answer or `MrunError`, and what the job printed."""
+def run(wanted: str, places: list[str], sealed: bytes, *parcels: Parcel) -> bytes | str:
+    """The pickled `Answer` to a pickled order and task, or else an objection.
+
+    Dask would search every list and tuple of them for futures, on each of its hops.
+    """
     worker = get_worker()
     key = worker.get_current_task()
-    if reason := objection(order):
-        return MrunError(f"the worker {worker.address} {reason}"), []
+    if reason := objection(wanted, places):
+        return f"the worker {worker.address} {reason}"
+    name, task = pickle.loads(sealed)
     with _lock:
-        outpost = _outposts.get(order.id) or _outposts.setdefault(order.id, _Outpost(order))
-        outpost.timer.cancel()
+        if name not in _outposts:
+            _outposts[name] = _Outpost(pickle.loads(parcels[0].order), worker)
+        outpost = _outposts[name]
+        outpost.mirror.unpack(parcels)
+        seat = outpost.idle.pop() if outpost.idle else _Seat(outpost.order, outpost.mirror)
         outpost.busy += 1
-        for parcel in parcels[outpost.unpacked :]:
-            parcel.unpack(outpost.mirror)
-        outpost.unpacked = max(outpost.unpacked, len(parcels))
-        printed: list[str] = []
-        fresh = (Pool(1, printed.append), printed, 0)
-        pool, printed, known = outpost.idle.pop() if outpost.idle else fresh
 
     def check() -> None:
         state = worker.state.tasks.get(key)
         if state is None or state.state == "cancelled":
             raise MrunError("the task was cancelled")
 
-    pool.check = check
     try:
-        if known != len(parcels):  # The job may remember that a file was missing.
-            _load(pool, order, outpost.mirror, parcels)
-            printed.clear()  # The coordinator has shown what loading prints.
-        pool.submit(task)
-        answer = pool.wait()[1]
-        known = len(parcels)
-    except MrunError as error:
-        pool.close()
-        answer, known = error, 0
-    output = printed.copy()
-    printed.clear()
-    with _lock:
-        outpost.idle.append((pool, printed, known))
-        outpost.busy -= 1
-        outpost.timer.cancel()
-        outpost.timer = threading.Timer(_IDLE_SECONDS if known else 1, drop, [order.id])
-        outpost.timer.daemon = True
-        outpost.timer.start()
-    return answer, output
+        return pickle.dumps(seat.run(task, check), 5)
+    except BaseException:
+        seat.close()
+        raise
+    finally:
+        with _lock:
+            outpost.idle.append(seat)
+            outpost.busy -= 1
 
 
-def drop(order_id: str) -> None:
-    with _lock:
-        outpost = _outposts.get(order_id)
-        if outpost is None or outpost.busy:
-            return
-        del _outposts[order_id]
-        outpost.timer.cancel()
-    for pool, _, _ in outpost.idle:
-        pool.close()
-    shutil.rmtree(outpost.mirror, ignore_errors=True)
-
-
-def _load(pool: Pool, order: Order, mirror: str, parcels: tuple[Parcel, ...]) -> None:
-    ref = order.ref._replace(
-        path=mirror + order.ref.path,
-        root=mirror + order.ref.root,
-        sources={mirror + path: source for path, source in order.ref.sources.items()},
-        mirror=mirror,
-        environment=tuple(item for parcel in parcels for item in parcel.environment.items()),
-    )
-    spec = pool.load(ref)
-    assert isinstance(spec, JobSpec)
-    here = spec.map_side | spec.reduce_side
-    common = {key: seen for key, seen in here.items() if key in order.installed}
-    if unlike := describe(differences({key: order.installed[key] for key in common}, common)):
-        raise MrunError(f"{unlike[0]} differs on the worker {get_worker().address}")
+def _held(worker: Any, key: str) -> bool:
+    with suppress(Exception):  # Then the scheduler has gone. A wrong "no" costs only a restart.
+        return bool(
+            sync(worker.loop, worker.scheduler.who_has, keys=[key], callback_timeout=5)[key]
+        )
+    return False

@@ -12,18 +12,11 @@ _NOT_CODE = ("fs", "fs_map", "__pycache__", "node_modules")
 class Parcel(NamedTuple):
     files: dict[str, bytes | None]  # By absolute path. None stands for a folder.
     environment: dict[str, str | None]
-
-    def unpack(self, mirror: str) -> None:
-        for path, content in self.files.items():
-            folder = mirror + (path if content is None else os.path.dirname(path))
-            os.makedirs(folder, exist_ok=True)
-            if content is not None and not os.path.exists(mirror + path):
-                with open(mirror + path, "wb") as file:
-                    file.write(content)
+    order: bytes = b""  # The first parcel of a job has it, pickled.
 
 
 def travels(kind: str, name: str) -> bool:
-    """Packages, and files that a job names by absolute path, must be on the workers already."""
+    """Packages, and files outside the root, must be on the workers already."""
     by_path = kind in ("file", "path", "listing", "glob", "code")
     return kind == "environment" or (by_path and not os.path.isabs(name))
 

@@ -18,9 +18,15 @@ _RANGE_BYTES = 4 << 20
 
 
 class Bucket(Folder):
+    # How many objects to fetch ahead. A slow job hands most of its batch back unread, so this
+    # follows what the process's last batch got through.
+    _appetite = 64
+
     def __init__(self, place: str) -> None:
         super().__init__(place.rstrip("/"))
         self._fetched: dict[str, bytes] = {}
+        self._coming: list[str] = []
+        self._used = 0
 
     def scan(
         self, matcher: Matcher, excluded: Collection[str], warn: Callable[[str], None]
@@ -38,9 +44,15 @@ class Bucket(Folder):
         return True  # A prefix is there even when no object has it.
 
     def prefetch(self, names: Iterable[str]) -> None:
-        self._fetched = Remote(self.place).read_all(list(names))
+        self._coming = list(names)
+        self._fetch_ahead(Bucket._appetite)
 
     def read(self, name: str, size: int) -> bytes:
+        if name not in self._fetched and name in self._coming:
+            del self._coming[: self._coming.index(name)]
+            self._fetch_ahead(2 * self._used + 1)
+        self._used += 1
+        Bucket._appetite = 2 * self._used
         if name in self._fetched:
             return self._fetched.pop(name)
         with self._still_there(name):
@@ -64,6 +76,10 @@ class Bucket(Folder):
     def stamp(self, name: str) -> Stamp:
         with self._still_there(name):
             return Remote(self.place).stamp(name)
+
+    def _fetch_ahead(self, count: int) -> None:
+        self._fetched = Remote(self.place).read_all(self._coming[:count])
+        del self._coming[:count]
 
     @contextmanager
     def _still_there(self, name: str) -> Iterator[None]:

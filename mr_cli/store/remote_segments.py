@@ -1,11 +1,15 @@
 """Segments behind a URL. Others may write there, so the digests are cryptographic."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from hashlib import sha256
 
 from mr_cli.compression import zstd
 from mr_cli.remote import Remote
 from mr_cli.store.segments import Segments
+
+_BLOCK_BYTES = 1 << 18
+_KEPT_BLOCKS = 128
 
 
 class RemoteSegments(Segments):
@@ -32,10 +36,20 @@ class RemoteSegments(Segments):
         Remote(self.place).remove(list(segments))
 
     def fetch(self, segment: str, offset: int, size: int) -> bytes:
-        return Remote(self.place).read(segment, offset, offset + size)
+        if size > _BLOCK_BYTES:
+            return Remote(self.place).read(segment, offset, offset + size)
+        first, start = divmod(offset, _BLOCK_BYTES)
+        numbers = range(first, (offset + size - 1) // _BLOCK_BYTES + 1)
+        return b"".join(_block(self.place, segment, n) for n in numbers)[start : start + size]
 
     def compress(self, blobs: Sequence[bytes]) -> Sequence[bytes]:
         return [blob and zstd.compress(blob, 1) for blob in blobs]
 
     def decompress(self, blobs: list[bytes]) -> list[bytes]:
         return [blob and zstd.decompress(blob) for blob in blobs]
+
+
+@lru_cache(_KEPT_BLOCKS)
+def _block(place: str, segment: str, number: int) -> bytes:
+    """Small reads come in crowds, and a segment never changes, so one request serves many."""
+    return Remote(place).read(segment, number * _BLOCK_BYTES, (number + 1) * _BLOCK_BYTES)

@@ -7,8 +7,9 @@ frozen too, so among stored values that type always means a pickle.
 import pickle
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from io import BytesIO
 from typing import Any
+
+from mr_cli.pickles import stable_pickle
 
 Stored = Any
 ATOMS = frozenset({int, float, str, bool, type(None), Decimal, date, datetime, timedelta})
@@ -42,15 +43,3 @@ def thaw_all(values: list[Stored]) -> list[Any]:
 
 def any_frozen(values: list[Stored]) -> bool:
     return bytes in set(map(type, values))
-
-
-def stable_pickle(value: object) -> bytes:
-    """A pickle that does not depend on which equal parts happen to be one object."""
-    buffer = BytesIO()
-    pickler = pickle.Pickler(buffer, 5)
-    pickler.fast = True
-    try:
-        pickler.dump(value)
-    except (ValueError, RecursionError):  # The value contains itself.
-        return pickle.dumps(value, 5)
-    return buffer.getvalue()

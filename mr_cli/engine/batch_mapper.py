@@ -16,7 +16,7 @@ from mr_cli.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.keys import Key
 from mr_cli.store.groups import NodeReader
-from mr_cli.store.leaves import Entry, Leaf, read_index, read_leaves, write_leaves
+from mr_cli.store.leaves import Entry, Leaf, encode_leaf, read_index, read_leaves, write_leaves
 from mr_cli.store.records import Batch, SplitName
 from mr_cli.store.segments import SegmentWriter
 
@@ -94,7 +94,7 @@ class BatchMapper:
 
     def _encoded(self, leaf: Leaf) -> bytes:
         try:
-            return pickle.dumps(leaf, 5)
+            return encode_leaf(leaf)
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             raise self._job.failure(error, "map", self._reader.title()) from None
 

@@ -5,73 +5,44 @@ alone, and a change rewrites only the page that it falls in.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from xxhash import xxh3_128_digest
 
 from mr_cli.engine.reducer import clash
 from mr_cli.engine.shape import Shape
-from mr_cli.engine.steps import Changes
-from mr_cli.keys import hashes
+from mr_cli.engine.sorted_runs import merged, page_ends, within
+from mr_cli.engine.steps import Collation
+from mr_cli.pickles import stable_pickle
 from mr_cli.store.pages import KEYS, VALUES, Rows
 from mr_cli.store.records import Page
-from mr_cli.store.segments import Pack, Segments, SegmentWriter
-from mr_cli.values import stable_pickle
-
-_WIDTH = len(Rows._fields)
+from mr_cli.store.segments import SegmentWriter
 
 
-def collate(
-    writer: SegmentWriter, shape: Shape, output: str, old: list[Page], changes: Changes
-) -> list[Page]:
+def collate(writer: SegmentWriter, shape: Shape, output: str, unit: Collation) -> list[Page]:
     pager = _Pager(writer, shape, output)
-    # Deletions first: the merge is stable, and a result may pass from one source to another.
-    merged = _merged(writer.segments, changes.deletions + changes.insertions)
-    pending = next(merged, None)
-    pages: Sequence[Page | None] = old or [None]
+    changes = merged(writer.segments, unit.runs, unit.span)
+    pending = next(changes, None)
+    pages: Sequence[Page | None] = unit.old or [None]
     for page in pages:
-        bound = page.last if page and page is not old[-1] else None
-        if page and pager.between_pages and not _reaches(pending, bound):
+        bound = page.last if page and page is not pages[-1] else None
+        untouched = page and page.first > unit.span.after and not _reaches(pending, bound)
+        if page and untouched and pager.between_pages:
             pager.pages.append(page)
             continue
-        rows = Rows.read(writer.segments, page.pack) if page else Rows.empty()
+        rows = within(Rows.read(writer.segments, page.pack), unit.span) if page else Rows.empty()
         while pending and _reaches(pending, bound):
             stop = len(pending.tokens) if bound is None else bisect_right(pending.tokens, bound)
             taken = pending.take(stop)
             pager.add(_applied(rows.take(bisect_right(rows.tokens, taken.tokens[-1])), taken))
             if not pending.tokens:
-                pending = next(merged, None)
+                pending = next(changes, None)
         pager.add(rows)
     return pager.finish()
 
 
 def _reaches(pending: Rows | None, bound: str | None) -> bool:
     return pending is not None and (bound is None or pending.tokens[0] <= bound)
-
-
-def _merged(segments: Segments, runs: list[Pack]) -> Iterator[Rows]:
-    """The rows of sorted runs in order, holding about one chunk of each run."""
-    buffers = [Rows.empty() for _ in runs]
-    read = [0] * len(runs)
-    low = [0] * len(runs)
-    while True:
-        for at, (run, buffer) in enumerate(zip(runs, buffers)):
-            if read[at] < run.blobs and len(buffer.tokens) <= low[at]:
-                chunk = Rows.read(segments, run, read[at])
-                buffer.extend(chunk)
-                read[at] += _WIDTH
-                low[at] = len(chunk.tokens) // 2
-        unread = (b.tokens[-1] for b, run, done in zip(buffers, runs, read) if done < run.blobs)
-        bound = min(unread, default=None)
-        rows = Rows.empty()
-        for buffer in buffers:
-            stop = len(buffer.tokens) if bound is None else bisect_right(buffer.tokens, bound)
-            if stop:
-                rows.extend(buffer.take(stop))
-        if rows.tokens:
-            yield rows.in_order()
-        if bound is None:
-            return
 
 
 def _applied(rows: Rows, changes: Rows) -> Rows:
@@ -110,11 +81,11 @@ class _Pager:
         return not self._open.tokens
 
     def add(self, rows: Rows) -> None:
-        every, full = self._shape.page_rows, self._shape.page_bytes
+        ends, full = page_ends(rows.tokens, self._shape.page_rows), self._shape.page_bytes
         start, size = 0, self._size
-        for stop, (code, more) in enumerate(zip(hashes(rows.tokens), rows.sizes()), 1):
+        for stop, (end, more) in enumerate(zip(ends, rows.sizes()), 1):
             size += more
-            if size >= full or not code % every:
+            if end or size >= full:
                 self._open.extend(rows.cut(start, stop))
                 self._close(size)
                 start, size = stop, 0

@@ -1,7 +1,7 @@
 """Calling `map` on one split, which gives its leaf."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from itertools import chain, islice
 from types import GeneratorType
 from typing import Any
 
@@ -13,9 +13,58 @@ from mr_cli.keys import InvalidKeyError, Key, check, label
 from mr_cli.store.groups import Groups
 from mr_cli.store.leaves import Leaf
 from mr_cli.store.records import Counters, Skip
-from mr_cli.values import ATOMS, Stored, freeze
+from mr_cli.values import ATOMS, Stored, any_frozen, freeze
 
 _NEVER_SKIPPED = (OSError, MemoryError, MrunError, KeyboardInterrupt)
+_NOTHING = object()
+
+# Folding a leaf costs more than it saves, unless the leaf is long or has few distinct keys.
+# These depend on the split alone, as any grouping of `combine` must.
+_LONG_LEAF = 1 << 15
+_SAMPLE_PAIRS = 512
+_RECORDS_AT_ONCE = 1024
+
+
+class Pairs:
+    """Collects what `map` emits."""
+
+    def __init__(self, job: Job) -> None:
+        self.keys: list[Key] = []
+        self.values: list[Stored] = []
+        self.frozen = False
+        self._map = job.map
+        self._checked = False
+
+    def emit(self, subject: Any, records: Iterable[Any]) -> bool:
+        """Map the records, and tell whether there were any. This is the hottest loop of all."""
+        function, keys, values, atoms = self._map, self.keys, self.values, ATOMS
+        record = atom = _NOTHING
+        trusted = self._checked and GeneratorType
+        for record in records:
+            pairs = function(subject, record)
+            if type(pairs) is not trusted:
+                pairs = (pairs,) if type(pairs) is tuple else self._pairs_of(pairs)
+                trusted = self._checked and GeneratorType
+            for key, value in pairs:
+                if value is not atom:
+                    if type(value) in atoms:
+                        atom = value
+                    else:
+                        value = freeze(value)
+                        self.frozen = self.frozen or type(value) is bytes
+                keys.append(key)
+                values.append(value)
+        return record is not _NOTHING
+
+    def _pairs_of(self, returned: Any) -> Iterable[Any]:
+        """A job that gives something else than pairs does so from the start, so check the first."""
+        pairs = pairs_of(returned)
+        if self._checked:
+            return pairs
+        rest = iter(pairs)
+        first = [checked(pair) for pair in islice(rest, 1)]
+        self._checked = bool(first)
+        return chain(first, rest)
 
 
 class Mapper:
@@ -25,6 +74,7 @@ class Mapper:
         self.counters: Counters = {}
         self._job = job
         self._reader = reader
+        self._pairs = Pairs(job)
         self._allowed = job.settings.max_bad_records
         self._combines = job.settings.combines
         self._skips: list[Skip] = []
@@ -32,51 +82,61 @@ class Mapper:
 
     def leaf(self) -> Leaf:
         """Of the split that the reader has loaded."""
-        job, reader = self._job, self._reader
-        keys: list[Key] = []
-        values: list[Stored] = []
-        groups: Any = defaultdict(list) if self._combines else None
+        job, reader, pairs = self._job, self._reader, self._pairs
+        pairs.keys, pairs.values, pairs.frozen = [], [], False
         self._failed = 0
+        emit = self._emit_or_skip if self._allowed else pairs.emit
         try:
             subject, records = reader.records(self._bad)
-            if self._allowed:
-                frozen = self._emit_or_skip(subject, records, keys, values, groups)
+            if self._combines and type(records) is not tuple:
+                rest, most = iter(records), _LONG_LEAF
+                while emit(subject, islice(rest, _RECORDS_AT_ONCE)):
+                    if len(pairs.keys) > most:
+                        self._fold()
+                        most = _LONG_LEAF + 4 * len(pairs.keys)
             else:
-                frozen = emit(job.map, subject, records, keys, values, groups)
+                emit(subject, records)
         except BaseException as error:
             if isinstance(error, MrunError) and not job.raised(error):
                 raise
-            raise job.failure(error, "map", reader.where()) from error
-        if groups is not None:
-            keys = list(groups)
-        try:
-            check(keys)
-        except InvalidKeyError as error:
-            raise job.failure(error, "map", reader.title()) from None
-        if groups:
-            values = fold(job, groups, frozen)
+            raise job.failure(self._clarified(error), "map", reader.where()) from error
+        self._check_keys()
+        if self._combines and len(pairs.keys) > 3:
+            sample = pairs.keys[-_SAMPLE_PAIRS:]
+            if len(pairs.keys) > _LONG_LEAF or 4 * len(set(sample)) <= len(sample):
+                self._fold()
         notes = None
         if self.counters or self._skips:
             notes = (dict(self.counters), self._skips)
             self.counters.clear()
             self._skips = []
-        return keys, values, reader.count() - self._failed, notes
+        return pairs.keys, pairs.values, pairs.frozen, reader.count() - self._failed, notes
 
-    def _emit_or_skip(
-        self,
-        subject: Any,
-        records: Iterable[Any],
-        keys: list[Key],
-        values: list[Stored],
-        groups: Any,
-    ) -> bool:
+    def _check_keys(self) -> None:
+        try:
+            check(self._pairs.keys)
+        except InvalidKeyError as error:
+            raise self._job.failure(error, "map", self._reader.title()) from None
+
+    def _fold(self) -> None:
+        pairs, groups = self._pairs, Groups()
+        try:
+            groups.add((pairs.keys, pairs.values), pairs.frozen)
+        except TypeError:  # A key cannot be hashed.
+            self._check_keys()
+            raise
+        pairs.keys, pairs.values = list(groups.values), fold(self._job, groups.values, pairs.frozen)
+        pairs.frozen = any_frozen(pairs.values)
+
+    def _emit_or_skip(self, subject: Any, records: Iterable[Any]) -> bool:
         """Record by record, so that one which fails leaves no pair and no count behind."""
-        function, counters = self._job.map, self.counters
+        pairs, counters = self._pairs, self.counters
+        record = _NOTHING
         for record in records:
-            mark, counted = len(keys), counters and dict(counters)
+            mark, counted = len(pairs.keys), dict(counters)
             try:
-                emit(function, subject, (record,), keys, values, None)
-                for key in keys[mark:]:
+                pairs.emit(subject, (record,))
+                for key in pairs.keys[mark:]:
                     if type(key) is not str:
                         check([key])
             except _NEVER_SKIPPED:
@@ -85,18 +145,21 @@ class Mapper:
                 if len(self._skips) >= self._allowed:
                     error.add_note(f"This makes more than MAX_BAD_RECORDS = {self._allowed}.")
                     raise
-                del keys[mark:], values[mark:]
-                restored = {} if counted is counters else counted
+                del pairs.keys[mark:], pairs.values[mark:]
                 counters.clear()
-                counters.update(restored)
+                counters.update(counted)
                 self._failed += 1
-                self._bad(None, f"{type(error).__name__}: {error}")
-        if groups is None:
-            return False
-        grouped = Groups()
-        grouped.add((keys, values))
-        groups.update(grouped.values)
-        return grouped.frozen
+                self._bad(None, f"{type(error).__name__}: {self._clarified(error)}")
+        return record is not _NOTHING
+
+    def _clarified(self, error: BaseException) -> BaseException:
+        if (
+            type(error) in (TypeError, ValueError)
+            and "unpack" in str(error)
+            and not self._job.raised(error)
+        ):
+            return TypeError("it gave something that is not a (key, value) pair")
+        return error
 
     def _bad(self, line: int | None, reason: str) -> None:
         where = self._reader.where(line)
@@ -104,40 +167,6 @@ class Mapper:
             advice = "raise" if self._allowed else "set"
             raise MrunError(f"{where}: {reason.rstrip('.')}. Fix it, or {advice} MAX_BAD_RECORDS.")
         self._skips.append(Skip(where, reason[:300]))
-
-
-def emit(
-    function: Callable[[Any, Any], Any],
-    subject: Any,
-    records: Iterable[Any],
-    keys: list[Key],
-    values: list[Stored],
-    groups: defaultdict[Key, list[Stored]] | None,
-) -> bool:
-    """Put the pairs in `groups` if it is given, else in the lists. Tell if any was frozen."""
-    atoms, frozen = ATOMS, False
-    for record in records:
-        pairs = function(subject, record)
-        if type(pairs) is not GeneratorType:
-            pairs = (pairs,) if type(pairs) is tuple else pairs_of(pairs)
-        for pair in pairs:
-            try:
-                key, value = pair if type(pair) is tuple else checked(pair)
-            except ValueError:
-                key, value = checked(pair)
-            if type(value) not in atoms:
-                value = freeze(value)
-                frozen = frozen or type(value) is bytes
-            if groups is None:
-                keys.append(key)
-                values.append(value)
-            else:
-                try:
-                    groups[key].append(value)
-                except TypeError:
-                    check([key])
-                    raise
-    return frozen
 
 
 def pairs_of(returned: Any) -> Iterable[Any]:
@@ -161,3 +190,7 @@ def checked(pair: Any) -> Any:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise TypeError(f"it gave {label(pair)}, which is not a (key, value) pair")
     return pair
+
+
+def emit(function: Any, subject: Any, records: Any, keys: list[Key], *_: object) -> None:
+    keys += (key for record in records for key, _ in pairs_of(function(subject, record)))

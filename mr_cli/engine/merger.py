@@ -13,6 +13,7 @@ from mr_cli.store.groups import Groups, write_node
 from mr_cli.store.leaves import Leaf
 from mr_cli.store.records import Counters, Node, Skip, SplitName, add_counters
 from mr_cli.store.segments import SegmentWriter
+from mr_cli.values import any_frozen
 
 
 class Merger:
@@ -38,11 +39,11 @@ class Merger:
         self._pairs = 0
 
     def add(self, name: SplitName, leaf: Leaf) -> None:
-        keys, values, records, notes = leaf
+        keys, values, frozen, records, notes = leaf
         if self._pairs > self._step.node_values:
             self._close_node()
         self._first = self._first or name
-        self._groups.add((keys, values))
+        self._groups.add((keys, values), frozen)
         self._pairs += len(keys)
         self.records += records
         if notes:
@@ -62,9 +63,9 @@ class Merger:
         keys = [*self._kept, *groups]
         if self._job.settings.combines:
             entries = [*self._kept.values(), *fold(self._job, groups, self._groups.frozen)]
-            values = len(keys)
+            values, frozen = len(keys), any_frozen(entries)
         else:
-            entries, values = list(groups.values()), self._pairs
+            entries, values, frozen = list(groups.values()), self._pairs, self._groups.frozen
         node = write_node(self._writer, self._first, (keys, entries), values, self._step.depth)
-        self._nodes.append(node)
+        self._nodes.append(node._replace(frozen=frozen))
         self._groups, self._first, self._pairs = Groups(), None, 0

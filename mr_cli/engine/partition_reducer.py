@@ -15,7 +15,7 @@ from mr_cli.store.groups import Block, Groups, NodeReader, differing, weight_of
 from mr_cli.store.records import Node, Partition
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.text import size_text
-from mr_cli.values import Stored
+from mr_cli.values import Stored, any_frozen
 
 _LARGEST = 5
 _DEEPEST = 20
@@ -40,12 +40,14 @@ class PartitionReducer:
             if step.everything:
                 totals, dirty = shares.load(TOTALS), None
             groups = {k: [total] for k, total in totals.items() if dirty is None or k in dirty}
+            frozen = any_frozen(list(totals.values()))
         else:
             dirty = None if step.everything else self._dirty()
             groups = self._gather(tree.nodes.values(), dirty) if dirty != set() else {}
+            frozen = any(node.frozen for node in tree.nodes.values())
             self._note_largest(shares, groups, dirty)
-        reducer = Reducer(self._job, self._writer, shares)
-        outcome = reducer.run(groups, dirty)
+        reducer = Reducer(self._job, self._writer, shares, step.page_rows)
+        outcome = reducer.run(groups, frozen, dirty)
         dropped = {b.id for level in tree.branch_hunks for old, _ in level for b in old}
         return Reduced(shares.partition(weight, dropped), *outcome)
 
@@ -92,7 +94,7 @@ class PartitionReducer:
         read, checked = 0, limit
         for node in nodes:
             for block in self._blocks(node):
-                (groups.add if combines else groups.extend)(block)
+                groups.add(block, node.frozen) if combines else groups.extend(block)
             read += self._reader.weight(node, *self._range)
             if read > checked and groups.values and not combines:
                 checked = read + limit // 8

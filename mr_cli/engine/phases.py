@@ -116,9 +116,8 @@ class Phases:
         tree = tree_change(old, new, fan_out)
         if not (everything or tree.node_hunks):
             return state
-        step = ReduceStep(
-            tree, everything, self._memory // _PARTITIONS_PER_BUDGET, self._key_weight()
-        )
+        budgets = (self._memory // _PARTITIONS_PER_BUDGET, self._key_weight())
+        step = ReduceStep(tree, everything, *budgets, link.setup.shape.page_rows)
         depth = self._least_depth()
         afresh = [Partition(depth, prefix, None, {}, {}, []) for prefix in range(1 << depth)]
         queue = deque(state.partitions or afresh)
@@ -145,18 +144,21 @@ class Phases:
         return state._replace(partitions=partitions, results=results, groups=groups)
 
     def _collate(self, *tables: tuple[list[Page], list[Changes]]) -> list[list[Page]]:
-        pages = [old for old, _ in tables]
-        units = []
-        for number, (old, parts) in enumerate(tables):
-            changes = Changes._make([p for part in side for p in part] for side in zip(*parts))
-            if any(changes):
-                units.append((number, old, changes))
-        if units:
-            step = CollateStep(self._link.setup.shape)
-            for unit, outcome in self.run("sort", step, deque(units), len(units)):
-                pages[unit[0]] = outcome
-                self._listener.advance(1)
-        return pages
+        slots = self._link.executor.slots
+        units = [
+            unit
+            for number, (old, parts) in enumerate(tables)
+            for unit in plan.collations(number, old, parts, slots)
+        ]
+        done: dict[int, dict[str, list[Page]]] = {unit.table: {} for unit in units}
+        step = CollateStep(self._link.setup.shape)
+        for unit, pages in self.run("sort", step, deque(units), len(units)) if units else ():
+            done[unit.table][unit.span.after] = pages
+            self._listener.advance(1)
+        return [
+            [page for _, pages in sorted(done[at].items()) for page in pages] if at in done else old
+            for at, (old, _) in enumerate(tables)
+        ]
 
     def _keep_mapped(self, outcomes: list[Any]) -> None:
         records: dict[Any, object] = {m.batch.id: m.batch for m in outcomes if m.batch}

@@ -10,12 +10,13 @@ from xxhash import xxh3_64_intdigest, xxh3_128_digest
 from mr_cli.engine.cutting import Pieces
 from mr_cli.engine.shape import Shape, runs
 from mr_cli.engine.splits import WHOLE, FileSplits, ResultSplits
+from mr_cli.engine.steps import Changes, Collation, TokenRange
 from mr_cli.job.dependencies import digest, look_again, outdated
 from mr_cli.job.spec import JobSpec
 from mr_cli.report import FIRST_RUN
 from mr_cli.stamps import Stamp
 from mr_cli.store.leaves import Entry
-from mr_cli.store.records import Batch, Fingerprint, Seen, SplitName, State
+from mr_cli.store.records import Batch, Fingerprint, Page, Seen, SplitName, State
 from mr_cli.store.results import Table
 from mr_cli.text import listed
 
@@ -142,6 +143,26 @@ def stale_positions(batch: Planned, indexes: Iterable[list[Entry]]) -> list[int]
     known = {(entry.name, entry.stamp) for index in indexes for entry in index}
     splits = zip(batch.splits.names, batch.splits.stamps)
     return [at for at, split in enumerate(splits) if split not in known]
+
+
+def collations(table: int, old: list[Page], parts: list[Changes], most: int) -> list[Collation]:
+    """The work of applying changes to a table, in at most so many ranges of about one size."""
+    # Deletions first: a result may pass from one source to another.
+    runs = [run for p in parts for run in p.deletions] + [r for p in parts for r in p.insertions]
+    if not runs:
+        return []
+    ends = sorted(token for part in parts for token in part.page_ends)
+    count = max(min(most, len(ends) // 2), 1)
+    fences = sorted({ends[len(ends) * number // count] for number in range(1, count)})
+    return [
+        Collation(
+            table,
+            TokenRange(after, last),
+            [page for page in old if page.last > after and (last is None or page.first <= last)],
+            runs,
+        )
+        for after, last in zip(["", *fences], [*fences, None])
+    ]
 
 
 def input_changes(

@@ -1,14 +1,13 @@
 """Calling `reduce`, and turning what it gives into changes to the results."""
 
-import pickle
-from bisect import bisect_right
 from collections.abc import Iterator, Mapping
-from itertools import accumulate
+from itertools import compress
 from types import GeneratorType
 from typing import Any
 
 from mr_cli.engine.mapper import checked
 from mr_cli.engine.shares import COUNTERS, YIELDS, Shares
+from mr_cli.engine.sorted_runs import page_ends, write_run
 from mr_cli.engine.steps import Changes
 from mr_cli.errors import MrunError
 from mr_cli.job.loader import Job
@@ -17,15 +16,13 @@ from mr_cli.outputs import json_text
 from mr_cli.outputs.names import file_name
 from mr_cli.store.pages import Rows
 from mr_cli.store.records import Counters
-from mr_cli.store.segments import Pack, SegmentWriter
-from mr_cli.values import ATOMS, Stored, any_frozen, freeze, thaw_all
-
-_CHUNK_BYTES = 1 << 18
-_ROW_BYTES = 100
+from mr_cli.store.segments import SegmentWriter
+from mr_cli.values import ATOMS, Stored, freeze, thaw_all
 
 
 class Reducer:
-    def __init__(self, job: Job, writer: SegmentWriter, shares: Shares) -> None:
+    def __init__(self, job: Job, writer: SegmentWriter, shares: Shares, page_rows: int) -> None:
+        self._page_rows = page_rows
         self._job, self._writer, self._shares = job, writer, shares
         self._lenient = job.settings.output == "none"
         self._files = job.settings.output == "files"
@@ -35,12 +32,12 @@ class Reducer:
         self._returned = self._lookalikes = 0
 
     def run(
-        self, groups: Mapping[Key, list[Stored]], dirty: set[Key] | None
+        self, groups: Mapping[Key, list[Stored]], frozen: bool, dirty: set[Key] | None
     ) -> tuple[int, Changes, Changes, int, int]:
         """Reduce the groups. `dirty` also holds the keys that have gone; None starts afresh."""
         if dirty == set():
-            return 0, Changes([], []), Changes([], []), 0, 0
-        self._reduce(groups)
+            return 0, Changes([], [], []), Changes([], [], []), 0, 0
+        self._reduce(groups, frozen)
         old_yields = self._replace(YIELDS, self._yields, dirty)
         self._replace(COUNTERS, self._counted, dirty)
         stale_results, stale_groups = Rows.empty(), Rows.empty()
@@ -53,18 +50,18 @@ class Reducer:
                     _delete(stale_results, result, (key,))
             for key in dirty - groups.keys() if self._files else ():
                 _delete(stale_groups, token(key), None)
-        results = Changes(self._write(stale_results), self._write(self._results, unique=True))
-        changed_groups = Changes(self._write(stale_groups), self._write(self._groups))
+        results = self._changes(stale_results, self._results)
+        changed_groups = self._changes(stale_groups, self._groups)
         return len(groups), results, changed_groups, self._returned, self._lookalikes
 
-    def _reduce(self, groups: Mapping[Key, list[Stored]]) -> None:
+    def _reduce(self, groups: Mapping[Key, list[Stored]], frozen: bool) -> None:
         job, add = self._job, self._add
         reduce = job.reduce or _only_value
         counters: Counters = {}
         try:
             with job.calling(counters):
                 for key, values in groups.items():
-                    if type(values[0]) is bytes or (len(values) > 1 and any_frozen(values)):
+                    if frozen:
                         values = thaw_all(values)
                     if self._files:
                         self._add_group(key, values)
@@ -124,24 +121,14 @@ class Reducer:
             self._shares.save(name, notes | new)
         return old
 
-    def _write(self, rows: Rows, unique: bool = False) -> list[Pack]:
-        """As a sorted run of chunks, so that merging many runs takes little memory."""
-        if not rows.tokens:
-            return []
-        rows = rows.in_order()
-        if unique and self._yields:
-            for at in range(1, len(rows.tokens)):
-                if rows.tokens[at - 1] == rows.tokens[at]:
-                    raise clash(rows.keys[at], *rows.sources[at - 1 : at + 1])
-        sizes = rows.sizes() if rows.lines[0] else [0] * len(rows.tokens)
-        ends = list(accumulate([size + _ROW_BYTES for size in sizes], initial=0))
-        blobs, start = [], 0
-        while start < len(sizes):
-            last = bisect_right(ends, ends[start] + _CHUNK_BYTES, hi=len(sizes)) - 1
-            stop = bisect_right(rows.tokens, rows.tokens[last])
-            blobs += [pickle.dumps(column, 5) for column in rows.cut(start, stop)]
-            start = stop
-        return [self._writer.add(blobs)]
+    def _changes(self, deleted: Rows, inserted: Rows) -> Changes:
+        inserted = inserted.in_order()
+        for at in range(1, len(inserted.tokens) if self._yields else 0):
+            if inserted.tokens[at - 1] == inserted.tokens[at]:
+                raise clash(inserted.keys[at], *inserted.sources[at - 1 : at + 1])
+        ends = list(compress(inserted.tokens, page_ends(inserted.tokens, self._page_rows)))
+        deletions = write_run(self._writer, deleted.in_order())
+        return Changes(deletions, write_run(self._writer, inserted), ends)
 
 
 def clash(key: Key, *sources: tuple[Key] | None) -> MrunError:

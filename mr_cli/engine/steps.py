@@ -44,11 +44,17 @@ class MapStep(NamedTuple):
         return lambda work: BatchMapper(self, job, writer, work).run()
 
 
-class Changes(NamedTuple):
-    """Sorted rows that take results out, and sorted rows that put results in."""
+class SortedRun(NamedTuple):
+    pack: Pack
+    lasts: list[str]  # The last token of each chunk.
 
-    deletions: list[Pack]
-    insertions: list[Pack]
+
+class Changes(NamedTuple):
+    """Rows that take results out, and rows that put results in."""
+
+    deletions: list[SortedRun]
+    insertions: list[SortedRun]
+    page_ends: list[str]  # Inserted tokens after which a page must end.
 
 
 class Reduced(NamedTuple):
@@ -65,6 +71,7 @@ class ReduceStep(NamedTuple):
     everything: bool  # Reduce every key, and start the results afresh.
     partition_weight: int
     key_weight: int
+    page_rows: int
 
     def start(
         self, job: Job, writer: SegmentWriter
@@ -75,13 +82,24 @@ class ReduceStep(NamedTuple):
         return PartitionReducer(self, job, writer).run
 
 
+class TokenRange(NamedTuple):
+    after: str  # No token is empty.
+    last: str | None
+
+
+class Collation(NamedTuple):
+    """A range of a table that ends where a page must."""
+
+    table: int
+    span: TokenRange
+    old: list[Page]  # Those that overlap it.
+    runs: list[SortedRun]
+
+
 class CollateStep(NamedTuple):
     shape: Shape
 
-    def start(
-        self, job: Job, writer: SegmentWriter
-    ) -> Callable[[tuple[int, list[Page], Changes]], list[Page]]:
-        """A unit is a table's number, its old pages and its changes."""
+    def start(self, job: Job, writer: SegmentWriter) -> Callable[[Collation], list[Page]]:
         from mr_cli.engine.collator import collate
 
-        return lambda unit: collate(writer, self.shape, job.settings.output, *unit[1:])
+        return lambda unit: collate(writer, self.shape, job.settings.output, unit)

@@ -10,7 +10,7 @@ from mr_cli.job.loader import Job
 from mr_cli.keys import Key, label, plain
 from mr_cli.store.groups import Block, Groups, differing
 from mr_cli.store.records import Node
-from mr_cli.values import ATOMS, Stored, freeze
+from mr_cli.values import ATOMS, Stored, any_frozen, freeze
 
 Dirty = set[Key] | None  # The keys whose values may have changed. None stands for all.
 
@@ -93,7 +93,7 @@ class Totals:
         groups = Groups(only)
         inexact: set[Key] = set()
         for keys, values in (block for node in nodes for block in self._node_blocks(node)):
-            groups.add((keys, values))
+            groups.add((keys, values), any_frozen(values))
             if not (plain(keys) and set(map(type, values)) == {int}):
                 pairs = zip(keys, values)
                 inexact.update(k for k, value in pairs if not (plain([k]) and _integers(value)))
@@ -114,9 +114,12 @@ class Totals:
     def _gather(self, children: Iterable[bytes], only: Dirty = None) -> Groups:
         groups = Groups(only)
         for child in children:
-            node = self._tree.nodes.get(child)
-            for block in self._node_blocks(node) if node else [self._shares.block(child)]:
-                groups.add(block)
+            if node := self._tree.nodes.get(child):
+                for block in self._node_blocks(node):
+                    groups.add(block, node.frozen)
+            else:
+                block = self._shares.block(child)
+                groups.add(block, any_frozen(block[1]))
         return groups
 
     def _folded(self, groups: Groups, root: bool = False) -> dict[Key, Stored]:

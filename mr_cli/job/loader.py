@@ -129,8 +129,10 @@ class Job:
         from traceback import walk_tb
 
         frames = (frame for frame, _ in walk_tb(error.__traceback__))
-        own = any(frame.f_code.co_filename in self.importer.sources for frame in frames)
-        return own or (error.__cause__ is not None and self.raised(error.__cause__))
+        if any(frame.f_code.co_filename in self.importer.sources for frame in frames):
+            return True
+        # Python wraps a generator's StopIteration outside the generator's frame.
+        return isinstance(error.__cause__, StopIteration) and self.raised(error.__cause__)
 
     def _sources(self) -> Dependencies:
         names = {os.path.relpath(path, self.ref.root): path for path in self.importer.sources}

@@ -11,9 +11,10 @@ from itertools import compress
 from typing import Any
 
 from mr_cli.keys import HASH_BITS, Key, hashes, plain
+from mr_cli.pickles import quickly
 from mr_cli.store.records import Node, SplitName
 from mr_cli.store.segments import Directory, Segments, SegmentWriter
-from mr_cli.values import Stored, any_frozen
+from mr_cli.values import Stored
 
 Block = tuple[list[Key], list[Any]]
 
@@ -33,10 +34,10 @@ class Groups:
         self.frozen = False
         self._only = only
 
-    def add(self, block: Block) -> None:
-        """Add a block of single values."""
+    def add(self, block: Block, frozen: bool) -> None:
+        """Add a block of single values. `frozen` tells whether any of them may be."""
         groups = self.values
-        self.frozen = self.frozen or any_frozen(block[1])
+        self.frozen |= frozen
         for key, value in self._wanted(block):
             groups[key].append(value)
 
@@ -70,7 +71,11 @@ def _exact(entries: Mapping[Key, Any]) -> bool:
 
 
 def encode(entries: Mapping[Key, Any]) -> bytes:
-    return pickle.dumps((list(entries), list(entries.values())), 5)
+    return _encode(list(entries), list(entries.values()))
+
+
+def _encode(keys: list[Key], entries: list[Any]) -> bytes:
+    return pickle.dumps((quickly(keys), entries), 5) if keys else b""
 
 
 def scatter(block: Block, skip: int, depth: int) -> list[Block]:
@@ -93,7 +98,7 @@ def write_node(
     """A node without its id. `depth` is that of its readers, but a large node is cut finer."""
     size = max(len(block[0]), values // 16) // _BLOCK_KEYS
     depth = min(max(depth, size.bit_length()), MAX_NODE_DEPTH)
-    blobs = [pickle.dumps(part, 5) if part[0] else b"" for part in scatter(block, 0, depth)]
+    blobs = [_encode(*part) for part in scatter(block, 0, depth)]
     weight = 2 * sum(map(len, blobs)) + _KEY_BYTES * len(block[0]) + _VALUE_BYTES * values
     return Node(b"", first, depth, len(block[0]), weight, writer.add(blobs))
 

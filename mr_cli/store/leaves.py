@@ -3,12 +3,13 @@
 import pickle
 from typing import Any, NamedTuple
 
+from mr_cli.pickles import MANY_KEYS, quickly
 from mr_cli.store.records import Batch, Counters, Skip, SplitName
 from mr_cli.store.segments import Pack, Segments, SegmentWriter
 
-# Keys, stored values, the number of records that were mapped, and counters and skips if any.
-# With `combine`, each key comes once.
-Leaf = tuple[list[Any], list[Any], int, tuple[Counters, list[Skip]] | None]
+# Keys, stored values, whether any of those is frozen, the number of records that were mapped,
+# and counters and skips if there are any.
+Leaf = tuple[list[Any], list[Any], bool, int, tuple[Counters, list[Skip]] | None]
 
 
 class Entry(NamedTuple):
@@ -17,6 +18,10 @@ class Entry(NamedTuple):
     digest: bytes
     pairs: int
     seconds: float
+
+
+def encode_leaf(leaf: Leaf) -> bytes:
+    return pickle.dumps(leaf if len(leaf[0]) < MANY_KEYS else (quickly(leaf[0]), *leaf[1:]), 5)
 
 
 def write_leaves(writer: SegmentWriter, index: list[Entry], leaves: list[bytes]) -> Pack:

@@ -27,6 +27,7 @@ class Node(NamedTuple):
     keys: int
     weight: int  # About the bytes that it takes in memory.
     pack: Pack
+    frozen: bool = True  # False if it is known to hold no frozen value.
 
 
 class Batch(NamedTuple):

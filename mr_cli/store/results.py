@@ -1,7 +1,9 @@
 """Reading a job's committed results: by key, in order, or as the difference from earlier ones."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import ItemsView, Iterator, Mapping, ValuesView
+from itertools import chain, compress
+from operator import ne
 from typing import Any, NamedTuple
 
 from mr_cli.hunks import hunks
@@ -45,21 +47,7 @@ class Delta(NamedTuple):
         """The old and the new line of each result that differs, in key order."""
         before = self.before or self.table._replace(pages=[])
         for old, new in hunks(before.pages, self.table.pages, lambda page: page.digest):
-            earlier = _rows(before, old)
-            old_token, old_line = next(earlier, (None, None))
-            for token, line in _rows(self.table, new):
-                while old_token is not None and old_token < token:
-                    yield old_line, None
-                    old_token, old_line = next(earlier, (None, None))
-                if old_token == token:
-                    if old_line != line:
-                        yield old_line, line
-                    old_token, old_line = next(earlier, (None, None))
-                else:
-                    yield None, line
-            if old_token is not None:
-                yield old_line, None
-                yield from ((line, None) for _, line in earlier)
+            yield from _changes(_columns(before, old), _columns(self.table, new))
 
     def size(self) -> int:
         if self.before and self.before.pages:
@@ -67,9 +55,30 @@ class Delta(NamedTuple):
         return self.table.rows
 
 
-def _rows(table: Table, pages: list[Page]) -> Iterator[tuple[str, bytes]]:
-    for page in pages:
-        yield from zip(*columns(table.segments, page, TOKENS, LINES))
+def _columns(table: Table, pages: list[Page]) -> Iterator[list[Any]]:
+    return (columns(table.segments, page, TOKENS, LINES) for page in pages)
+
+
+def _changes(
+    old: Iterator[list[Any]], new: Iterator[list[Any]]
+) -> Iterator[tuple[bytes | None, bytes | None]]:
+    """Compare a page of new rows at a time with the old rows of its range."""
+    tokens: list[str] = []
+    lines: list[bytes] = []
+    for new_tokens, new_lines in new:
+        while (not tokens or tokens[-1] < new_tokens[-1]) and (more := next(old, None)):
+            tokens += more[0]
+            lines += more[1]
+        stop = bisect_right(tokens, new_tokens[-1])
+        if tokens[:stop] == new_tokens:
+            yield from compress(zip(lines, new_lines), map(ne, lines, new_lines))
+        else:
+            was, now = dict(zip(tokens[:stop], lines)), dict(zip(new_tokens, new_lines))
+            differing = {token for token, _ in was.items() ^ now.items()}
+            yield from ((was.get(token), now.get(token)) for token in sorted(differing))
+        del tokens[:stop], lines[:stop]
+    for gone in chain([lines], (more[1] for more in old)):
+        yield from ((line, None) for line in gone)
 
 
 class Results(Mapping[Any, Any]):

@@ -11,7 +11,7 @@ import os
 import struct
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
@@ -30,18 +30,23 @@ class Beacon:
             from tempfile import mkstemp
 
             descriptor, self.path = mkstemp(prefix="mrun-")
-            os.ftruncate(descriptor, _SIZE)
+            os.write(descriptor, bytes(_SIZE))  # A hole would mean SIGBUS on a full disk.
         else:
             descriptor = os.open(path, os.O_RDWR)
             os.unlink(path)
         self._memory = mmap.mmap(descriptor, _SIZE)
         os.close(descriptor)
 
-    def read(self) -> tuple[float, str] | None:
-        """The age and the description of the call under way."""
+    def read(self) -> tuple[float, str]:
+        """The age of the call under way, or else 0, and what the worker is at, if that is known."""
         (since,) = _TIME.unpack_from(self._memory)
         (call,) = _CALL.unpack_from(self._memory, _TIME.size)
-        return (time.monotonic() - since, call.decode(errors="replace")) if since else None
+        return since and time.monotonic() - since, call.decode(errors="replace")
+
+    def discard(self) -> None:
+        """Remove the name, in case the worker died before it joined."""
+        with suppress(FileNotFoundError):
+            os.unlink(self.path)
 
     @contextmanager
     def following(self, job: Job) -> Iterator[None]:
@@ -49,17 +54,31 @@ class Beacon:
         functions = {name: getattr(job, name) for name in names if getattr(job, name)}
         for name, function in functions.items():
             setattr(job, name, self._followed(name, function, bool(job.settings.after)))
+        self._tell("")
+        records = job.reader.records
+
+        def told(name: str, *arguments: Any) -> Any:
+            self._tell(f"reading {name}")  # Parsing an input can exhaust memory too.
+            return records(name, *arguments)
+
+        vars(job.reader)["records"] = told
         try:
             yield
         finally:
+            del vars(job.reader)["records"]
             for name, function in functions.items():
                 setattr(job, name, function)
+
+    def _tell(self, doing: str) -> None:
+        _CALL.pack_into(self._memory, _TIME.size, doing.encode(errors="backslashreplace"))
 
     def _followed(self, name: str, function: Callable[..., Any], keyed: bool) -> Callable[..., Any]:
         from mr_cli.keys import label
 
         memory = self._memory
         describe = "the key {}".format if keyed or name != "map" else None
+        # A call lasts until its pairs have been taken.
+        lazy = Iterator if name == "map" else GeneratorType
 
         def drained(generator: Iterator[Any]) -> Iterator[Any]:
             try:
@@ -68,15 +87,14 @@ class Beacon:
                 _TIME.pack_into(memory, 0, 0)
 
         def followed(subject: Any, *arguments: Any) -> Any:
-            call = f"{name} on {describe(label(subject)) if describe else subject}"
-            _CALL.pack_into(memory, _TIME.size, call.encode(errors="backslashreplace"))
+            self._tell(f"{name} on {describe(label(subject)) if describe else subject}")
             _TIME.pack_into(memory, 0, time.monotonic())
             result = None
             try:
                 result = function(subject, *arguments)
             finally:
-                if type(result) is not GeneratorType:
+                if not isinstance(result, lazy):
                     _TIME.pack_into(memory, 0, 0)
-            return drained(result) if type(result) is GeneratorType else result
+            return drained(result) if isinstance(result, lazy) else result
 
         return followed

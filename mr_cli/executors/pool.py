@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mr_cli.executors.beacon import Beacon
 
 _EXIT_SECONDS = 0.5
+_MOST_DEATHS = 8 * ATTEMPTS  # Of one task, in whatever calls.
 _LONGEST_LINE = 1 << 16
 
 
@@ -38,6 +39,7 @@ class _Worker:
         self.attempt: _Attempt | None = _Attempt(None)
         self.beacon: Beacon | None = None
         self.status: int | None = None
+        self.pipes = {self.process.replies, self.process.output}  # Those worth waiting on.
         self._echo = echo
         self._unfinished = b""
         os.set_blocking(self.process.output, False)
@@ -60,7 +62,9 @@ class _Worker:
     def relay(self, everything: bool) -> None:
         """Pass on what the job has printed, in whole lines unless `everything`."""
         with suppress(BlockingIOError):
-            self._unfinished += os.read(self.process.output, 1 << 20)
+            if not (data := os.read(self.process.output, 1 << 20)):
+                self.pipes.discard(self.process.output)
+            self._unfinished += data
         lines, newline, rest = self._unfinished.rpartition(b"\n")
         if rest and (everything or len(rest) > _LONGEST_LINE):
             lines, rest = self._unfinished, b""
@@ -70,8 +74,7 @@ class _Worker:
 
     def ended(self) -> bool:
         if self.status is None:
-            pid, status = os.waitpid(self.process.pid, os.WNOHANG)
-            self.status = os.waitstatus_to_exitcode(status) if pid else None
+            self.status = self.process.reap(wait=False)
         return self.status is not None
 
     def dismiss(self) -> None:
@@ -86,10 +89,12 @@ class _Worker:
         if self.status is None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
-            self.status = os.waitstatus_to_exitcode(os.waitpid(process.pid, 0)[1])
+            self.status = process.reap(wait=True)
         self.relay(everything=True)
         for descriptor in (process.replies, process.output, process.lifeline):
             os.close(descriptor)
+        if self.beacon:
+            self.beacon.discard()
 
 
 class Pool:
@@ -161,15 +166,16 @@ class Pool:
         """Wait for a worker to answer or die. There is no task for a load, or for a death."""
         patience = min(self._timeout / 4, 0.1) if self._timeout else 0.5
         while True:
-            pipes = [pipe for w in self._workers for pipe in (w.process.replies, w.process.output)]
-            ready = _readable(pipes, patience)
+            ready = _readable([pipe for w in self._workers for pipe in w.pipes], patience)
             self.check()
             for worker in self._workers:
                 self._enforce_timeout(worker)
             for worker in self._workers:
+                if worker.process.replies in ready:
+                    return self._collect(worker, answered=True)
                 # A child of the job may hold the pipe open past the worker's end.
-                if worker.process.replies in ready or (not ready and worker.ended()):
-                    return self._collect(worker, answered=bool(ready))
+                if worker.ended():
+                    return self._collect(worker, answered=False)
                 if worker.process.output in ready:
                     worker.relay(everything=False)
 
@@ -193,10 +199,11 @@ class Pool:
         return attempt.task, answer
 
     def _enforce_timeout(self, worker: _Worker) -> None:
-        call = self._timeout and worker.beacon and worker.beacon.read()
-        if call and call[0] > (self._timeout or 0):
-            self._retire([worker])
-            raise MrunError(f"{call[1]} took longer than the TIMEOUT of {self._timeout:g} s")
+        if self._timeout and worker.beacon:
+            age, call = worker.beacon.read()
+            if age > self._timeout:
+                self._retire([worker])
+                raise MrunError(f"{call} took longer than the TIMEOUT of {self._timeout:g} s")
 
     def _replace(self, worker: _Worker) -> None:
         """Try a dead worker's task again, until one call has killed too often."""
@@ -205,21 +212,24 @@ class Pool:
         if attempt is None:
             return
         status = worker.status or 0
-        how = f"signal {signal.Signals(-status).name}" if status < 0 else f"exit status {status}"
+        names = {-number: number.name for number in signal.Signals}
+        how = f"signal {names.get(status, -status)}" if status < 0 else f"exit status {status}"
         if attempt.task is None:
             self._failed_loads += 1
             if self._failed_loads >= ATTEMPTS:
                 self._failed_loads = 0
                 raise MrunError(f"loading the job killed {ATTEMPTS} workers ({how})")
             return
-        call = worker.beacon and worker.beacon.read()
+        call = worker.beacon.read()[1] if worker.beacon else ""
         # Unless the task was followed, any call may have been the one.
         followed = bool(self._timeout or attempt.deaths)
-        attempt.deaths.append((call[1] if call else "a task") if followed else None)
+        attempt.deaths.append((call or "a task") if followed else None)
         culprit = attempt.deaths[-1]
+        hint = " It may have run out of memory." if status == -signal.SIGKILL else ""
         if sum(death in (culprit, None) for death in attempt.deaths) >= ATTEMPTS:
-            hint = " It may have run out of memory." if status == -signal.SIGKILL else ""
             raise MrunError(f"{culprit} killed its worker {ATTEMPTS} times ({how}).{hint}")
+        if len(attempt.deaths) >= _MOST_DEATHS:
+            raise MrunError(f"workers keep dying, the last in {culprit} ({how}).{hint}")
         self._queue.appendleft(attempt)
 
 

@@ -6,6 +6,7 @@ Workers are always spawned, never forked: that fixes their hash seed whoever the
 import fcntl
 import os
 import sys
+from _signal import SIGIO, SIGKILL  # type: ignore[import-not-found]  # `signal` is slow to import.
 
 REQUESTS, REPLIES, LIFELINE = 3, 4, 5
 ENVIRONMENT = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
@@ -33,9 +34,20 @@ class Process:
                 *((os.POSIX_SPAWN_DUP2, ours, number) for number, ours in enumerate(theirs, 1)),
             ],
             setpgroup=0,
+            # The lifeline's signal, which a caller may have blocked or ignored.
+            setsigmask=(),
+            setsigdef=(SIGIO,),
         )
         for descriptor in set(theirs):
             os.close(descriptor)
+
+    def reap(self, wait: bool) -> int | None:
+        """The exit status, or None if the worker is still running."""
+        try:
+            pid, status = os.waitpid(self.pid, 0 if wait else os.WNOHANG)
+        except ChildProcessError:  # Our caller ignores SIGCHLD, so the status is lost.
+            return 1
+        return os.waitstatus_to_exitcode(status) if pid else None
 
 
 _spares: list[Process] = []
@@ -48,9 +60,10 @@ def start_spare() -> None:
 
 def drop_spares() -> None:
     while _spares:
-        pid = _spares.pop().pid
-        os.kill(pid, 9)  # SIGKILL. Importing its name would cost a millisecond.
-        os.waitpid(pid, 0)
+        spare = _spares.pop()
+        if spare.reap(wait=False) is None:
+            os.kill(spare.pid, SIGKILL)
+            spare.reap(wait=True)
 
 
 def start() -> Process:

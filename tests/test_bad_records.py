@@ -1,0 +1,79 @@
+"""MAX_BAD_RECORDS."""
+
+import gzip
+
+import pytest
+
+JOB = """
+from mr_cli import count
+FORMAT = "jsonl"
+MAX_BAD_RECORDS = {}
+
+def map(name, record):
+    count("seen")
+    yield "records", 1
+    if record == "disk":
+        raise OSError("the disk")
+    if record == "memory":
+        raise MemoryError
+    yield "sum", 12 // record
+
+def combine(key, values):
+    return sum(values)
+"""
+
+
+def test_by_default_the_first_fails_the_run(project):
+    project.job(JOB.format(0))
+    project.input("a", "1\n{oops\n")
+    message = project.fail()
+    assert "a:2: invalid JSON" in message and "MAX_BAD_RECORDS" in message
+
+
+def test_a_skip_leaves_nothing_behind_and_is_listed(project):
+    project.job(JOB.format(2))
+    project.input("a", "1\n{oops\n\n0\n2\n")
+    for listing in (project.mrun("jobs/job.py", "-q").stderr, project.mrun("status", "job").stdout):
+        assert "a:2" in listing and "invalid JSON" in listing
+        assert "a:4" in listing and "ZeroDivisionError" in listing
+    assert project.results() == {"records": 2, "sum": 18}
+    report = project.run()
+    assert (report["skipped"], report["counters"]) == (2, {"seen": 2})
+
+
+def test_skips_of_earlier_runs_count_until_they_are_mended(project):
+    project.job(JOB.format(1))
+    project.input("a", "1\n0\n")
+    project.run()
+    project.input("b", "0\n2\n")
+    message = project.fail()
+    assert "a:2" in message and "b:1" in message
+    assert project.fail() and project.results() == {"records": 1, "sum": 12}
+    project.input("a", "1\n")
+    assert project.run()["skipped"] == 1
+    project.job(JOB.format(0))
+    assert "b:1" in project.fail()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("a", '1\n"disk"\n', "OSError"),
+        ("a", '1\n"memory"\n', "MemoryError"),
+        ("a.gz", gzip.compress(b"1\n" * 99)[:-4], "cut short"),
+        ("a", "0\n{\n", "every record is bad"),
+    ],
+    ids=["OSError", "MemoryError", "damaged", "all"],
+)
+def test_what_is_never_skipped(project, name, content, words):
+    project.job(JOB.format(99))
+    project.input(name, content)
+    assert words in project.fail()
+
+
+def test_a_file_that_is_one_record(project):
+    project.job(JOB.format(1).replace('"jsonl"', '"json"'))
+    project.input("a", "1")
+    project.input("b", "{")
+    assert project.run()["skipped"] == 1
+    assert project.results() == {"records": 1, "sum": 12}

@@ -49,6 +49,15 @@ class Disk:
     def make_folder(self, path: str, mode: int = 0o777) -> None:
         os.makedirs(path, mode, exist_ok=True)
 
+    def make_lasting_folder(self, path: str, mode: int = 0o777) -> None:
+        """Also sync the name of each folder that this has to make."""
+        parents = [path]
+        while not os.path.isdir(parents[-1]):
+            parents.append(os.path.dirname(parents[-1]) or ".")
+        if parents[1:]:
+            self.make_folder(path, mode)
+            self.sync([parent for parent in parents[1:] if os.access(parent, os.R_OK)])
+
     def remove_folder(self, path: str) -> None:
         """Remove a folder that is empty."""
         os.rmdir(path)

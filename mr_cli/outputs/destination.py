@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from stat import S_ISDIR
+from stat import S_ISDIR, S_ISREG
 
 from mr_cli.disk import Disk
 from mr_cli.errors import MrunError
@@ -39,7 +39,8 @@ class Destination:
             return file.read()
 
     def holds(self, path: str, chunks: Iterable[bytes]) -> bool:
-        if not os.path.isfile(f"{self.place}/{path}"):
+        # A link is never ours: its stamp would not show an edit.
+        if not S_ISREG(os.lstat(f"{self.place}/{path}").st_mode):
             return False
         with open(f"{self.place}/{path}", "rb") as file:
             return all(file.read(len(chunk)) == chunk for chunk in chunks) and not file.read(1)
@@ -52,6 +53,11 @@ class Destination:
             if os.path.isdir(full):
                 if not os.access(full, os.W_OK | os.X_OK):
                     raise MrunError(f"cannot write to {shown(full)}: Permission denied")
+                if os.stat(full).st_dev != os.stat(self.place).st_dev:
+                    raise MrunError(
+                        f"{shown(full)} is on another file system than {shown(self.place)}, so no"
+                        " result can be moved there whole. Name a folder there with --output."
+                    )
             elif os.path.lexists(full) and fold(folder) not in leaving:
                 raise MrunError(f"{shown(full)} is in the way of a folder of results. Move it.")
         for path in taken:
@@ -67,6 +73,7 @@ class Destination:
     def draft(self, chunks: Iterable[bytes]) -> str:
         if not self._drafted:
             self.drop_drafts()
+            self._disk.make_lasting_folder(os.path.dirname(self._drafts))
             self._disk.make_folder(self._drafts, self._DRAFTS_MODE)
         self._drafted += 1
         path = f"{self._drafts}/{self._drafted}"

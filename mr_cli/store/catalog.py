@@ -4,7 +4,7 @@ import os
 import pickle
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from xxhash import xxh3_64_digest
@@ -15,6 +15,7 @@ from mr_cli.store.records import FORMAT_VERSION
 from mr_cli.text import shown
 
 _DISK_FAULTS = ("FULL", "IOERR", "READONLY", "CANTOPEN", "BUSY", "PERM", "NOMEM", "PROTOCOL")
+_LEAST_ROOM = 1 << 16
 
 
 class Catalog:
@@ -86,9 +87,24 @@ class Catalog:
             yield
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
             code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
-            if code.startswith(_DISK_FAULTS):
-                raise MrunError(f"cannot use {shown(self._path)}: {error}") from None
+            # A damaged header can make a file pass for read-only.
+            sham = code == "READONLY" and os.access(self._path, os.W_OK)
+            if code.startswith(_DISK_FAULTS) and not sham:
+                raise MrunError(f"cannot use {shown(self._path)}: {self._why(error)}") from None
             raise DamagedError(f"the catalog {shown(self._path)} is damaged: {error}") from None
+
+    def _why(self, error: Exception) -> str:
+        """SQLite keeps the system's reason to itself, and may say just "disk I/O error"."""
+        folder = os.path.dirname(self._path)
+        with suppress(OSError):
+            status = os.statvfs(folder)
+            if status.f_flag & os.ST_RDONLY:
+                return "Read-only file system"
+            if not os.access(folder, os.W_OK):
+                return "Permission denied"
+            if status.f_blocks and status.f_bavail * status.f_frsize < _LEAST_ROOM:
+                return "No space left on device"
+        return str(error)
 
 
 def _digest(name: object, record: bytes) -> bytes:

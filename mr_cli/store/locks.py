@@ -4,6 +4,7 @@ import fcntl
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from mr_cli.errors import BusyError
 
@@ -11,7 +12,7 @@ from mr_cli.errors import BusyError
 class Lock:
     def __init__(self, path: str) -> None:
         self._path = path
-        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
 
     def take(self, wait: bool, shared: bool = False) -> bool:
         mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
@@ -32,7 +33,8 @@ class Lock:
             self.take(wait=True)
         since = time.strftime("%Y-%m-%d %H:%M:%S")
         holder = f"process {os.getpid()} on {os.uname().nodename}, since {since}"
-        os.pwrite(self._descriptor, holder.encode().ljust(200), 0)
+        with suppress(OSError):  # A full disk must not bar `clean`, which makes room.
+            os.pwrite(self._descriptor, holder.encode().ljust(200), 0)
 
     def intact(self) -> bool:
         """Whether the locked file is still in its place. A deleted one protects nothing."""

@@ -16,7 +16,7 @@ from mr_cli.store.records import Batch, Fingerprint, State
 from mr_cli.store.segments import Pack, Segments, SegmentWriter
 from mr_cli.text import is_url, redacted, shown
 
-_CATALOG_FILES = ("catalog.sqlite", "catalog.sqlite-wal", "catalog.sqlite-shm")
+_CATALOG_FILES = [f"catalog.sqlite{ending}" for ending in ("", "-wal", "-shm", "-journal")]
 _COMPACT_ABOVE = 1.5  # Times the live bytes.
 _COMPACT_TO = 1.2
 _KEPT_RUNS = 10
@@ -29,6 +29,7 @@ class Store:
         """`elsewhere` is where `--store` puts the segments."""
         self.folder = folder
         self.disk = disk
+        self._catalog_path = f"{folder}/{_CATALOG_FILES[0]}"
         self._elsewhere = elsewhere
         self._records: dict[Any, Any] = {}
         self.segments = self._segments_at(elsewhere)
@@ -53,7 +54,7 @@ class Store:
         return self._records.get(name, default)
 
     def exists(self) -> bool:
-        return os.path.exists(f"{self.folder}/{_CATALOG_FILES[0]}")
+        return os.path.exists(self._catalog_path)
 
     @contextmanager
     def reading(self) -> Iterator["Store"]:
@@ -82,7 +83,7 @@ class Store:
     def locked(self, job: str, waiting: Callable[[str], None] | None) -> Iterator[None]:
         """Hold the job against other runs."""
         while True:
-            self.disk.make_folder(self.folder, 0o700)
+            self.disk.make_lasting_folder(self.folder, 0o700)
             self._lock = Lock(f"{self.folder}/lock")
             try:
                 self._lock.take_for_run(job, waiting)
@@ -95,8 +96,12 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Load the catalog for a run, and check its segments. Requires `locked`."""
+        if not is_url(self.segments.place):
+            self.disk.make_lasting_folder(self.segments.place, 0o700)
         self.segments.create()
         self._check_private()
+        if self.exists() and not os.path.getsize(self._catalog_path) and self.segments.sizes():
+            raise DamagedError(f"the catalog {shown(self._catalog_path)} is empty")
         self._catalog = self._open_catalog(writable=True)
         with closing(self._catalog):
             self._records = self._catalog.load()
@@ -107,24 +112,35 @@ class Store:
                 self.record({"elsewhere": place})
             if not self.batches.keys() >= set(self.state.batches):
                 raise DamagedError(f"the catalog in {shown(self.folder)} lacks a record")
-            sizes = self.segments.sizes()
-            for pack in self._packs():
-                if sizes.get(pack.segment, 0) < pack.offset + pack.size:
-                    raise self.segments.damaged(pack, "is missing or cut short")
-            self._untidy = sizes.keys() != {pack.segment for pack in self._packs()}
+            self._check_segments()
             yield
+
+    def _check_segments(self) -> None:
+        sizes = self.segments.sizes()
+
+        def cut_short(pack: Pack) -> bool:
+            return sizes.get(pack.segment, 0) < pack.offset + pack.size
+
+        batches = self.batches
+        for pack in filter(cut_short, self._committed_packs(self.state, batches)):
+            raise self.segments.damaged(pack, "is missing or cut short")
+        # What was mapped since the commit was not synced, so a power loss may have taken it.
+        since = batches.keys() - set(self.state.batches)
+        if lost := [name for name in since if any(map(cut_short, batches[name].packs()))]:
+            self.record(dict.fromkeys(lost))
+        self._untidy = sizes.keys() != _segments_of(self._packs())
 
     def discard(self) -> None:
         """Forget everything. Requires `locked`, and not `writing`."""
-        self._check_owner(self.folder)
-        for name in _CATALOG_FILES:
-            with suppress(FileNotFoundError):
-                self.disk.remove(f"{self.folder}/{name}")
         self.segments.create()
-        self.segments.remove(self.segments.sizes())
+        # First, so that nobody else can put anything back.
         for folder in self._local_folders():
             self._check_owner(folder)
             os.chmod(folder, 0o700)
+        for name in _CATALOG_FILES:
+            with suppress(FileNotFoundError):
+                self.disk.remove(f"{self.folder}/{name}")
+        self.segments.remove(self.segments.sizes())
 
     def record(self, records: dict[Any, object], durable: bool = False) -> None:
         """Set records, or delete those given as None."""
@@ -208,7 +224,7 @@ class Store:
             yield from batches[name].packs()
 
     def _open_catalog(self, writable: bool) -> Catalog:
-        return Catalog(f"{self.folder}/{_CATALOG_FILES[0]}", self.disk, writable)
+        return Catalog(self._catalog_path, self.disk, writable)
 
     def _segments_at(self, elsewhere: str | None) -> Segments:
         if elsewhere is None:

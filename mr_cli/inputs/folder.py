@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from stat import S_ISDIR, S_ISREG
+from stat import S_ISDIR, S_ISLNK, S_ISREG
 from typing import BinaryIO
 
 from mr_cli.errors import ChangedError, MrunError
@@ -13,6 +13,8 @@ from mr_cli.stamps import Stamp, cautious, stamp_of
 from mr_cli.text import is_url, shown
 
 _Identity = tuple[int, int]
+_Follow = Callable[[str], bool]  # Tells whether a link is one to follow.
+_LOOP = "the link makes a loop"
 
 
 class Folder:
@@ -22,7 +24,7 @@ class Folder:
     def scan(
         self, matcher: Matcher, excluded: Collection[str], warn: Callable[[str], None]
     ) -> Iterator[tuple[str, Stamp]]:
-        """Every matching file with its stamp, in no order. `excluded` folders are not entered."""
+        """Every matching file with its stamp, in no order. Nothing in `excluded` is an input."""
         try:
             top = os.stat(self.place)
         except FileNotFoundError:
@@ -31,18 +33,20 @@ class Folder:
         for place in excluded:
             with suppress(OSError):
                 barred.add(_identity(os.stat(place)))
-        pending = [("", matcher, {_identity(top)})]
+        pending = [("", matcher, {_identity(top)}, _link_stamp(self.place))]
+        follow = self._follower(excluded, warn)
         now_ns = time.time_ns()
         while pending:
-            prefix, matcher, above = pending.pop()
-            for name, status in self._entries(prefix, matcher):
+            prefix, matcher, above, links = pending.pop()
+            for name, status, link in self._entries(prefix, matcher, follow):
                 if S_ISREG(status.st_mode):
-                    yield prefix + name, cautious(stamp_of(status), now_ns)
-                elif S_ISDIR(status.st_mode) and _identity(status) not in barred:
-                    if _identity(status) in above:
-                        warn(f"passing over {self.title(prefix + name)}: the link makes a loop")
+                    yield prefix + name, cautious(stamp_of(status), now_ns) + links + link
+                elif S_ISDIR(status.st_mode) and (identity := _identity(status)) not in barred:
+                    if identity in above:
+                        warn(f"passing over {self.title(prefix + name)}: {_LOOP}")
                     elif inner := matcher.enter(name):
-                        pending.append((f"{prefix}{name}/", inner, above | {_identity(status)}))
+                        path = f"{prefix}{name}/"
+                        pending.append((path, inner, above | {identity}, links + link))
 
     def has_folder(self, name: str) -> bool:
         return os.path.isdir(f"{self.place}/{name}")
@@ -63,14 +67,17 @@ class Folder:
                     data += file.read()
             return data
         except OSError as error:
-            raise MrunError(f"cannot read {self.title(name)}: {error.strerror}") from None
+            raise self._unreadable(name, error) from None
         finally:
             os.close(descriptor)
 
     def read_range(self, name: str, offset: int, length: int) -> bytes:
         with self.open(name) as file:
             file.seek(offset)
-            return file.read(length)
+            try:
+                return file.read(length)
+            except OSError as error:
+                raise self._unreadable(name, error) from None
 
     def open(self, name: str) -> BinaryIO:
         return open(self._open(name), "rb")
@@ -93,10 +100,32 @@ class Folder:
         except (FileNotFoundError, NotADirectoryError):
             raise ChangedError(self.title(name)) from None
         except OSError as error:
-            raise MrunError(f"cannot read {self.title(name)}: {error.strerror}") from None
+            raise self._unreadable(name, error) from None
 
-    def _entries(self, prefix: str, matcher: Matcher) -> Iterator[tuple[str, os.stat_result]]:
-        """The matching files of one folder, and whatever may be a folder to enter."""
+    def _unreadable(self, name: str, error: OSError) -> MrunError:
+        return MrunError(f"cannot read {self.title(name)}: {error.strerror}")
+
+    def _follower(self, excluded: Collection[str], warn: Callable[[str], None]) -> _Follow:
+        top = _inside(self.place)
+        # A folder of results may hold the input folder too.
+        written = tuple(place for place in map(_inside, excluded) if not top.startswith(place))
+
+        def follow(name: str) -> bool:
+            target = _inside(f"{self.place}/{name}")
+            if top.startswith(target):
+                warn(f"passing over {self.title(name)}: {_LOOP}")
+            elif target.startswith(written):
+                warn(f"passing over {self.title(name)}: the link leads to what mrun writes")
+            else:
+                return True
+            return False
+
+        return follow
+
+    def _entries(
+        self, prefix: str, matcher: Matcher, follow: _Follow
+    ) -> Iterator[tuple[str, os.stat_result, Stamp]]:
+        """The matching files of one folder, and what may be a folder to enter, with link stamps."""
         try:
             descriptor = os.open(f"{self.place}/{prefix}", os.O_RDONLY | os.O_DIRECTORY)
         except OSError as error:
@@ -111,13 +140,18 @@ class Folder:
                     plain = entry.is_file(follow_symlinks=False)
                     if not matches(name) and (plain or not matcher.enter(name)):
                         continue
+                    link: Stamp = ()
+                    if not plain and entry.is_symlink():
+                        if not follow(prefix + name):
+                            continue
+                        link = _link_stamp(f"{self.place}/{prefix}{name}")
                     try:
                         status = entry.stat()
                     except OSError as error:
                         self._unreachable(prefix + name, error)
                     else:
                         if plain or S_ISDIR(status.st_mode) or matches(name):
-                            yield name, status
+                            yield name, status, link
         finally:
             os.close(descriptor)
 
@@ -130,7 +164,7 @@ class Folder:
                 f" {error.strerror}). Mend it or remove it."
             )
         if not isinstance(error, FileNotFoundError):
-            raise MrunError(f"cannot read {self.title(name)}: {error.strerror}")
+            raise self._unreadable(name, error)
 
 
 def folder_at(place: str) -> Folder:
@@ -139,6 +173,19 @@ def folder_at(place: str) -> Folder:
     from mr_cli.inputs.bucket import Bucket
 
     return Bucket(place)
+
+
+def _inside(place: str) -> str:
+    """What the real paths of the place and of all in it begin with."""
+    return os.path.realpath(place).rstrip("/") + "/"
+
+
+def _link_stamp(path: str) -> Stamp:
+    """A link that is turned elsewhere during a run, and later back, changes no file's own stamp."""
+    with suppress(FileNotFoundError):
+        if S_ISLNK((status := os.lstat(path)).st_mode):
+            return (status.st_ctime_ns,)
+    return ()
 
 
 def _identity(status: os.stat_result) -> _Identity:

@@ -8,7 +8,7 @@ from xxhash import xxh3_128_digest
 
 from mr_cli.formats.model import BadFileError, Peek, RefusedError
 from mr_cli.formats.packed import blocks, is_packed, unpack
-from mr_cli.formats.text import Decoder, count_lines, line_end
+from mr_cli.formats.text import HEAD, Decoder, count_lines, line_end
 
 MAX_ROW = 256 << 20
 UNCLOSED = 'a quote in this row is never closed. Close it, and write a quote inside a cell as "".'
@@ -48,7 +48,7 @@ def source(name: str, file: BinaryIO, size: int, decoder: Decoder) -> tuple[Peek
         return unpack(name, blocks(file, size)) if is_packed(name) else blocks(file, size)
 
     peek = _Stream(unpacked).peek if is_packed(name) else plain
-    start = decoder.utf8_start(peek(0, 3))
+    start = decoder.utf8_start(peek(0, HEAD))
     if start is None:
         return _Stream(lambda: decoder.transcode(unpacked())).peek, 0, True
     return peek, start, is_packed(name)

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from functools import lru_cache
+from itertools import zip_longest
 from typing import NamedTuple
 
 from mr_cli.errors import suggestion
@@ -55,7 +56,9 @@ def find_header(head: bytes, wanted: tuple[str, ...]) -> tuple[Layout, int, int]
     """
     if (two := _TWO_LINES(head)) and (layout := _plain_header(two[1], wanted)):
         unquoted = b"".join(two[2].split(b'"')[::2])
-        if unquoted.count(layout.separator.encode()) == layout.widest - 1:
+        separator = layout.separator.encode()
+        alike = unquoted.count(separator + b" " * layout.spaced) == layout.widest - 1
+        if alike and two[2].strip(separator + b' "'):
             return layout, two.end(1), 1
     from_utf8(head, 1)
     raw = head.splitlines(keepends=True)
@@ -150,7 +153,26 @@ def _by_shape(samples: dict[str, list[_Row]]) -> _Table:
             f"Name the columns in COLUMNS, or add a first line such as sep={others[0].separator}",
             best.rows[0].start + 1,
         )
+    _refuse_wide_title(best.rows)
     return best
+
+
+def _refuse_wide_title(rows: list[_Row]) -> None:
+    """A title may be as wide as its table. Stop if the row under it makes the better header."""
+    if len(rows) < 3:
+        return
+    top, under, *below = rows
+    set_apart = under.after_gap and not below[0].after_gap
+    title_like = set_apart or not all(top.cells) or (top.prose and not under.prose)
+    words = all(cell and not _is_number(cell) for cell in under.cells)
+    if title_like and words and len(under.cells) == len(top.cells):
+        columns = zip_longest(*(row.cells for row in below), fillvalue="")
+        if any(any(cells) and all(map(_is_number, filter(None, cells))) for cells in columns):
+            raise BadFileError(
+                f"this could be the header, or a title above the header on line {under.start + 1}."
+                " Name the columns in COLUMNS.",
+                top.start + 1,
+            )
 
 
 def _skip_titles(rows: list[_Row]) -> int | None:

@@ -38,7 +38,7 @@ def cut(
         from mr_cli.formats.cutting import pieces, source
         from mr_cli.formats.text import Decoder
 
-        peek, start, spooled = source(name, file, size, Decoder(reading.encoding))
+        peek, start, spooled = source(name, file, size, Decoder(reading))
         context: tuple[Any, ...] = ()
         line, quotes = 1, None
         if reading.format == "csv":
@@ -74,7 +74,7 @@ class Reader:
         from mr_cli.formats import text
 
         self._text = text
-        self._decoder = decoder = text.Decoder(reading.encoding)
+        self._decoder = decoder = text.Decoder(reading)
         if reading.format == "text":
             self._one = lambda data: text.with_lf(decoder.text(data))
         elif reading.format in ("json", "jsonl"):

@@ -7,25 +7,33 @@ from io import IncrementalNewlineDecoder
 
 import webencodings
 
-from mr_cli.formats.model import BadFileError, Cursor
+from mr_cli.formats.model import BadFileError, Cursor, Reading
 
 # What is parsed at one go: small enough to stay in the processor's cache.
 BATCH = 1 << 16
 _LONE_CR = re.compile(rb"\r(?!\n)")
 # The mark is dealt with before the codec runs, so name codecs that do not look for one.
 _UNMARKED = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le"}
+HEAD = 1 << 12
+# Opens with four Latin letters in UTF-16, or its first LF is half of a UTF-16 line end.
+# The runs of NULs that a crash leaves in a log are neither.
+_UTF16 = re.compile(
+    rb"(?:[^\0]\0){4}|(?:\0[^\0]){4}|(?:(?!\0\0)[^\n]{2})*+(?:\n\0(?!\0\0)|(?<=\0\r)\0\n)"
+).match
 
 
 class Decoder:
     """Decodes strictly, by the byte-order mark or else by ENCODING."""
 
-    def __init__(self, encoding: str) -> None:
+    def __init__(self, reading: Reading) -> None:
+        self._headed = reading.format == "csv"  # NULs in its header are a surer sign of UTF-16.
         # Python's names, not the web's: those lack "latin-1" and take "ascii" for Windows-1252.
-        name = codecs.lookup(encoding).name
+        name = codecs.lookup(reading.encoding).name
         name = _UNMARKED.get(name, name)
         self._encoding = webencodings.Encoding(name, codecs.lookup(name))
 
     def text(self, data: bytes) -> str:
+        self._check_head(data)
         try:
             text: str = webencodings.decode(data, self._encoding, errors="strict")[0]
         except UnicodeDecodeError as error:
@@ -39,6 +47,7 @@ class Decoder:
 
     def utf8_start(self, data: bytes) -> int | None:
         """Where the text starts, if data that opens so is UTF-8 and can be used as it is."""
+        self._check_head(data)
         if self._applying(data) != "utf-8":
             return None
         return len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
@@ -56,6 +65,22 @@ class Decoder:
             yield decoder.decode(b"", final=True).encode()
         except UnicodeDecodeError as error:
             raise _undecodable(error, decoder.encoding.name, line) from None
+
+    def _check_head(self, data: bytes) -> None:
+        """UTF-16 without a mark, and UTF-32, can decode without an error into text full of NULs."""
+        if data.find(0, 0, HEAD) < 0:
+            return
+        if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+            raise BadFileError("this is UTF-32, which is not supported. Save it as UTF-8.", 1)
+        if self._headed or self._applying(data).startswith("utf-16"):
+            return
+        if found := _UTF16(data, 0, HEAD):
+            order = "le" if found[0].endswith(b"\0") else "be"
+            raise BadFileError(
+                "this looks like UTF-16 without a byte-order mark. "
+                f'If it is, set ENCODING = "utf-16-{order}"; if not, set FORMAT = "bytes".',
+                1,
+            )
 
     def _applying(self, data: bytes) -> str:
         name: str = webencodings.decode(data[:3], self._encoding)[1].name

@@ -69,7 +69,10 @@ class Console(Listener):
         self.output(report, delta, reset=bool(delta and delta.before is None))
 
     def summarize(self, report: Report) -> None:
-        self.note(f"{report.job}: {summary(report)}")
+        line = f"{report.job}: {summary(report)}"
+        if self.live and 0 < os.get_terminal_size(sys.stderr.fileno()).columns < len(line):
+            line = "\n  (".join(line.rsplit(" (", 1))
+        self.note(line)
         if report.counters:
             totals = ", ".join(f"{name} {total:,}" for name, total in report.counters.items())
             self.note(f"{report.job}: counted {totals}")

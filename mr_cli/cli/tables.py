@@ -17,15 +17,20 @@ from mr_cli.text import printable
 _BAR_WIDTH = 20
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _GAP = 2
-_LONGEST_CELL = 240
+_LONGEST_CELL = 400
 _NARROWEST_TEXT = 16
 _LONGEST_NUMBER = 30
 _PIPE_WIDTH = 10_000
 
 
+class _Terminal(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with 1.
+
+
 def terminal(stderr: bool = False) -> Console:
     """In a pipe no line is wrapped, so that `grep` finds it whole."""
-    return Console(
+    return _Terminal(
         stderr=stderr,
         width=None if (sys.stderr if stderr else sys.stdout).isatty() else _PIPE_WIDTH,
         color_system=None if os.environ.get("NO_COLOR") else "auto",

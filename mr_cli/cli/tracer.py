@@ -12,9 +12,10 @@ from mr_cli.keys import Key, label
 from mr_cli.text import counted
 
 Row = tuple[str, str]  # A label, and the text beside it.
+RECORD = "  record  "
 
 # How many records to show, by what became of them. Those with pairs tell the most.
-_SHOWN_RECORDS = {"pairs": 5, "no pairs": 2, "failed": 1000}
+_SHOWN_RECORDS = {"pairs": 3, "no pairs": 1, "failed": 1000}
 _SHOWN_PAIRS = 5
 _KEPT_KEYS = 1000
 _KEPT_VALUES = 50
@@ -39,7 +40,7 @@ class Tracer:
     def _traced(
         self, job: Job, function: Callable[[Any, Any], Any], subject: Any, record: Any
     ) -> Iterator[Any]:
-        rows = [("", _title(job, subject)), ("  record  ", brief(record))]
+        rows = [("", _title(job, subject)), (RECORD, brief(record))]
         pairs, outcome = 0, "failed"
         try:
             for pair in pairs_of(function(subject, record)):

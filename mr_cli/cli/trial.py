@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from mr_cli import config
 from mr_cli.cli.combine_check import CombineCheck
 from mr_cli.cli.console import Console, write
-from mr_cli.cli.tracer import Row, Tracer
+from mr_cli.cli.tracer import RECORD, Row, Tracer
 from mr_cli.engine.link import Link, Sample, Setup
 from mr_cli.engine.session import Session
 from mr_cli.engine.shape import Shape
@@ -26,7 +26,8 @@ from mr_cli.text import counted, printable
 _SAMPLE = Sample(inputs=10, records=50)
 _SHAPE = Shape(split_bytes=1 << 16)  # Only a file's first split is read.
 _SHOWN_RESULTS = 10
-_LINES_PER_ROW = 3
+_RECORD_LINES = 4
+_PIPE_WIDTH = 1000
 
 
 def try_job(path: str, inputs: Sequence[str], debug: bool, flags: dict[str, Any]) -> None:
@@ -87,17 +88,17 @@ def _result_rows(table: Table, report: Report, records: int) -> Iterator[Row]:
 
 
 def _print(rows: Iterable[Row]) -> None:
-    """A terminal gets long rows folded under their start; a pipe gets them on one line."""
-    width = shutil.get_terminal_size().columns
+    """A row is cut at the edge of the terminal, but a record may fold to show its fields."""
+    terminal = sys.stdout.isatty()
+    width = shutil.get_terminal_size().columns if terminal else _PIPE_WIDTH
     for label, text in rows:
         room = max(width - len(label), 20)
-        text = printable(text[: room * _LINES_PER_ROW + 1])
-        if len(text) > room * _LINES_PER_ROW:
-            text = text[: room * _LINES_PER_ROW - 3] + "..."
-        if sys.stdout.isatty():
-            parts = (text[at : at + room] for at in range(0, len(text), room))
-            text = f"\n{' ' * len(label)}".join(parts)
-        write([f"{label}{text}\n".encode()])
+        most = room * (_RECORD_LINES if terminal and label == RECORD else 1)
+        text = printable(text[: most + 1])
+        text = text if len(text) <= most else text[: most - 1] + "…"
+        parts = (text[at : at + room] for at in range(0, len(text), room))
+        folded = f"\n{' ' * len(label)}".join(parts)
+        write([f"{label}{folded}\n".encode()])
 
 
 def _debug(error: MrunError, console: Console) -> NoReturn:

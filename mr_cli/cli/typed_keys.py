@@ -35,7 +35,9 @@ def unknown_key(table: Table, word: str) -> MrunError:
     pages = [page for at, page in enumerate(table.pages) if at in near]
     rows = (row for some in table._replace(pages=pages).lines() for row in lines.parse(some))
     words = [_word(row["key"]) for row in rows]
-    hint = suggestion(word, words) or (f" Its keys are like {listed(words[:3])}." if words else "")
+    longer = [other for other in words if word.lower() in other.lower()]
+    hint = suggestion(word, words) or suggestion(word, longer, cutoff=0)
+    hint = hint or (f" Its keys are like {listed(words[:3])}." if words else "")
     return MrunError(f"{table.job} has no key {word}.{hint}")
 
 

@@ -1,14 +1,28 @@
 """Running tasks in this process, where a debugger can reach them."""
 
+import io
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import chdir, contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
 
 from mr_cli.executors.base import Task
 from mr_cli.job.loader import Job
 from mr_cli.job.spec import JobRef, JobSpec, SideInputWanted
+from mr_cli.text import printable
+
+
+class _Escaping(io.TextIOWrapper):
+    """Standard error for a job, which may print its data, escapes and all."""
+
+    def __init__(self) -> None:
+        descriptor = io.FileIO(sys.stderr.fileno(), "w", closefd=False)
+        super().__init__(descriptor, "utf-8", write_through=True)
+
+    def write(self, text: str) -> int:
+        super().write(printable(text))
+        return len(text)
 
 
 class Inline:
@@ -18,6 +32,7 @@ class Inline:
 
     def __init__(self, loaded: Callable[[Job], None] | None = None) -> None:
         self._loaded = loaded
+        self._output = _Escaping()
         self._queue: deque[Task] = deque()
 
     def load(self, ref: JobRef) -> JobSpec | SideInputWanted:
@@ -26,7 +41,8 @@ class Inline:
             import logging
 
             level = logging.INFO if ref.verbose == 1 else logging.DEBUG
-            logging.basicConfig(level=level, format="%(levelname)s %(name)s: %(message)s")
+            layout = "%(levelname)s %(name)s: %(message)s"
+            logging.basicConfig(level=level, format=layout, stream=self._output)
         with self._entered():
             answer = self._job.load()
         if self._loaded and isinstance(answer, JobSpec):
@@ -51,5 +67,10 @@ class Inline:
 
     @contextmanager
     def _entered(self) -> Iterator[None]:
-        with chdir(self._job.ref.root), redirect_stdout(sys.stderr), self._job.entered():
+        with (
+            chdir(self._job.ref.root),
+            redirect_stdout(self._output),
+            redirect_stderr(self._output),
+            self._job.entered(),
+        ):
             yield

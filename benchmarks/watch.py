@@ -122,6 +122,7 @@ def endurance(options: Options) -> Table:
 
 
 def run(options: Options) -> Iterator[Table]:
-    yield responsiveness(options)
+    if options.wants("docs") or options.wants("logs"):
+        yield responsiveness(options)
     if options.wants("endurance"):
         yield endurance(options)

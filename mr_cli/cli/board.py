@@ -1,11 +1,13 @@
 """The live view of `mrun watch`. It is drawn only when something happens."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from rich.console import Console, Group
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
+from rich.padding import Padding
 from rich.text import Text
 
 from mr_cli.cli.console import summary
@@ -22,9 +24,24 @@ _REDRAW_SECONDS = 0.2
 @dataclass
 class _Panel:
     working: str = ""
+    time: str = ""
     update: list[str] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
     error: str = ""
+
+    def lines(self, job: str) -> Iterator[RenderableType]:
+        state = plain("failed", "red") if self.error else plain("current", "green")
+        state = plain(self.working, "yellow") or state
+        yield plain(f"{job}  ", "bold") + state + plain(self.time, "dim")
+        if self.error:
+            error = self.error.splitlines()
+            del error[1 : 1 - _SHOWN_ERROR_LINES]  # The ends of a traceback say the most.
+            yield _indented(plain("\n".join(error), "red"), 2)
+        else:
+            yield from (_indented(plain(line, "dim"), 2) for line in self.update)
+        for change in map(plain, self.changes):
+            change.no_wrap, change.overflow = True, "ellipsis"
+            yield _indented(change, 4)
 
 
 class Board:
@@ -56,9 +73,12 @@ class Board:
     def updated(self, report: Report, delta: Delta) -> None:
         panel = self._panels.setdefault(report.job, _Panel())
         panel.working = panel.error = ""
-        panel.update = [f"{time.strftime('%H:%M:%S')} {report.reason or ''}", summary(report)]
+        panel.time = time.strftime("  updated %H:%M:%S")
+        panel.update = [*filter(None, [report.reason]), summary(Report(report, output=None))]
         if report.changed:
             panel.changes = [_change(*pair) for pair in islice(delta.changes(), _SHOWN_CHANGES)]
+            if report.changed > _SHOWN_CHANGES:
+                panel.changes.append(f"and {report.changed - _SHOWN_CHANGES:,} more")
         self._draw()
 
     def settled(self, errors: dict[str, str]) -> None:
@@ -78,18 +98,12 @@ class Board:
 
     def _draw(self) -> None:
         self._next_draw = time.monotonic() + _REDRAW_SECONDS
-        lines: list[Text] = []
-        for job, panel in self._panels.items():
-            state = plain("failed", "red") if panel.error else plain("current", "green")
-            lines.append(plain(f"{job}  ", "bold") + (plain(panel.working, "yellow") or state))
-            lines += [plain(f"  {line}", "dim") for line in panel.update]
-            for change in panel.changes:
-                lines.append(plain(f"    {change}"))
-                lines[-1].truncate(self._live.console.width, overflow="ellipsis")
-            error = panel.error.splitlines()
-            del error[1 : 1 - _SHOWN_ERROR_LINES]
-            lines += [plain(f"  {line}", "red") for line in error]
+        lines = [line for job, panel in self._panels.items() for line in panel.lines(job)]
         self._live.update(Group(*lines, plain("Watching. Ctrl-C ends it.", "dim")), refresh=True)
+
+
+def _indented(text: Text, columns: int) -> Padding:
+    return Padding(text, (0, 0, 0, columns), expand=False)
 
 
 def _change(old: bytes | None, new: bytes | None) -> str:

@@ -6,6 +6,7 @@ import os
 import stat
 import sys
 import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,7 @@ from mr_cli.watch.rounds import Rounds, View
 if TYPE_CHECKING:
     from mr_cli.cli.board import Board
 
-_REMEMBERED_WARNINGS = 1000
+_REMEMBERED = 1000
 
 
 def keep_current(paths: list[str], selection: Sequence[str], flags: dict[str, Any]) -> None:
@@ -49,8 +50,9 @@ class _WatchConsole(Console, View):
 
             self._board = Board()
         self._digests: dict[str, str | None] = {}  # Of the results that were last told.
-        self._errors: dict[str, str | None] = {}
-        self._warnings: dict[str, None] = {}  # The oldest first.
+        # Those told since each job last worked. Of two bad inputs, either may be met first.
+        self._errors: dict[str, deque[str | None]] = {}
+        self._warnings: deque[str] = deque(maxlen=_REMEMBERED)
 
     def phase(self, job: str, name: str, total: int) -> None:
         if self._board:
@@ -72,10 +74,8 @@ class _WatchConsole(Console, View):
 
     def warn(self, text: str) -> None:
         if text not in self._warnings:
-            self._warnings[text] = None
+            self._warnings.append(text)
             self.echo(_stamped(f"warning: {text}"))
-            if len(self._warnings) > _REMEMBERED_WARNINGS:
-                del self._warnings[next(iter(self._warnings))]
 
     def echo(self, text: str) -> None:
         if self._board:
@@ -106,11 +106,12 @@ class _WatchConsole(Console, View):
         for report in failures:
             cause = causes.setdefault(report.error, report.job)
             errors[report.job] = str(report.error) if cause == report.job else f"as in {cause}"
-            if self._errors.get(report.job) != report.error:
+            told = self._errors.setdefault(report.job, deque(maxlen=_REMEMBERED))
+            if report.error not in told:
+                told.append(report.error)
                 self.output(report, None, False)
                 if not self._board:
                     self.echo(_stamped(f"{report.job}: error: {errors[report.job]}"))
-        self._errors = {report.job: report.error for report in failures}
         if self._board:
             self._board.settled(errors)
 

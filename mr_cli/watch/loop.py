@@ -7,7 +7,7 @@ from mr_cli.watch.events import Events
 from mr_cli.watch.rounds import Rounds, View
 
 _RESCAN_SECONDS = 10
-_RETRY_SECONDS = 2
+_RETRY_SECONDS = 1
 _LONGEST_PAUSE_SECONDS = 600
 _IDLE_SHARE = 1 / 200  # Of the time, at most, goes to rounds that nothing called for.
 _QUIET_SECONDS = 0.002  # A file is often created, written and closed in one go.
@@ -19,7 +19,7 @@ _ERROR_PATIENCE_SECONDS = 2
 def watch(rounds: Rounds, view: View, output: int | None) -> None:
     """Until a signal, or until the reader of the pipe `output` has gone."""
     with closing(Events(view.warn, output)) as events:
-        woken, idle_cost, failing_since = True, 0.0, None
+        woken, idle_cost, failing_since, held_since = True, 0.0, None, None
         while True:
             started = time.monotonic()
             reports = rounds.run(rescan=not woken)
@@ -29,21 +29,26 @@ def watch(rounds: Rounds, view: View, output: int | None) -> None:
             woken = not rounds.options.poll and events.follow(rounds.interests())
 
             # A file that is still being copied fails only for a moment.
-            failing_since = (failing_since or started) if failures else None
-            young = failing_since and time.monotonic() < failing_since + _ERROR_PATIENCE_SECONDS
-            if young and (woken or events.wait(_ERROR_DELAY_SECONDS)):
+            held_since = held_since or started
+            young = time.monotonic() < held_since + _ERROR_PATIENCE_SECONDS
+            if failures and young and (woken or events.wait(_ERROR_DELAY_SECONDS)):
                 woken = True
             else:
                 view.settled(failures)
+                held_since = None
 
-            woken = woken or events.wait(rounds.options.poll or _pause(bool(failures), idle_cost))
+            failing_since = (failing_since or started) if failures else None
+            woken = woken or events.wait(rounds.options.poll or _pause(idle_cost, failing_since))
             if woken:
                 _gather(events, rounds.options.interval / 1000)
 
 
-def _pause(failing: bool, cost: float) -> float:
-    least = _RETRY_SECONDS if failing else _RESCAN_SECONDS
-    return min(max(least, cost / _IDLE_SHARE), _LONGEST_PAUSE_SECONDS)
+def _pause(cost: float, failing_since: float | None) -> float:
+    """Until the next rescan. A failure is tried again soon at first, then ever less often."""
+    pause = min(max(_RESCAN_SECONDS, cost / _IDLE_SHARE), _LONGEST_PAUSE_SECONDS)
+    if failing_since is None:
+        return pause
+    return min(pause, _RETRY_SECONDS + time.monotonic() - failing_since)
 
 
 def _gather(events: Events, interval: float) -> None:

@@ -55,7 +55,7 @@ def resolve(job: str | None, flags: Mapping[str, Any], fallback_root: str | None
     root = chosen.get("root") or find_root(os.path.dirname(job) if job else here) or here
     if not os.path.isdir(root):
         raise UsageError(f"the root {shown(root)} is not a folder")
-    layers = _from_file(root, job and job_stem(job), chosen)
+    layers = _from_file(root, job, chosen)
     values = _merged([*layers, *given])
     root = values["root"] = os.path.realpath(values.get("root", root))
     values.setdefault("input", f"{root}/fs_map")
@@ -109,7 +109,7 @@ def _from_environment() -> dict[str, Any]:
     return _checked(values, lambda name: f"MRUN_{name.upper()}", os.getcwd())
 
 
-def _from_file(root: str, stem: str | None, chosen: dict[str, Any]) -> list[dict[str, Any]]:
+def _from_file(root: str, job: str | None, chosen: dict[str, Any]) -> list[dict[str, Any]]:
     """The file's tables that apply, weakest first: the top, the job's, the profile's."""
     path = f"{root}/{CONFIG_FILE}"
     top = _read_toml(path) if os.path.exists(path) else {}
@@ -121,7 +121,9 @@ def _from_file(root: str, stem: str | None, chosen: dict[str, Any]) -> list[dict
             name: _table(table, f"[{group}.{name}] of {shown(path)}", root)
             for name, table in tables.items()
         }
-    names = (stem, chosen.get("name"))
+    names = (job and job_stem(job), chosen.get("name"))
+    if job and groups["job"].keys().isdisjoint(names):
+        _check_job_tables(list(groups["job"]), job, root)
     layers = [_table(top, shown(path), root), *(groups["job"].get(n or "", {}) for n in names)]
     if profile := _merged([*layers, chosen]).get("profile"):
         if profile not in groups["profile"]:
@@ -129,6 +131,15 @@ def _from_file(root: str, stem: str | None, chosen: dict[str, Any]) -> list[dict
             raise UsageError(f"{shown(path)} has no [profile.{profile}].{hint}")
         layers.append(groups["profile"][profile])
     return layers
+
+
+def _check_job_tables(names: list[str], job: str, root: str) -> None:
+    """A table may be for a `--name` that has yet to run, so only a near miss is refused."""
+    stem, folder = job_stem(job), os.path.dirname(job)
+    for name in names:
+        known = any(map(os.path.exists, (f"{folder}/{name}.py", f"{root}/fs/reduce/{name}")))
+        if not known and not name.startswith(stem) and (hint := suggestion(name, [stem], 0.88)):
+            raise UsageError(f"[job.{name}] of {CONFIG_FILE} names no job.{hint}")
 
 
 def _read_toml(path: str) -> dict[str, Any]:

@@ -63,3 +63,11 @@ def test_a_fault_in_a_flag_or_a_variable_is_named(configured):
     assert "MRUN_WORKERS: expected" in configured.fail(status=2)
     configured.env["MRUN_WORKER"] = "1"
     assert "Did you mean MRUN_WORKERS?" in configured.fail(status=2)
+
+
+def test_a_misspelt_job_table_is_refused(configured):
+    configured.job(JOB, "wordcount")
+    configured.write("mrun.toml", "[job.wordcount2]\n[job.wordcuont]\n")
+    assert "Did you mean wordcount?" in configured.fail(job="wordcount", status=2)
+    configured.job(JOB, "wordcuont")
+    configured.run(job="wordcount")

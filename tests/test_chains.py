@@ -161,7 +161,6 @@ def test_classes_of_an_earlier_job_arrive_and_are_tracked(project, reader):
         assert project.results() == {"a": [2024, factor], "b": [2024, 2 * factor]}
 
 
-@pytest.mark.xfail(reason="an earlier job is imported in the later one's context")
 @pytest.mark.parametrize("reader", READERS)
 def test_classes_of_a_job_that_has_parameters(project, reader):
     project.job(READERS[reader])
@@ -171,7 +170,6 @@ def test_classes_of_a_job_that_has_parameters(project, reader):
         assert project.results() == {"a": [2024, factor], "b": [2024, 2 * factor]}
 
 
-@pytest.mark.xfail(reason="an earlier job is imported in the later one's context")
 @pytest.mark.parametrize("reader", READERS)
 def test_classes_of_a_job_that_has_a_side_input(project, reader):
     project.job(READERS[reader])
@@ -180,7 +178,6 @@ def test_classes_of_a_job_that_has_a_side_input(project, reader):
     assert project.results() == {"a": [2024, 2], "b": [2024, 4]}
 
 
-@pytest.mark.xfail(reason="its segments are taken for side files")
 def test_a_side_input_is_brought_up_to_date_and_tracked(project):
     project.job(LOOKUP)
     assert list(project.reports()) == ["sums", "job"]

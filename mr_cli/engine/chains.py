@@ -1,6 +1,8 @@
 """Chains of jobs: finding and naming the jobs that one reads, and loading them."""
 
 import os
+import re
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,8 +16,10 @@ from mr_cli.job.spec import JobRef, JobSpec
 from mr_cli.store.results import Table
 from mr_cli.text import shown
 
+_CLASS = re.compile(rb"(?m)^\s*class |namedtuple\(")
 
-class Chains:
+
+class Chains(ABC):
     """Holds one link for each job and name, however many jobs read it."""
 
     def __init__(self, flags: Mapping[str, Any], setup: Setup) -> None:
@@ -36,9 +40,9 @@ class Chains:
 
         return Cluster(options, link.store.segments.place, echo)
 
+    @abstractmethod
     def side_table(self, link: Link) -> Table:
         """The results of a job that another reads at its top level."""
-        raise NotImplementedError
 
     def target(self, path: str) -> Link:
         """The link of a job that the user names."""
@@ -59,7 +63,7 @@ class Chains:
             raise UsageError(f"the jobs wait for each other: {' -> '.join(cycle)}")
         self._used.add(link)
         above = (*above, link)
-        self._load_workers(link, above)
+        self._load_workers(link, above, [])
         after = link.spec.settings.after or ()
         jobs = [after] if isinstance(after, str) else after
         link.after = [self._earlier(link, job, side=False) for job in jobs]
@@ -68,6 +72,7 @@ class Chains:
         for earlier in link.after:
             link.alone = earlier.alone = False
             self.load(earlier, above)
+        self._borrow_classes(link, above)
 
     def chain(self, link: Link) -> list[Link]:
         """The job and all that it reads, the earlier ones first. Requires it to be loaded."""
@@ -95,7 +100,24 @@ class Chains:
             if not any(matches[word] for matches in found):
                 raise UsageError(f"{word} matches no input in {shown(target.options.input)}")
 
-    def _load_workers(self, link: Link, above: tuple[Link, ...]) -> None:
+    def _lenders(self, links: list[Link]) -> list[Link]:
+        """The jobs of these chains whose classes may depend on a parameter or a side input."""
+        every = dict.fromkeys(inner for link in links for inner in self.chain(link))
+        varying = (link for link in every if link.spec.parameters or link.side_inputs)
+        return [link for link in varying if _CLASS.search(link.spec.sources[link.path])]
+
+    def _borrow_classes(self, link: Link, above: tuple[Link, ...]) -> None:
+        """Which jobs come before it is known only once it has loaded, so it may load twice."""
+        lenders = self._lenders(link.earlier())
+        if link.ref.earlier != _refs(lenders):
+            link.loaded = False
+            self._load_workers(link, above, lenders)
+        for lender in lenders:
+            for (kind, name), seen in (lender.spec.map_side | lender.spec.reduce_side).items():
+                if kind in ("parameter", "results"):
+                    link.spec.map_side[kind, f"{name} (in {lender.stem})"] = seen
+
+    def _load_workers(self, link: Link, above: tuple[Link, ...], lenders: list[Link]) -> None:
         """A job tells its side inputs one at a time, by failing to load without them."""
         sides = {}
         if link.workers_current():
@@ -105,8 +127,11 @@ class Chains:
         while not link.loaded:
             options = link.options
             tables = {job: table for job, (_, table) in sides.items()}
-            ref = JobRef(link.path, options.root, options.set, options.verbose, tables, {})
-            answer = link.executor.load(ref)
+            earlier = _refs(lenders or self._lenders([side for side, _ in sides.values()]))
+            link.ref = JobRef(
+                link.path, options.root, options.set, options.verbose, tables, {}, earlier
+            )
+            answer = link.executor.load(link.ref)
             if isinstance(answer, JobSpec):
                 link.spec, link.side_inputs, link.met = answer, sides, dict(answer.touched)
                 link.loaded = True
@@ -139,6 +164,10 @@ class Chains:
             new.executor = self.executor(new)
             self.links[key] = new
         return self.links[key]
+
+
+def _refs(links: list[Link]) -> tuple[tuple[str, JobRef], ...]:
+    return tuple((module, link.ref) for link in links for module in link.spec.modules)
 
 
 def _pages(sides: Mapping[str, tuple[Link, Table]]) -> list[object]:

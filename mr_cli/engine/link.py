@@ -10,7 +10,7 @@ from mr_cli.engine.shape import Shape
 from mr_cli.errors import UsageError
 from mr_cli.executors.base import Executor
 from mr_cli.job.dependencies import differences, look_again
-from mr_cli.job.spec import JobSpec
+from mr_cli.job.spec import JobRef, JobSpec
 from mr_cli.report import Listener
 from mr_cli.store.records import Dependencies
 from mr_cli.store.results import Table
@@ -46,6 +46,7 @@ _UNRENAMED = Prefixes()
 
 class Link:
     executor: Executor
+    ref: JobRef
     spec: JobSpec
 
     def __init__(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mr_cli.errors import UsageError
@@ -39,6 +40,19 @@ class Context:
 
 # None when a job is imported like any module, as by a unit test.
 current: Context | None = None
+
+
+@contextmanager
+def importing(module: str) -> Iterator[None]:
+    """An earlier job that is imported for its classes has its own parameters and side inputs."""
+    global current
+    outer = current
+    if outer and (ref := dict(outer.ref.earlier).get(module)):
+        current = Context(ref)
+    try:
+        yield
+    finally:
+        current = outer
 
 
 def param(name: str, default: T) -> T:

@@ -11,6 +11,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 
 from mr_cli.config import job_stem
+from mr_cli.job import context
 from mr_cli.job.dependencies import installed
 
 
@@ -86,6 +87,10 @@ class _Loader(SourceFileLoader):
     def __init__(self, name: str, path: str, importer: Importer) -> None:
         super().__init__(name, path)
         self._importer = importer
+
+    def exec_module(self, module: ModuleType) -> None:
+        with context.importing(self.name):
+            super().exec_module(module)
 
     def get_code(self, fullname: str) -> CodeType:
         sources = self._importer.sources

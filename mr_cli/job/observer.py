@@ -9,6 +9,8 @@ from mr_cli.job.dependencies import LIBRARY, code_seen, installed, look
 from mr_cli.job.importer import Importer
 from mr_cli.store.records import Dependencies
 
+# Modules and side inputs are tracked by their content, not as the files that hold them.
+_NOT_THE_JOB = ("<frozen importlib", f"{os.path.dirname(os.path.dirname(__file__))}/store/")
 _VOLATILE = ("/proc/", "/sys/", "/dev/")
 _READS = {"open": "file", "os.listdir": "listing", "os.scandir": "listing"}
 _WRITES = {"os.remove", "os.rename", "os.mkdir", "tempfile.mkdtemp", "tempfile.mkstemp"}
@@ -106,7 +108,7 @@ class Observer:
                 if name := self._name(path):
                     self._seen.written.add(name)
                     self._scratch += (f"{name}/",) if event == "tempfile.mkdtemp" else ()
-        elif not _caller().startswith("<frozen importlib"):
+        elif not _caller().startswith(_NOT_THE_JOB):
             self._read(_READS[event], "." if arguments[0] is None else arguments[0])
 
     def _stat(self, path: Any) -> None:

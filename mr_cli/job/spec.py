@@ -16,6 +16,8 @@ class JobRef(NamedTuple):
     side_inputs: dict[str, Table]  # By the path that the job gives to `results`.
     # By absolute path. Every worker of a run compiles these, whatever the disk holds by then.
     sources: dict[str, bytes]
+    # By module name: the earlier jobs that must load as they did, to give their classes.
+    earlier: tuple[tuple[str, "JobRef"], ...] = ()
     # On a cluster: the folder under which the job's files stand again, and its variables.
     mirror: str = ""
     environment: tuple[tuple[str, str | None], ...] = ()

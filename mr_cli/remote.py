@@ -37,15 +37,15 @@ class Remote:
 
     def stamps(self, missing_ok: bool = False, prefix: str = "") -> dict[str, Stamp]:
         """Every object, or those whose names begin with `prefix`."""
+        start = len(self._path) + 1
         try:
-            found = list(self._pages(prefix)) if self._scheme in _S3 else self._walk(prefix)
+            found = self._pages(prefix) if self._scheme in _S3 else self._walk(prefix)
+            files = (info for info in found if info["type"] == "file" and info["name"][-1] != "/")
+            return {info["name"][start:]: _stamp(info) for info in files}
         except FileNotFoundError:
             if not missing_ok:
                 raise
             return {}
-        start = len(self._path) + 1
-        files = (info for info in found if info["type"] == "file" and info["name"][-1] != "/")
-        return {info["name"][start:]: _stamp(info) for info in files}
 
     def stamp(self, name: str) -> Stamp:
         return _stamp(self._retried("read", name, lambda: self._files.info(self._at(name))))
@@ -101,11 +101,8 @@ class Remote:
             request = partial(self._files.call_s3, "list_objects_v2", **query)
             page = self._retried("list", "", request)
             for info in page.get("Contents", ()):
-                yield info | {
-                    "name": f"{bucket}/{info['Key']}",
-                    "size": info["Size"],
-                    "type": "file",
-                }
+                name = f"{bucket}/{info['Key']}"
+                yield info | {"name": name, "size": info["Size"], "type": "file"}
             if not page["IsTruncated"]:
                 return
             query["ContinuationToken"] = page["NextContinuationToken"]

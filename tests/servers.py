@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
@@ -112,8 +112,9 @@ class Dask:
         return self._started[-1]
 
 
-def start_seaweed(folder):
-    """The server, and the port at which it will speak S3."""
+@contextmanager
+def seaweed(folder):
+    """The port at which it speaks S3. In its first 15 s, a second write has to wait."""
     keys = [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}]
     identity = {"name": "tests", "credentials": keys, "actions": ["Admin", "Read", "Write", "List"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
@@ -127,7 +128,20 @@ def start_seaweed(folder):
         *("-master.raftHashicorp", "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
         *(f"{name}={port}" for name, port in zip(names, ports)),
     ]
-    return Server(command, folder, environment()), ports[0]
+    server = Server(command, folder, environment())
+
+    def listening():
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, ports[0])) == 0
+
+    try:
+        server.until(listening)
+        yield ports[0]
+    finally:
+        server.kill()
+        for port in ports:  # It puts these in /tmp, whatever TMPDIR says.
+            for path in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                path.unlink()
 
 
 class Relay(ThreadingTCPServer):

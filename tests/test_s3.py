@@ -4,14 +4,12 @@ import gzip
 import json
 import os
 import shutil
-import socket
 import time
-from contextlib import closing
 
 import pytest
 from harness import eventually, visible_files
 from s3fs import S3FileSystem
-from servers import ACCESS_KEY, HOST, SECRET_KEY, Dask, Relay, environment, start_seaweed
+from servers import ACCESS_KEY, HOST, SECRET_KEY, Dask, Relay, environment, seaweed
 
 WORDS = """
     FORMAT, OUTPUT = "lines", "jsonl"
@@ -28,20 +26,9 @@ FILES = WORDS.replace('"jsonl"', '"files"')
 def relay(tmp_path_factory):
     if not shutil.which("weed"):
         pytest.skip("SeaweedFS's `weed` is not on PATH")
-    server, port = start_seaweed(tmp_path_factory.mktemp("seaweed"))
-    relay = Relay(port)
-
-    def listening():
-        with closing(socket.socket()) as probe:
-            return probe.connect_ex((HOST, port)) == 0
-
-    try:
-        server.until(listening)
+    with seaweed(tmp_path_factory.mktemp("seaweed")) as port, Relay(port) as relay:
         yield relay
-    finally:
-        server.kill()
         relay.shutdown()
-        relay.server_close()
 
 
 class Bucket:
@@ -78,8 +65,8 @@ class Bucket:
 
 
 @pytest.fixture
-def bucket(project, relay, monkeypatch):
-    project.env = environment(relay.url)
+def bucket(project, relay, monkeypatch, tmp_path):
+    project.env = environment(relay.url) | {"TMPDIR": str(tmp_path)}
     for name in os.environ.keys() - project.env.keys():
         monkeypatch.delenv(name)
     for name, value in project.env.items():
@@ -91,6 +78,16 @@ def bucket(project, relay, monkeypatch):
 
 def downloads(relay):
     return [line for line in relay.requests if line.startswith("GET") and "/input/" in line]
+
+
+# First, so that its wait for the retries overlaps the warming up of the server.
+def test_a_failed_listing_is_an_error_and_keeps_the_results(project, bucket, relay):
+    bucket.put({"input/a": b"a\n"})
+    project.run(bucket.flags[0])
+    assert "does not exist" in project.fail("--input=s3://absent/input", "--allow-empty")
+    relay.fails = lambda request: True
+    assert f"cannot list {bucket.url}/input" in project.fail(bucket.flags[0], "--allow-empty")
+    assert project.results() == {"a": 1}
 
 
 def test_over_a_thousand_objects_and_their_changes(project, bucket, relay):
@@ -182,15 +179,6 @@ def test_an_outage_midway_is_sat_out(project, bucket, relay):
     project.run(*bucket.flags)
     assert len(downloads(relay)) > 40
     assert bucket.results() == {"a": 40}
-
-
-def test_a_failed_listing_is_an_error_and_keeps_the_results(project, bucket, relay):
-    bucket.put({"input/a": b"a\n"})
-    project.run(bucket.flags[0])
-    assert "does not exist" in project.fail("--input=s3://absent/input", "--allow-empty")
-    relay.fails = lambda request: True
-    assert f"cannot list {bucket.url}/input" in project.fail(bucket.flags[0], "--allow-empty")
-    assert project.results() == {"a": 1}
 
 
 def test_credentials_appear_nowhere(project, bucket):

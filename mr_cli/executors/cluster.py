@@ -224,7 +224,7 @@ class Cluster:
                 continue
             if shipment.travels(*key):
                 lacked.append(key)
-            elif key[0] == "package" or (key[0] == "file" and seen.stamp is None):
+            elif key[0] in ("package", "file"):
                 raise MrunError(f"{describe([key])[0]} is missing or differs on a worker")
         if unsent := [key for key in lacked if key not in self._shipped]:
             self._ship(unsent, [])

@@ -292,3 +292,24 @@ def test_warm_workers_find_a_side_input_that_was_compacted(project):
     project.input("b/1.json", "7")
     daemon.gives({"answer": 7})
     assert "warning" not in daemon.said
+
+
+def test_a_side_input_that_only_reduce_reads_maps_nothing(project):
+    project.input("rate.txt", "2")
+    project.input("amount.dat", "")
+    project.job("INPUT = '*.txt'\ndef map(name, data): return 'rate', int(data)", "rates")
+    project.job("""
+        from mr_cli import results
+        INPUT = "*.dat"
+        RATES = results("rates.py")
+
+        def map(name, data):
+            yield "amount", 10
+
+        def reduce(key, values):
+            return sum(values) * RATES["rate"]
+    """)
+    project.run()
+    project.input("rate.txt", "3")
+    assert project.run()["mapped"] == 0
+    assert project.results() == {"amount": 30}

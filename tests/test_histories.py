@@ -258,7 +258,7 @@ def history(strategy, session_class):
 
         def check(self):
             # With no time for a task, every batch is handed in one split at a time.
-            with patch("mr_cli.engine.batch_mapper.TASK_SECONDS", -1 if self.hasty else 10):
+            with patch("mr_cli.engine.phases.task_seconds", lambda _: -1 if self.hasty else 10):
                 recorder, results = self.run(self.project.root, **self.options)
             report = recorder.reports["job"]
             assert self.remap or report.mapped <= len(self.touched)

@@ -195,7 +195,6 @@ def test_credentials_appear_nowhere(project, bucket):
         assert not any(secret.encode() in text for text in texts)
 
 
-@pytest.mark.xfail(reason="the observer takes what the driver reads for the job's own")
 def test_the_drivers_files_are_no_side_files_of_a_job(project, bucket):
     keys = f"[default]\naws_access_key_id={ACCESS_KEY}\naws_secret_access_key={SECRET_KEY}\n"
     project.env["AWS_SHARED_CREDENTIALS_FILE"] = str(project.write("keys", keys))

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.padding import Padding
 from rich.text import Text
 
 from mr_cli.cli.console import summary
-from mr_cli.cli.tables import plain
+from mr_cli.cli.tables import plain, terminal
 from mr_cli.outputs.lines import key_and_value
 from mr_cli.report import Report
 from mr_cli.store.results import Delta
@@ -48,7 +48,7 @@ class Board:
     def __init__(self) -> None:
         self._panels: dict[str, _Panel] = {}
         self._live = Live(
-            console=Console(stderr=True),
+            console=terminal(stderr=True),
             auto_refresh=False,
             redirect_stdout=False,
             redirect_stderr=False,

@@ -11,7 +11,7 @@ from xxhash import xxh3_128_digest
 from mr_cli.engine.mapper import Mapper
 from mr_cli.engine.merger import Merger
 from mr_cli.engine.steps import Mapped, MapStep, Work
-from mr_cli.engine.tasks import TASK_SECONDS, PartlyDone
+from mr_cli.engine.tasks import PartlyDone
 from mr_cli.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.keys import Key
@@ -57,7 +57,7 @@ class BatchMapper:
         job, reader, known, merger = self._job, self._reader, self._known, self._merger
         reader.prefetch(self._work.todo)
         mapper, observer, clock = Mapper(job, reader), job.observer, time.monotonic
-        deadline, overdue = clock() + TASK_SECONDS, False
+        deadline, overdue = clock() + self._step.seconds, False
         with job.calling(mapper.counters):
             for at in positions:
                 name, stamp = reader.names[at], reader.stamps[at]

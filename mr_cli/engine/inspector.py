@@ -82,8 +82,7 @@ class Inspector(Session):
             behind = [error.job]
         if behind:
             return [f"{listed(behind)} must run first"] if store.map_side else [FIRST_RUN]
-        root, shape = link.options.root, link.setup.shape
-        verdict = plan.judge(link.spec, shape, root, store.map_side, store.state, full=False)
+        verdict = plan.judge(link, full=False)
         if verdict.remap:
             return [str(verdict.reason)]
         phases = Phases(link, verdict, {})

@@ -89,7 +89,7 @@ class RecordsStep(NamedTuple):
     def _records(
         self, job: Job, spool: Segments, name: str, keys: set[Key]
     ) -> Iterator[tuple[int | None, str]]:
-        from mr_cli.engine.mapper import emit
+        from mr_cli.engine.mapper import Pairs
 
         with folder_at(self.place).open(name) as file:
             stamp = (file.seek(0, 2),)
@@ -105,10 +105,10 @@ class RecordsStep(NamedTuple):
                 reader.load(at)
                 for record in reader.records(lambda line, reason: None)[1]:
                     text = dumps(record, True).decode()  # Before `map` can change it.
-                    emitted: list[Key] = []
+                    pairs = Pairs(job)
                     try:
-                        emit(job.map, name, [record], emitted, [], None)
-                        found = not keys.isdisjoint(emitted)
+                        pairs.emit(name, [record])
+                        found = not keys.isdisjoint(pairs.keys)
                     except Exception:  # The run skipped this record.
                         found = False
                     if found:

@@ -190,7 +190,3 @@ def checked(pair: Any) -> Any:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise TypeError(f"it gave {label(pair)}, which is not a (key, value) pair")
     return pair
-
-
-def emit(function: Any, subject: Any, records: Any, keys: list[Key], *_: object) -> None:
-    keys += (key for record in records for key, _ in pairs_of(function(subject, record)))

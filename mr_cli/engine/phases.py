@@ -11,7 +11,7 @@ from mr_cli.engine import plan
 from mr_cli.engine.link import Link
 from mr_cli.engine.shape import tree_change
 from mr_cli.engine.steps import Changes, CollateStep, MapStep, Reduced, ReduceStep, Work
-from mr_cli.engine.tasks import Step, Task, drive
+from mr_cli.engine.tasks import Step, Task, drive, task_seconds
 from mr_cli.errors import ChangedError, MrunError
 from mr_cli.job.dependencies import describe, differences, look_again
 from mr_cli.store.leaves import Entry, read_index
@@ -92,7 +92,8 @@ class Phases:
         queue = deque(works.values())
         left = Counter({name: len(work.todo) for name, work in works.items()})
         parts: dict[bytes, list[Batch]] = {name: [] for name in works}
-        step = MapStep(self._link.setup.shape.node_values, self._foreseen_depth(planned))
+        shape, slots = self._link.setup.shape, self._link.executor.slots
+        step = MapStep(shape.node_values, self._foreseen_depth(planned), task_seconds(slots))
         for work, mapped in self.run("map", step, queue, left.total(), _divided, self._keep_mapped):
             done = len(work.todo) - len(mapped.rest)
             left[work.id] -= done

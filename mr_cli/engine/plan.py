@@ -8,15 +8,15 @@ from typing import NamedTuple
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from mr_cli.engine.cutting import Pieces
+from mr_cli.engine.link import Link
 from mr_cli.engine.shape import Shape, runs
 from mr_cli.engine.splits import WHOLE, FileSplits, ResultSplits
 from mr_cli.engine.steps import Changes, Collation, TokenRange
 from mr_cli.job.dependencies import digest, look_again, outdated
-from mr_cli.job.spec import JobSpec
 from mr_cli.report import FIRST_RUN
 from mr_cli.stamps import Stamp
 from mr_cli.store.leaves import Entry
-from mr_cli.store.records import Batch, Fingerprint, Page, Seen, SplitName, State
+from mr_cli.store.records import Batch, Fingerprint, Page, Seen, SplitName
 from mr_cli.store.results import Table
 from mr_cli.text import listed
 
@@ -51,10 +51,16 @@ class Verdict(NamedTuple):
         return f"{self.rereduce}, so every {'input is mapped' if self.remap else 'key is reduced'}"
 
 
-def judge(
-    spec: JobSpec, shape: Shape, root: str, map_side: Fingerprint | None, state: State, full: bool
-) -> Verdict:
-    loaded = spec.map_side | {("mrun", "shape"): Seen(None, digest(shape))}
+def judge(link: Link, full: bool) -> Verdict:
+    spec, root, map_side, state = (
+        link.spec,
+        link.options.root,
+        link.store.map_side,
+        link.store.state,
+    )
+    loaded = spec.map_side | {("mrun", "shape"): Seen(None, digest(link.setup.shape))}
+    if spec.settings.format == "path":  # Such a job sees where its inputs lie.
+        loaded["mrun", "input folder"] = Seen(None, digest(link.options.input))
     globs = {("glob", pattern): Seen(None, b"") for pattern in spec.settings.depends}
     afresh = Fingerprint(spec.reduce_side, {})
     remap = FIRST_RUN if map_side is None else "--full was given" if full else None

@@ -33,8 +33,7 @@ class Run:
     def execute(self) -> None:
         link, store, report = self._link, self._store, self._report
         link.check_owner()
-        root, full = link.options.root, link.options.full
-        verdict = plan.judge(link.spec, link.setup.shape, root, store.map_side, store.state, full)
+        verdict = plan.judge(link, link.options.full)
         if verdict.rereduce:
             link.executor.prepare()
         phases = Phases(link, verdict, report.phases)

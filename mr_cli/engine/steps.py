@@ -37,6 +37,7 @@ class Mapped(NamedTuple):
 class MapStep(NamedTuple):
     node_values: int
     depth: int  # That of the partitions, as far as it can be foreseen.
+    seconds: float  # What a batch may take, beyond the time that its bytes call for.
 
     def start(self, job: Job, writer: SegmentWriter) -> Callable[[Work], Mapped]:
         from mr_cli.engine.batch_mapper import BatchMapper

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from mr_cli.job.loader import Job
     from mr_cli.job.observer import Observations
 
-TASK_SECONDS = 0.1
+_TASK_SECONDS = 0.1
+_TASKS_PER_SECOND = 200  # What one coordinator passes with ease, even through Dask.
 _FIRST_UNITS = 16
 
 
@@ -48,12 +49,13 @@ class Task(NamedTuple):
     modules: dict[str, str]  # Earlier jobs, whose classes may turn up in values.
     step: Step
     units: list[Any]
+    seconds: float = _TASK_SECONDS
 
     def run(self, job: Job) -> Done:
         job.add_jobs(self.modules)
         writer = SegmentWriter(self.segments)
         work = self.step.start(job, writer)
-        deadline = time.monotonic() + TASK_SECONDS
+        deadline = time.monotonic() + self.seconds
         outcomes, error = [], None
         try:
             for unit in self.units:
@@ -67,6 +69,11 @@ class Task(NamedTuple):
             error = failure
         writer.flush()
         return Done(outcomes, error, job.observer.news(self.phase))
+
+
+def task_seconds(slots: int) -> float:
+    """After this long, a task begins no further unit."""
+    return max(_TASK_SECONDS, slots / _TASKS_PER_SECOND)
 
 
 def drive(
@@ -89,7 +96,7 @@ def drive(
         share = min(most, -(-len(queue) // executor.slots))
         while queue and running < executor.slots:
             units = [queue.popleft() for _ in range(min(share, len(queue)))]
-            executor.submit(template._replace(units=units))
+            executor.submit(template._replace(units=units, seconds=task_seconds(executor.slots)))
             running += 1
         task, done = executor.wait()
         running -= 1

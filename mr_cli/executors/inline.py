@@ -37,12 +37,6 @@ class Inline:
 
     def load(self, ref: JobRef) -> JobSpec | SideInputWanted:
         self._job = Job(ref)
-        if ref.verbose:
-            import logging
-
-            level = logging.INFO if ref.verbose == 1 else logging.DEBUG
-            layout = "%(levelname)s %(name)s: %(message)s"
-            logging.basicConfig(level=level, format=layout, stream=self._output)
         with self._entered():
             answer = self._job.load()
         if self._loaded and isinstance(answer, JobSpec):

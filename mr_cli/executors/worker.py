@@ -37,11 +37,6 @@ def _serve() -> None:
         os.environ.pop(name, None)
         os.environ.update({} if value is None else {name: value})
     time.tzset()
-    if job.ref.verbose:
-        import logging
-
-        level = logging.INFO if job.ref.verbose == 1 else logging.DEBUG
-        logging.basicConfig(level=level, format="%(levelname)s %(name)s: %(message)s")
     job.observer.install()
     beacon = None
     with job.entered():

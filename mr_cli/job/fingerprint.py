@@ -28,9 +28,7 @@ def sides(context: Context, importer: Importer, module: str) -> tuple[Dependenci
         ("python", "version"): Seen(None, digest(sys.version_info[:3])),
         ("python", "time zone"): Seen(None, digest((time.tzname, time.timezone, time.altzone))),
     }
-    for job, table in context.ref.side_inputs.items():
-        if job in context.side_inputs:
-            shared["results", job] = Seen(None, typed_digest_of(table.pages))
+    given = _given(context)
     packages = set(importer.asked)
     helpers = {name: path for name, path in importer.loaded.items() if name != module}
     for helper, path in helpers.items():
@@ -46,24 +44,34 @@ def sides(context: Context, importer: Importer, module: str) -> tuple[Dependenci
     imported = module in packages
     mapping = syntax.reached(statements, _MAP_ROOTS, imported)
     reducing = syntax.reached(statements, _REDUCE_ROOTS, imported)
-    unmapped = syntax.parameter_names(s for s in statements if s not in mapping.statements)
-    unmapped -= syntax.parameter_names(mapping.statements)
+    unmapped = syntax.requests(s for s in statements if s not in mapping.statements)
+    unmapped -= syntax.requests(mapping.statements)
+    for helper in helpers.values():
+        unmapped -= syntax.requests(syntax.parse(importer.sources[helper]))
     namespace = vars(sys.modules[module])
 
-    def side(part: syntax.Slice, imports: set[str], parameters: Iterable[str]) -> Dependencies:
+    def side(part: syntax.Slice, imports: set[str]) -> Dependencies:
         code = syntax.dump(part.statements)
         found = {("code", os.path.relpath(path, root)): Seen(None, digest(code))}
         names = namespace if imported or syntax.reflects(part) else part.names
         found |= _constants(names, namespace, root)
         for name in imports - importer.loaded.keys() - {"mr_cli"}:
             found["package", name] = look("package", name, root)
-        for name in parameters:
-            value = _canonical(context.parameters[name], root, set())
-            found["parameter", name] = Seen(None, digest(value))
         return found
 
-    map_side = side(mapping, packages | mapping.packages, context.parameters.keys() - unmapped)
-    return shared | map_side, side(reducing, reducing.packages, context.parameters)
+    mapped = {key: seen for key, seen in given.items() if key not in unmapped}
+    map_side = shared | mapped | side(mapping, packages | mapping.packages)
+    return map_side, given | side(reducing, reducing.packages)
+
+
+def _given(context: Context) -> Dependencies:
+    """The parameters and side inputs that the job asked for."""
+    found = {}
+    for name, value in context.parameters.items():
+        found["parameter", name] = Seen(None, digest(_canonical(value, context.ref.root, set())))
+    for job in context.side_inputs:
+        found["results", job] = Seen(None, typed_digest_of(context.ref.side_inputs[job].pages))
+    return found
 
 
 def _constants(

@@ -55,6 +55,11 @@ class Job:
     def load(self) -> JobSpec | SideInputWanted:
         path = self.ref.path
         title = path.removeprefix(f"{self.ref.root}/")
+        if self.ref.verbose:
+            import logging
+
+            level = logging.INFO if self.ref.verbose == 1 else logging.DEBUG
+            logging.basicConfig(level=level, format="%(levelname)s %(name)s: %(message)s")
         name = module_name(path)
         self.importer.add_jobs({name: path})
         for table in self.ref.side_inputs.values():

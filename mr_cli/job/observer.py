@@ -45,7 +45,7 @@ class Observer:
         observer = self
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
-            if event in _EVENTS and observer.active:
+            if event in _EVENTS and observer.active and not _in_storage_driver():
                 observer._aside(observer._event, event, arguments)
 
         # Python audits neither `stat`, which is behind `exists`, nor the environment.
@@ -150,6 +150,12 @@ class Observer:
     def _forget_imports(self) -> None:
         self._modules_known = len(self._importer.loaded)
         self._importer.asked.clear()
+
+
+def _in_storage_driver() -> bool:
+    """A side input on a bucket is read while the job runs, and its credentials with it."""
+    threading = sys.modules.get("threading")
+    return threading is not None and threading.current_thread().name == "fsspecIO"
 
 
 def _caller(*passed_over: str) -> str:

@@ -8,7 +8,18 @@ from typing import NamedTuple
 # With any of these, code can reach a name without spelling it.
 _REFLECTION = {"globals", "vars", "locals", "eval", "exec", "modules", "__globals__", "f_globals"}
 _CLOCK_CALLS = (b"today(", b"now(", b"time.time(", b"localtime()", b"gmtime()", b"time.strftime(")
-_HARMLESS_CALLS = {"param", "frozenset", "set", "int", "float", "str", "tuple", "Decimal", "date"}
+_REQUESTS: dict[str | None, str] = {"param": "parameter", "results": "results"}
+_HARMLESS_CALLS = {
+    *_REQUESTS,
+    "frozenset",
+    "set",
+    "int",
+    "float",
+    "str",
+    "tuple",
+    "Decimal",
+    "date",
+}
 
 
 class Slice(NamedTuple):
@@ -63,10 +74,11 @@ def reflects(part: Slice) -> bool:
     return bool(part.names & _REFLECTION)
 
 
-def parameter_names(statements: Iterable[ast.stmt]) -> set[object]:
-    """The names that the statements give to `param` literally."""
+def requests(statements: Iterable[ast.stmt]) -> set[tuple[str, object]]:
+    """The parameters and side inputs that the statements ask for by a literal name."""
     calls = (n for s in statements for n in ast.walk(s) if isinstance(n, ast.Call) and n.args)
-    return {getattr(call.args[0], "value", None) for call in calls if _callee(call) == "param"}
+    named = ((_REQUESTS.get(_callee(call)), getattr(call.args[0], "value", None)) for call in calls)
+    return {(kind, name) for kind, name in named if kind}
 
 
 def _defines(statement: ast.stmt) -> set[str]:

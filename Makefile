@@ -16,7 +16,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# An editable install has no bytecode yet, unlike the wheel that users get.
 bench: .venv/installed-dev
+	$(BIN)/python -m compileall -q mr_cli
 	$(BIN)/python -m benchmarks $(BENCH)
 
 soak: .venv/installed-dev

@@ -58,6 +58,22 @@ def test_a_link_that_is_turned_and_later_turned_back(project):
     assert project.results() == {"one": 1, "old": 1}
 
 
+def test_a_folder_that_is_swapped_and_later_swapped_back(project):
+    words(project, a="one")
+    current = project.input("current/b", "old").parent
+    other, aside = project.write("other/b", "new").parent, project.root / "aside"
+    project.run()
+    run = start_held(project, "a", "-j1", "--full")
+    current.rename(aside)
+    other.rename(current)
+    release(project, "a")
+    finish(run)
+    current.rename(other)
+    aside.rename(current)
+    project.run()
+    assert project.results() == {"one": 1, "old": 1}
+
+
 def test_a_path_input_that_changes_under_map(project):
     source = """
         FORMAT = "path"

@@ -168,7 +168,6 @@ def test_compressed_files_with_members_and_then_cut(project):
     assert f"{path.name}: the .zst data is cut short" in project.fail()
 
 
-@pytest.mark.xfail(reason="the observer calls into `threading` while that is being imported")
 def test_parquet(project):
     pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     table = pyarrow.Table.from_pylist([{"n": n, "day": date(2026, 1, 2)} for n in range(9)])

@@ -47,7 +47,8 @@ class _Mrun(click.Group):
             signal.signal(number, _raise_signalled)
         try:
             super().invoke(ctx)
-            sys.stdout.flush()
+            if sys.stdout:
+                sys.stdout.flush()
         except MrunError as error:
             _exit(error.exit_status, f"error: {error}")
         except _Signalled as stop:

@@ -99,6 +99,7 @@ class BatchMapper:
             raise self._job.failure(error, "map", self._reader.title()) from None
 
     def _outcome(self, batch: Batch | None, rest: list[int]) -> Mapped:
+        self._reader.confirm()
         new = [entry.name for entry, leaf in zip(self._index, self._leaves) if type(leaf) is bytes]
         files = [name for name, part in new if type(part) is int]
         return Mapped(batch, rest, files, len(new) - len(files))

@@ -113,4 +113,5 @@ def _cut(
         for unit, pieces in run_phase("split", step, deque(uncut), len(uncut)):
             cuts[unit.name] = pieces
             link.setup.listener.advance(1)
+        folder_at(link.options.input).confirm((unit.name, unit.stamp) for unit in uncut)
     return cuts

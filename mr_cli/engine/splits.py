@@ -50,6 +50,9 @@ class SplitReader(Protocol):
 
     def unload(self) -> None: ...
 
+    def confirm(self) -> None:
+        """Raise `ChangedError` if what has been read may not be what the stamps stand for."""
+
 
 class FileSplits(NamedTuple):
     place: str
@@ -151,6 +154,10 @@ class _FileReader:
             self._held = self._job.observer.input = None
             held.close()
 
+    def confirm(self) -> None:
+        splits = zip(self.names, self.stamps)
+        self._folder.confirm((name, stamp) for (name, part), stamp in splits if part == WHOLE)
+
 
 class _ResultReader:
     def __init__(self, splits: ResultSplits, job: Job) -> None:
@@ -197,4 +204,7 @@ class _ResultReader:
         return f"the result {label(self._keys[self._at])} of {self._splits.job}"
 
     def unload(self) -> None:
+        pass
+
+    def confirm(self) -> None:
         pass

@@ -11,8 +11,7 @@ from _signal import SIGIO, SIGKILL  # type: ignore[import-not-found]  # `signal`
 REQUESTS, REPLIES, LIFELINE = 3, 4, 5
 ENVIRONMENT = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
 
-_MAIN = """import sys; sys.path.append(sys.argv.pop())
-from mr_cli.executors.worker import main; main()"""
+_MAIN = "import sys; sys.path += sys.argv[1:]; import mr_cli.executors.worker as w; w.main()"
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 
 

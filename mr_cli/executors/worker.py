@@ -66,8 +66,9 @@ def _answer(work: Callable[[], Any]) -> None:
         from traceback import format_exc
 
         answer = MrunError(f"a worker failed\n{format_exc().rstrip()}")
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(ValueError, OSError):  # The job has closed it.
+            stream.flush()
     send(REPLIES, answer)
 
 

@@ -40,6 +40,9 @@ class Bucket(Folder):
             if not f"{self.place}/{name}".startswith(barred):
                 yield name, stamps[name]
 
+    def confirm(self, files: Iterable[tuple[str, Stamp]]) -> None:
+        """An object that is written again gets a new stamp."""
+
     def has_folder(self, name: str) -> bool:
         return True  # A prefix is there even when no object has it.
 

@@ -33,20 +33,34 @@ class Folder:
         for place in excluded:
             with suppress(OSError):
                 barred.add(_identity(os.stat(place)))
-        pending = [("", matcher, {_identity(top)}, _link_stamp(self.place))]
+        pending = [("", top.st_ino, matcher, {_identity(top)}, _link_stamp(self.place))]
         follow = self._follower(excluded, warn)
         now_ns = time.time_ns()
         while pending:
-            prefix, matcher, above, links = pending.pop()
+            prefix, folder, matcher, above, links = pending.pop()
             for name, status, link in self._entries(prefix, matcher, follow):
                 if S_ISREG(status.st_mode):
-                    yield prefix + name, cautious(stamp_of(status), now_ns) + links + link
+                    yield (
+                        prefix + name,
+                        (*cautious(stamp_of(status), now_ns), *links, *link, folder),
+                    )
                 elif S_ISDIR(status.st_mode) and (identity := _identity(status)) not in barred:
                     if identity in above:
                         warn(f"passing over {self.title(prefix + name)}: {_LOOP}")
                     elif inner := matcher.enter(name):
-                        path = f"{prefix}{name}/"
-                        pending.append((path, inner, above | {identity}, links + link))
+                        path, inode = f"{prefix}{name}/", status.st_ino
+                        pending.append((path, inode, inner, above | {identity}, links + link))
+
+    def confirm(self, files: Iterable[tuple[str, Stamp]]) -> None:
+        """Raise unless files that have been read lie in the very folders that were scanned.
+
+        Swapping a folder, and later swapping it back, changes no file's own stamp.
+        """
+        for folder, inode in {(name.rpartition("/")[0], stamp[-1]) for name, stamp in files}:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if os.stat(f"{self.place}/{folder}").st_ino == inode:
+                    continue
+            raise ChangedError(self.title(folder))
 
     def has_folder(self, name: str) -> bool:
         return os.path.isdir(f"{self.place}/{name}")

@@ -154,8 +154,8 @@ class Observer:
 
 def _in_storage_driver() -> bool:
     """A side input on a bucket is read while the job runs, and its credentials with it."""
-    threading = sys.modules.get("threading")
-    return threading is not None and threading.current_thread().name == "fsspecIO"
+    driven = "fsspec.asyn" in sys.modules  # Until then `threading` may be half imported.
+    return driven and sys.modules["threading"].current_thread().name == "fsspecIO"
 
 
 def _caller(*passed_over: str) -> str:

@@ -111,13 +111,14 @@ class _Pager:
             names, contents = zip(*rows.files)
             output = (names, list(map(xxh3_128_digest, contents)))
         blobs = list(map(stable_pickle, (*rows, output)))
+        digest = xxh3_128_digest(b"".join(rows.lines))
         page = Page(
             first=rows.tokens[0],
             last=rows.tokens[-1],
             rows=len(rows.tokens),
             size=size,
-            digest=xxh3_128_digest(b"".join(rows.lines)),
-            typed_digest=xxh3_128_digest(blobs[KEYS] + blobs[VALUES]),
+            digest=digest,
+            typed_digest=xxh3_128_digest(digest + blobs[KEYS] + blobs[VALUES]),
             layout=layout,
             pack=self._writer.add(blobs),
         )

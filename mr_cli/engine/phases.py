@@ -22,6 +22,7 @@ _LEAST_DEPTH = 5  # 32 partitions, so that a few slow keys spread over the cores
 _PARTITIONS_PER_BUDGET = 6
 _LEAST_KEY_WEIGHT = 32_000_000
 _WEIGHT_PER_INPUT_BYTE = 8
+_MUCH_BYTES = 16 << 20
 
 
 class Phases:
@@ -89,6 +90,8 @@ class Phases:
             works[batch.id] = Work(batch.id, batch.splits, todo, bases[batch.id], True)
         if not works:
             return
+        if sum(batch.size for batch in planned) > _MUCH_BYTES:
+            self._link.executor.prepare(self._link.executor.slots)  # For the reduce phase too.
         queue = deque(works.values())
         left = Counter({name: len(work.todo) for name, work in works.items()})
         parts: dict[bytes, list[Batch]] = {name: [] for name in works}

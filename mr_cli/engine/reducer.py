@@ -14,7 +14,7 @@ from mr_cli.job.loader import Job
 from mr_cli.keys import Key, label, token, tokens
 from mr_cli.outputs import json_text
 from mr_cli.outputs.names import file_name
-from mr_cli.store.pages import Rows
+from mr_cli.store.pages import IN_LINE, Rows
 from mr_cli.store.records import Counters
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.values import ATOMS, Stored, freeze, thaw_all
@@ -102,7 +102,7 @@ class Reducer:
             text = value if raw else json_text.dumps(value, False) + b"\n"
             file = (file_name(key) + ("" if raw else ".json"), bytes(text))
         lines.append(json_text.line(key, value, self._lenient or self._files))
-        values.append(value if type(value) in ATOMS else freeze(value, stable=True))
+        values.append(value if type(value) in ATOMS else _stored(value))
         keys.append(key)
         sources.append(source)
         files.append(file)
@@ -137,6 +137,13 @@ def clash(key: Key, *sources: tuple[Key] | None) -> MrunError:
         f"two results have the key {label(key)}: reduce gave one for the key {one}, and one for"
         f" the key {other}. Result keys must differ."
     )
+
+
+def _stored(value: Any) -> Stored:
+    """A list of strings is the usual large result, as of an index. It is not kept twice."""
+    if type(value) is list and {str}.issuperset(map(type, value)):
+        return IN_LINE
+    return freeze(value, stable=True)
 
 
 class _SecondValueError(Exception):

@@ -13,7 +13,7 @@ from mr_cli import formats
 from mr_cli.errors import ChangedError
 from mr_cli.inputs.folder import folder_at
 from mr_cli.stamps import Stamp, file_digest
-from mr_cli.store.pages import KEYS, TOKENS, VALUES, columns
+from mr_cli.store.pages import TOKENS, columns, thaw_result, typed_columns
 from mr_cli.store.records import Page, SplitName
 from mr_cli.store.segments import Pack, Segments
 
@@ -161,12 +161,9 @@ class _FileReader:
 
 class _ResultReader:
     def __init__(self, splits: ResultSplits, job: Job) -> None:
-        from mr_cli.values import thaw
-
         self._splits = splits
-        self._thaw = thaw
         (tokens,) = columns(splits.segments, splits.page, TOKENS)
-        self._keys, self._values = columns(splits.segments, splits.page, KEYS, VALUES)
+        self._keys, self._values = typed_columns(splits.segments, splits.page)
         self.names: list[SplitName] = [(splits.job, token) for token in tokens]
         self.stamps = [
             xxh3_128_digest(
@@ -186,7 +183,8 @@ class _ResultReader:
 
     def records(self, bad: Bad) -> tuple[Any, Iterable[Any]]:
         key = self._keys[self._at]
-        value = self._thaw(self._values[self._at])
+        value = self._values[self._at]
+        value = thaw_result(value) if type(value) is bytes else value
         return (self._splits.job, key) if self._splits.named else key, (value,)
 
     def count(self) -> int:

@@ -119,8 +119,10 @@ class Pool:
             self._timeout = answer.settings.timeout
         return answer
 
-    def prepare(self) -> None:
-        self._grow(self.slots)
+    def prepare(self, workers: int) -> None:
+        self._grow(workers)
+        for worker in self._workers:
+            worker.send(None)
 
     def submit(self, task: Task) -> None:
         self._queue.append(_Attempt(task))

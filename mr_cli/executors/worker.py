@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from mr_cli.errors import MrunError
@@ -15,6 +16,8 @@ from mr_cli.executors.base import receive, send
 from mr_cli.executors.spawn import LIFELINE, REPLIES, REQUESTS
 from mr_cli.job.loader import Job
 from mr_cli.text import os_error_text
+
+_TASK_MODULES = ("engine.batch_mapper", "engine.partition_reducer", "engine.collator")
 
 
 def main() -> None:
@@ -43,7 +46,10 @@ def _serve() -> None:
         _answer(job.load)
         gc.freeze()
         while True:
-            task, followed, beacon_path = receive(REQUESTS)
+            if (request := receive(REQUESTS)) is None:
+                _warm_up(job)
+                continue
+            task, followed, beacon_path = request
             if beacon_path:
                 from mr_cli.executors.beacon import Beacon
 
@@ -51,6 +57,14 @@ def _serve() -> None:
             with beacon.following(job) if beacon and followed else nullcontext():
                 _answer(partial(task.run, job))
             gc.collect(1)
+
+
+def _warm_up(job: Job) -> None:
+    """Import what tasks will need, while the coordinator is still planning them."""
+    for module in _TASK_MODULES:
+        import_module(f"mr_cli.{module}")
+    with suppress(Exception):  # The task that needs it will say what is wrong.
+        job.reader  # noqa: B018
 
 
 def _answer(work: Callable[[], Any]) -> None:

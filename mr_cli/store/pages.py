@@ -14,6 +14,9 @@ TOKENS, LINES, KEYS, VALUES, SOURCES, FILES = range(6)
 # After the columns, what publishing needs: the page as CSV, or its files' names and digests.
 OUTPUT = 6
 
+# In place of a stored value that its line gives back exactly.
+IN_LINE = b""
+
 
 class Rows(NamedTuple):
     tokens: list[str]
@@ -61,6 +64,24 @@ class Rows(NamedTuple):
 def columns(segments: Segments, page: Page, first: int, last: int | None = None) -> list[Any]:
     """A page's columns from `first` to `last`, both included."""
     return list(map(pickle.loads, segments.read(page.pack, first, (last or first) + 1)))
+
+
+def typed_columns(segments: Segments, page: Page) -> list[list[Any]]:
+    """A page's keys and values. A value of type `bytes` needs `thaw_result`."""
+    keys, values = columns(segments, page, KEYS, VALUES)
+    if IN_LINE in values:
+        (lines,) = columns(segments, page, LINES)
+        values = [line if value == IN_LINE else value for line, value in zip(lines, values)]
+    return [keys, values]
+
+
+def thaw_result(value: bytes) -> Any:
+    """From a pickle, or from a line."""
+    if not value.startswith(b"{"):
+        return pickle.loads(value)
+    import json
+
+    return json.loads(value)["value"]
 
 
 def digest_of(pages: Iterable[Page]) -> str:

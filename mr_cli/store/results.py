@@ -7,7 +7,7 @@ from operator import ne
 from typing import Any, NamedTuple
 
 from mr_cli.hunks import hunks
-from mr_cli.store.pages import KEYS, LINES, TOKENS, VALUES, columns
+from mr_cli.store.pages import LINES, TOKENS, columns, thaw_result, typed_columns
 from mr_cli.store.records import Page
 from mr_cli.store.segments import Segments
 
@@ -129,12 +129,10 @@ class Results(Mapping[Any, Any]):
             self._read.add(page.last)
 
     def _page(self, page: Page) -> list[Any]:
-        return columns(self.table.segments, page, KEYS, VALUES)
+        return typed_columns(self.table.segments, page)
 
     def _thaw(self, value: bytes) -> Any:
-        from mr_cli.values import thaw
-
-        return thaw(value)
+        return thaw_result(value)
 
 
 class _Items(ItemsView[Any, Any]):

@@ -91,7 +91,7 @@ class Phases:
         if not works:
             return
         if sum(batch.size for batch in planned) > _MUCH_BYTES:
-            self._link.executor.prepare(self._link.executor.slots)  # For the reduce phase too.
+            self._link.executor.prepare()  # For the reduce phase too.
         queue = deque(works.values())
         left = Counter({name: len(work.todo) for name, work in works.items()})
         parts: dict[bytes, list[Batch]] = {name: [] for name in works}

@@ -1,6 +1,5 @@
 """Deciding what to redo, and why. Running and explaining share these functions."""
 
-import marshal
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from mr_cli.engine.shape import Shape, runs
 from mr_cli.engine.splits import WHOLE, FileSplits, ResultSplits
 from mr_cli.engine.steps import Changes, Collation, TokenRange
 from mr_cli.job.dependencies import digest, look_again, outdated
+from mr_cli.pickles import stable_pickle
 from mr_cli.report import FIRST_RUN
 from mr_cli.stamps import Stamp
 from mr_cli.store.leaves import Entry
@@ -108,7 +108,7 @@ def file_batches(
     for run in runs(codes, [(size if size > least else least) / full for size in sizes]):
         own = {name: pieces[name] for name in names[run] if name in pieces} if pieces else {}
         splits = FileSplits(place, names[run], stamps[run], own, most_records)
-        identity = xxh3_128_digest(marshal.dumps((splits.names, splits.stamps), 2))
+        identity = xxh3_128_digest(stable_pickle((splits.names, splits.stamps)))
         planned.append(
             Planned(identity, splits.names[0], splits.names[-1], sum(sizes[run]), splits)
         )

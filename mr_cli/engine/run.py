@@ -18,7 +18,6 @@ from mr_cli.store.results import Delta
 from mr_cli.text import counted, redacted
 
 _LISTED_SKIPS = 10
-_LONG_SCAN = 5000  # Inputs. Listing so many takes as long as starting a worker.
 
 
 class Run:
@@ -36,9 +35,7 @@ class Run:
         link.check_owner()
         verdict = plan.judge(link, link.options.full)
         if verdict.rereduce:
-            link.executor.prepare(link.executor.slots)
-        elif store.state.inputs > _LONG_SCAN:
-            link.executor.prepare(2)
+            link.executor.prepare()
         phases = Phases(link, verdict, report.phases)
         started = time.monotonic()
         source = source_of(link, bool(verdict.remap), phases.run)
@@ -60,7 +57,6 @@ class Run:
         phases.check_steady(strict=not self._last_attempt)
         state = state._replace(
             batches=[batch.id for batch in after],
-            inputs=source.inputs,
             cuts=source.cuts,
             folders=source.folders,
             reduce_side=verdict.reduce_side,

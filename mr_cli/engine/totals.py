@@ -10,7 +10,7 @@ from mr_cli.job.loader import Job
 from mr_cli.keys import Key, label, plain
 from mr_cli.store.groups import Block, Groups, differing
 from mr_cli.store.records import Node
-from mr_cli.values import ATOMS, Stored, any_frozen, freeze
+from mr_cli.values import ATOMS, Stored, freeze
 
 Dirty = set[Key] | None  # The keys whose values may have changed. None stands for all.
 
@@ -93,7 +93,7 @@ class Totals:
         groups = Groups(only)
         inexact: set[Key] = set()
         for keys, values in (block for node in nodes for block in self._node_blocks(node)):
-            groups.add((keys, values), any_frozen(values))
+            groups.add((keys, values))
             if not (plain(keys) and set(map(type, values)) == {int}):
                 pairs = zip(keys, values)
                 inexact.update(k for k, value in pairs if not (plain([k]) and _integers(value)))
@@ -118,8 +118,7 @@ class Totals:
                 for block in self._node_blocks(node):
                     groups.add(block, node.frozen)
             else:
-                block = self._shares.block(child)
-                groups.add(block, any_frozen(block[1]))
+                groups.add(self._shares.block(child))
         return groups
 
     def _folded(self, groups: Groups, root: bool = False) -> dict[Key, Stored]:

@@ -30,8 +30,8 @@ class Executor(Protocol):
     def load(self, ref: JobRef) -> JobSpec | SideInputWanted:
         """Load the job anew, dropping whatever was loaded or running."""
 
-    def prepare(self, workers: int) -> None:
-        """Work for so many is about to come."""
+    def prepare(self) -> None:
+        """Much work is about to come."""
 
     def submit(self, task: Task) -> None: ...
 

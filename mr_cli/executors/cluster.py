@@ -70,7 +70,7 @@ class Cluster:
             self._connect()
         return answer
 
-    def prepare(self, workers: int) -> None:
+    def prepare(self) -> None:
         self._connect()
 
     def submit(self, task: Task) -> None:

@@ -43,7 +43,7 @@ class Inline:
             self._loaded(self._job)
         return answer
 
-    def prepare(self, workers: int) -> None:
+    def prepare(self) -> None:
         pass
 
     def submit(self, task: Task) -> None:

@@ -119,10 +119,10 @@ class Pool:
             self._timeout = answer.settings.timeout
         return answer
 
-    def prepare(self, workers: int) -> None:
-        self._grow(workers)
+    def prepare(self) -> None:
+        self._grow(self.slots)
         for worker in self._workers:
-            worker.send(None)
+            worker.send(None)  # Which has it import ahead.
 
     def submit(self, task: Task) -> None:
         self._queue.append(_Attempt(task))

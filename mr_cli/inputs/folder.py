@@ -38,11 +38,12 @@ class Folder:
         now_ns = time.time_ns()
         while pending:
             prefix, folder, matcher, above, links = pending.pop()
+            tail = (*links, folder)
             for name, status, link in self._entries(prefix, matcher, follow):
                 if S_ISREG(status.st_mode):
                     yield (
                         prefix + name,
-                        (*cautious(stamp_of(status), now_ns), *links, *link, folder),
+                        cautious(stamp_of(status), now_ns) + link + tail,
                     )
                 elif S_ISDIR(status.st_mode) and (identity := _identity(status)) not in barred:
                     if identity in above:

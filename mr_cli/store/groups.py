@@ -6,7 +6,7 @@ without, it is a list of them.
 
 import pickle
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from itertools import compress
 from typing import Any
 
@@ -14,7 +14,7 @@ from mr_cli.keys import HASH_BITS, Key, hashes, plain
 from mr_cli.pickles import quickly
 from mr_cli.store.records import Node, SplitName
 from mr_cli.store.segments import Directory, Segments, SegmentWriter
-from mr_cli.values import Stored
+from mr_cli.values import Stored, any_frozen
 
 Block = tuple[list[Key], list[Any]]
 
@@ -34,28 +34,31 @@ class Groups:
         self.frozen = False
         self._only = only
 
-    def add(self, block: Block, frozen: bool) -> None:
-        """Add a block of single values. `frozen` tells whether any of them may be."""
+    def add(self, block: Block, frozen: bool | None = None) -> None:
+        """Add a block of single values. `frozen` tells, if known, whether any of them is."""
+        keys, values = self._wanted(block)
+        self.frozen = self.frozen or (any_frozen(values) if frozen is None else frozen)
         groups = self.values
-        self.frozen |= frozen
-        for key, value in self._wanted(block):
+        for key, value in zip(keys, values):
             groups[key].append(value)
 
     def extend(self, block: Block) -> None:
         """Add a block of lists, which it takes over."""
-        groups = self.values
-        first = groups.setdefault
-        for key, values in self._wanted(block):
+        first = self.values.setdefault
+        for key, values in zip(*self._wanted(block)):
             group = first(key, values)
             if group is not values:
                 group += values
 
-    def _wanted(self, block: Block) -> Iterable[tuple[Key, Any]]:
-        if self._only is None:
-            return zip(*block)
-        keys, entries = block
-        found = compress(range(len(keys)), map(self._only.__contains__, keys))
-        return [(keys[at], entries[at]) for at in found]
+    def _wanted(self, block: Block) -> Block:
+        if (only := self._only) is None:
+            return block
+        keys, entries = [], []
+        for key, entry in zip(*block):
+            if key in only:
+                keys.append(key)
+                entries.append(entry)
+        return keys, entries
 
 
 def differing(old: Mapping[Key, Any], new: Mapping[Key, Any]) -> set[Key]:

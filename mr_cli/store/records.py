@@ -96,7 +96,6 @@ class Fingerprint(NamedTuple):
 class State(NamedTuple):
     """The last commit."""
 
-    inputs: int
     batches: list[bytes]
     cuts: dict[str, Any]  # The stamp and pieces of each input that is read in pieces.
     folders: list[str]  # Those that INPUT names and that were there.
@@ -112,7 +111,7 @@ class State(NamedTuple):
 
     @classmethod
     def empty(cls) -> "State":
-        return cls(0, [], {}, [], None, [], [], [], None, "", None, {})
+        return cls([], {}, [], None, [], [], [], None, "", None, {})
 
     def packs(self) -> Iterator[Pack]:
         for partition in self.partitions:

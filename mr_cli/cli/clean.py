@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any
 
 from mr_cli import config
@@ -46,7 +46,7 @@ def _clean(link: Link) -> None:
         for place in places:
             before = store.get("published", {}).get(redacted(place), {})
             destination = destination_at(place, link.name, store.disk)
-            with closing(Publication(destination, link.name, nothing, before)) as publication:
+            with Publication(destination, link.name, nothing, before) as publication:
                 publication.prepare()
                 publication.finish()
         store.discard()

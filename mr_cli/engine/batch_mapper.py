@@ -15,6 +15,7 @@ from mr_cli.engine.tasks import PartlyDone
 from mr_cli.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.keys import Key
+from mr_cli.pickles import stable_pickle
 from mr_cli.store.groups import NodeReader
 from mr_cli.store.leaves import Entry, Leaf, encode_leaf, read_index, read_leaves, write_leaves
 from mr_cli.store.records import Batch, SplitName
@@ -120,7 +121,7 @@ class BatchMapper:
         leaves = [
             leaf if isinstance(leaf, bytes) else self._old_leaf(leaf) for leaf in self._leaves
         ]
-        content = xxh3_128_digest(ascii(names).encode() + b"".join(digests))
+        content = xxh3_128_digest(stable_pickle(names) + b"".join(digests))
         for base in work.bases:
             if base.content == content:  # Only stamps have changed.
                 pack = write_leaves(self._writer, self._index, leaves)

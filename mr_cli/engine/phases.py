@@ -86,7 +86,7 @@ class Phases:
         works = {}
         # The largest first, so that no core is left with a long one at the end.
         for batch in sorted((p for p in planned if p.id in bases), key=lambda p: -p.size):
-            todo = plan.stale_positions(batch, map(self.index, bases[batch.id]))
+            todo = plan.stale_positions(batch, list(map(self.index, bases[batch.id])))
             works[batch.id] = Work(batch.id, batch.splits, todo, bases[batch.id], True)
         if not works:
             return

@@ -1,7 +1,7 @@
 """Deciding what to redo, and why. Running and explaining share these functions."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
@@ -28,12 +28,8 @@ class Planned(NamedTuple):
     first: SplitName
     last: SplitName
     size: int
+    length: int
     splits: FileSplits | ResultSplits
-
-    @property
-    def length(self) -> int:
-        splits = self.splits
-        return len(splits.names) if isinstance(splits, FileSplits) else splits.page.rows
 
 
 class Verdict(NamedTuple):
@@ -107,11 +103,10 @@ def file_batches(
     planned = []
     for run in runs(codes, [(size if size > least else least) / full for size in sizes]):
         own = {name: pieces[name] for name in names[run] if name in pieces} if pieces else {}
-        splits = FileSplits(place, names[run], stamps[run], own, most_records)
-        identity = xxh3_128_digest(stable_pickle((splits.names, splits.stamps)))
-        planned.append(
-            Planned(identity, splits.names[0], splits.names[-1], sum(sizes[run]), splits)
-        )
+        some = names[run]
+        splits = FileSplits(place, stable_pickle((some, stamps[run])), own, most_records)
+        identity = xxh3_128_digest(splits.listing)
+        planned.append(Planned(identity, some[0], some[-1], sum(sizes[run]), len(some), splits))
     return planned
 
 
@@ -122,6 +117,7 @@ def result_batches(tables: Iterable[Table], named: bool) -> list[Planned]:
             (table.job, page.first),
             (table.job, page.last),
             page.size,
+            page.rows,
             ResultSplits(table.job, table.segments, page, named),
         )
         for table in sorted(tables, key=lambda table: table.job)
@@ -142,12 +138,12 @@ def bases_of(planned: list[Planned], batches: Mapping[bytes, Batch]) -> dict[byt
     return bases
 
 
-def stale_positions(batch: Planned, indexes: Iterable[list[Entry]]) -> list[int]:
+def stale_positions(batch: Planned, indexes: list[list[Entry]]) -> Sequence[int]:
     """The splits that no old leaf is known to serve. Only a worker can tell that of results."""
-    if not isinstance(batch.splits, FileSplits):
-        return list(range(batch.length))
+    if not indexes or not isinstance(batch.splits, FileSplits):
+        return range(batch.length)
     known = {(entry.name, entry.stamp) for index in indexes for entry in index}
-    splits = zip(batch.splits.names, batch.splits.stamps)
+    splits = zip(*batch.splits.listed())
     return [at for at, split in enumerate(splits) if split not in known]
 
 
@@ -188,7 +184,7 @@ def input_changes(
     new: dict[SplitName, Stamp] = {}
     for batch in came:
         assert isinstance(batch.splits, FileSplits)
-        new.update(zip(batch.splits.names, batch.splits.stamps))
+        new.update(zip(*batch.splits.listed()))
     added = {name for name, part in new.keys() - old.keys() if part <= 0}
     removed = {name for name, part in old.keys() - new.keys() if part <= 0}
     changed = {name for name, _ in new.keys() ^ old.keys()} - (added ^ removed)

@@ -1,7 +1,7 @@
 """One run of one job. A first run is an update from an empty catalog."""
 
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 
 from mr_cli.engine import plan
 from mr_cli.engine.link import Link
@@ -107,7 +107,7 @@ class Run:
                     destination = destination_at(place, link.name, link.setup.disk)
                     name = redacted(place)
                     publication = Publication(destination, link.name, files, before.get(name, {}))
-                    publications[name] = stack.enter_context(closing(publication))
+                    publications[name] = stack.enter_context(publication)
                     publication.prepare()
             records = {"map side": verdict.map_side, "owner": link.title}
             if state != store.state or any(store.get(n) != r for n, r in records.items()):

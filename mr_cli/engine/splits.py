@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from itertools import islice
@@ -56,10 +57,14 @@ class SplitReader(Protocol):
 
 class FileSplits(NamedTuple):
     place: str
-    names: list[SplitName]
-    stamps: list[Stamp]  # For a piece: its length and its digest.
+    listing: bytes  # The names and stamps, pickled once: they may be sent several times.
     pieces: dict[SplitName, tuple[formats.Piece, Pack | None]]  # With the spool of unpacked ones.
     most_records: int | None
+
+    def listed(self) -> tuple[list[SplitName], list[Stamp]]:
+        """The stamp of a piece is its length and its digest."""
+        names, stamps = pickle.loads(self.listing)
+        return names, stamps
 
     def reader(self, job: Job, segments: Segments) -> SplitReader:
         return _FileReader(self, job, segments)
@@ -79,7 +84,7 @@ class ResultSplits(NamedTuple):
 
 class _FileReader:
     def __init__(self, splits: FileSplits, job: Job, segments: Segments) -> None:
-        self.names, self.stamps = splits.names, splits.stamps
+        self.names, self.stamps = splits.listed()
         self._splits = splits
         self._folder = folder_at(splits.place)
         self._job = job

@@ -17,6 +17,8 @@ from mr_cli.text import shown
 # The digest and stamp of each file as it was left, the manifest's too.
 Published = dict[str, tuple[bytes, Stamp]]
 
+_FEW_DRAFTS = 5000
+
 
 class Publication:
     def __init__(self, destination: Destination, job: str, files: Files, before: Published) -> None:
@@ -81,8 +83,13 @@ class Publication:
             self._stamps |= destination.stamps([*self._drafts, self._manifest])
         return {path: (wanted.get(path, b""), stamp) for path, stamp in self._stamps.items()}
 
-    def close(self) -> None:
-        self._destination.drop_drafts()
+    def __enter__(self) -> "Publication":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # A signal must end the run at once. The next one removes what is left.
+        if not (isinstance(error, KeyboardInterrupt) and len(self._drafts) > _FEW_DRAFTS):
+            self._destination.drop_drafts()
 
     def _check_ours(self, taken: list[str]) -> None:
         foreign = [path for path in taken if path not in self._ours]

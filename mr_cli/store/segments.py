@@ -18,6 +18,7 @@ from mr_cli.errors import DamagedError
 from mr_cli.text import shown
 
 _SEGMENT_BYTES = 32 << 20
+_SMALL_PACK_BYTES = 1 << 13
 
 
 class Pack(NamedTuple):
@@ -31,6 +32,7 @@ class Pack(NamedTuple):
 class Directory(NamedTuple):
     starts: tuple[int, ...]  # Of each blob, then of the directory itself.
     digests: bytes
+    whole: bytes  # A small pack is read in one go.
 
 
 class Segments:
@@ -88,10 +90,13 @@ class Segments:
         return data
 
     def directory(self, pack: Pack) -> Directory:
-        data = self.raw(pack, pack.size - pack.blobs * (8 + self.digest_size))
+        start = pack.size - pack.blobs * (8 + self.digest_size)
+        whole = self.raw(pack) if start <= _SMALL_PACK_BYTES else b""
+        data = whole[start:] or self.raw(pack, start)
         if self.digest(data) != pack.digest:
             raise self.damaged(pack, "fails its checksum")
-        return Directory((0, *struct.unpack_from(f"<{pack.blobs}Q", data)), data[8 * pack.blobs :])
+        ends = struct.unpack_from(f"<{pack.blobs}Q", data)
+        return Directory((0, *ends), data[8 * pack.blobs :], whole)
 
     def read(
         self,
@@ -101,10 +106,10 @@ class Segments:
         directory: Directory | None = None,
     ) -> list[bytes]:
         """A range of the pack's blobs, verified."""
-        starts, digests = directory or self.directory(pack)
+        starts, digests, whole = directory or self.directory(pack)
         stop = pack.blobs if stop is None else stop
-        base = starts[first]
-        data = self.raw(pack, base, starts[stop])
+        base = 0 if whole else starts[first]
+        data = whole or self.raw(pack, base, starts[stop])
         blobs = [data[starts[at] - base : starts[at + 1] - base] for at in range(first, stop)]
         expected = digests[first * self.digest_size : stop * self.digest_size]
         if b"".join(map(self.digest, blobs)) != expected:

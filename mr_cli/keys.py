@@ -86,7 +86,10 @@ def _encode(key: Key) -> str:
             raise InvalidKeyError(f"{key!r} cannot be a key, since it does not equal itself")
         if key.utcoffset() is None:
             return f"h{key.isoformat()} "
-        return f"i{key.astimezone(UTC).replace(tzinfo=None).isoformat()} "
+        # Where clocks change, Python ignores `fold`, and equates no time with another zone's.
+        key = key.replace(fold=0)
+        zone = "" if key.utcoffset() == key.replace(fold=1).utcoffset() else f"!{key.tzinfo}"
+        return f"i{key.astimezone(UTC).replace(tzinfo=None).isoformat()}{zone} "
     if isinstance(key, date):
         return "g" + key.isoformat()
     if isinstance(key, bytes):

@@ -1,6 +1,7 @@
 """Tokens must agree with Python on which keys are equal, and on their order."""
 
-from datetime import UTC, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone
+from zoneinfo import ZoneInfo
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -32,6 +33,12 @@ def test_tokens_compare_as_their_keys_do(pair):
     assert (token(one) < token(other)) == (one < other)
     if one == other:
         assert hashes([one]) == hashes([other])
+
+
+def test_times_in_the_hour_that_comes_twice():
+    first = datetime(2024, 10, 27, 2, 30, tzinfo=ZoneInfo("Europe/Berlin"))
+    for other in (first.replace(fold=1), first.astimezone(UTC)):
+        assert (token(first) == token(other)) == (first == other)
 
 
 def test_a_keys_hash_does_not_depend_on_its_neighbours():

@@ -13,7 +13,7 @@ from mr_cli.engine.shape import tree_change
 from mr_cli.engine.steps import Changes, CollateStep, MapStep, Reduced, ReduceStep, Work
 from mr_cli.engine.tasks import Step, Task, drive, task_seconds
 from mr_cli.errors import ChangedError, MrunError
-from mr_cli.job.dependencies import describe, differences, look_again
+from mr_cli.job.dependencies import describe, differences, look_again, without_output
 from mr_cli.store.leaves import Entry, read_index
 from mr_cli.store.records import Batch, Dependencies, Node, Page, Partition, Skip, State
 from mr_cli.text import counted, listed
@@ -187,9 +187,9 @@ class Phases:
         self._written |= written
         if self._written and (read or written):
             for dependencies in (observed, self._link.met):
-                for key in [key for key in dependencies if key[1] in self._written]:
-                    if key not in self._link.spec.touched:
-                        del dependencies[key]
+                kept = without_output(dependencies, self._written)
+                for key in dependencies.keys() - kept.keys() - self._link.spec.touched.keys():
+                    del dependencies[key]
 
     def _check_skips(self, skips: list[Skip]) -> None:
         allowed = self._link.spec.settings.max_bad_records

@@ -111,7 +111,10 @@ class _FileReader:
         if self._format == "path":
             self._held = ExitStack()
             self._job.observer.input = self._held.enter_context(self._folder.local(self._name))
-            return file_digest(self._job.observer.input), size
+            digest = file_digest(self._job.observer.input)
+            if self._job.importer.spells(b"mtime"):  # Then `touch` may change what it emits.
+                digest = xxh3_128_digest(digest + ascii(self.stamps[at][1]).encode())
+            return digest, size
         formats.check_size(self._name, size, self._format)
         self._data = self._folder.read(self._name, size)
         return xxh3_128_digest(self._data), size

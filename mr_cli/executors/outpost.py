@@ -22,7 +22,7 @@ from mr_cli.errors import MrunError
 from mr_cli.executors.mirror import Mirror
 from mr_cli.executors.pool import Pool
 from mr_cli.executors.shipment import Parcel
-from mr_cli.job.dependencies import describe, differences
+from mr_cli.job.dependencies import describe, differences, without_output
 from mr_cli.job.spec import JobRef, JobSpec
 from mr_cli.store.records import Dependencies
 from mr_cli.text import is_url
@@ -92,7 +92,7 @@ class _Seat:
         done = self._pool.wait()[1]
         observations = self._mirror.plain_observations(done.observations)
         self._read |= observations.read
-        self._read = {k: v for k, v in self._read.items() if k[1] not in observations.written}
+        self._read = without_output(self._read, observations.written)
         error = done.error and self._mirror.plain_error(done.error)
         return done._replace(observations=observations, error=error)
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from mr_cli.job.dependencies import matches
+from mr_cli.job.dependencies import ALL_VARIABLES, matches
 
 _NOT_CODE = ("fs", "fs_map", "__pycache__", "node_modules")
 
@@ -23,10 +23,12 @@ def travels(kind: str, name: str) -> bool:
 
 def pack(root: str, dependencies: Iterable[tuple[str, str]], paths: Iterable[str] = ()) -> Parcel:
     wanted = {root, *paths}
-    environment = {}
+    environment: dict[str, str | None] = {}
     for kind, name in dependencies:
         path = os.path.normpath(os.path.join(root, name))
-        if kind == "environment":
+        if (kind, name) == ("environment", ALL_VARIABLES):
+            environment.update(os.environ)
+        elif kind == "environment":
             environment[name] = os.environ.get(name)
         elif kind == "glob":
             wanted.update(os.path.normpath(f"{root}/{match}") for match in matches(name, root))

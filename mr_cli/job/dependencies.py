@@ -15,6 +15,11 @@ LIBRARY = os.path.dirname(os.__file__)
 _OWN = os.path.dirname(os.path.dirname(__file__))
 _INSTALLATION = (f"{LIBRARY}/", f"{LIBRARY}.zip", f"{_OWN}/")
 
+ALL_VARIABLES = "*"  # Stands for the list of their names.
+# Set by mrun for its workers, or by a shell for each command.
+PASSING_VARIABLES = {"PYTHONHASHSEED", "PYTHONUTF8", "LC_CTYPE", "_", "OLDPWD", "SHLVL"}
+PATH_KINDS = ("file", "path", "link", "time", "listing", "code")
+
 # In the order in which they best explain a run.
 _WORDING = {
     "mrun": "mrun's {}",
@@ -25,6 +30,8 @@ _WORDING = {
     "package": "the package {}",
     "file": "{}",
     "path": "{}",
+    "link": "the link {}",
+    "time": "the time of {}",
     "listing": "the listing of {}",
     "glob": "{} of DEPENDS",
     "code": "the code of {}",
@@ -43,6 +50,8 @@ def digest(value: object) -> bytes:
 def look(kind: str, name: str, root: str, before: Seen | None = None) -> Seen:
     """A dependency as it is now. Files are read only if their stamps differ from `before`."""
     path = os.path.join(root, name)
+    if (kind, name) == ("environment", ALL_VARIABLES):
+        return Seen(None, digest(sorted(set(map(os.fsdecode, os.environb)) - PASSING_VARIABLES)))
     if kind == "environment":
         return Seen(None, digest(os.environb.get(os.fsencode(name))))
     if kind == "package":
@@ -51,6 +60,12 @@ def look(kind: str, name: str, root: str, before: Seen | None = None) -> Seen:
         if kind == "path":
             status = os.stat(path)
             return Seen(None, digest(stat.S_ISDIR(status.st_mode) or status.st_size))
+        if kind == "link":
+            return Seen(None, digest(os.readlink(path)))
+        if kind == "time":
+            return Seen(None, digest(os.stat(path).st_mtime_ns))
+        if name.endswith("-wal") and not os.path.getsize(path):
+            raise FileNotFoundError  # SQLite makes an empty log just for reading.
         if kind == "listing":
             return Seen(None, digest(sorted(set(os.listdir(path)) - {"__pycache__"})))
         if kind == "glob":
@@ -70,6 +85,15 @@ def matches(pattern: str, root: str) -> list[str]:
 
 def look_again(dependencies: Dependencies, root: str) -> Dependencies:
     return {key: look(*key, root, seen) for key, seen in dependencies.items()}
+
+
+def without_output(dependencies: Dependencies, written: set[str]) -> Dependencies:
+    """What a job writes is its output, even if it reads it too. So is that its folders exist."""
+    return {
+        (kind, name): seen
+        for (kind, name), seen in dependencies.items()
+        if name not in written and not (kind == "path" and f"{name}/" in written)
+    }
 
 
 def differences(old: Dependencies, new: Dependencies) -> list[tuple[str, str]]:
@@ -114,7 +138,10 @@ def file_seen(name: str, content: bytes) -> Seen:
 
 def code_seen(name: str, source: bytes) -> Seen:
     """What `look` gives for a module with this source."""
-    return Seen(None, digest([[name], [_code_digest(source)]]))
+    try:
+        return Seen(None, digest([[name], [_code_digest(source)]]))
+    except (SyntaxError, ValueError) as error:
+        return Seen(None, digest(type(error).__name__))
 
 
 def _code_file_digest(path: str) -> bytes:

@@ -28,6 +28,9 @@ def sides(context: Context, importer: Importer, module: str) -> tuple[Dependenci
         ("python", "version"): Seen(None, digest(sys.version_info[:3])),
         ("python", "time zone"): Seen(None, digest((time.tzname, time.timezone, time.altzone))),
     }
+    if importer.spells(os.fsencode(root)) or root in str(context.ref.parameters):
+        # In a copy of the project, such a path no longer means the file that was tracked.
+        shared["mrun", "root folder"] = Seen(None, digest(root))
     given = _given(context)
     packages = set(importer.asked)
     helpers = {name: path for name, path in importer.loaded.items() if name != module}
@@ -68,7 +71,10 @@ def _given(context: Context) -> Dependencies:
     """The parameters and side inputs that the job asked for."""
     found = {}
     for name, value in context.parameters.items():
-        found["parameter", name] = Seen(None, digest(_canonical(value, context.ref.root, set())))
+        plain = _canonical(value, context.ref.root, set())
+        if plain is None or type(value) not in _SCALARS:  # All that is not plain shows in this.
+            plain = plain, context.ref.parameters.get(name)
+        found["parameter", name] = Seen(None, digest(plain))
     for job in context.side_inputs:
         found["results", job] = Seen(None, typed_digest_of(context.ref.side_inputs[job].pages))
     return found
@@ -96,6 +102,8 @@ def _canonical(value: Any, root: str, open_ids: set[int]) -> object:
         parts = [*value, *value.values()]
     elif isinstance(value, list | tuple | set | frozenset):
         parts = list(value)
+    elif isinstance(value, str | int | float) or hasattr(kind, "__members__"):
+        return repr(value)  # An enum, or a number of NumPy's.
     elif hasattr(kind, "__dataclass_fields__"):
         parts = [getattr(value, field, None) for field in kind.__dataclass_fields__]
     else:

@@ -31,6 +31,7 @@ class Importer:
         self.sources = dict(sources)
         self.loaded: dict[str, str] = {}  # Paths by module name.
         self.asked: set[str] = set()  # The top-level names that the job's own code imported.
+        self.missed: set[str] = set()  # Where those that it did not find could yet appear.
         self._jobs: dict[str, str] = {}
         self._folders: list[str] = []
         self._modules: dict[str, ModuleType] = {}
@@ -38,15 +39,20 @@ class Importer:
     def add_jobs(self, modules: Mapping[str, str]) -> None:
         for name, path in modules.items():
             self._jobs.setdefault(name, path)
-            if (folder := os.path.dirname(path)) not in self._folders:
-                self._folders.append(folder)
+            for folder in map(os.path.dirname, (path, os.path.realpath(path))):
+                if folder not in self._folders:
+                    self._folders.append(folder)
+
+    def spells(self, word: bytes) -> bool:
+        return any(word in source for source in list(self.sources.values()))
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if name.partition(".")[0] in sys.stdlib_module_names:
             return None
-        if path is None and _importing_file() in self.sources:
+        by_job = _importing_file() in self.sources
+        if path is None and by_job:
             self.asked.add(name)
         if name in self._jobs:
             spec = ModuleSpec(name, None, origin=self._jobs[name])
@@ -59,6 +65,8 @@ class Importer:
             if not isinstance(spec.loader, SourceFileLoader) or installed(spec.origin):
                 return spec
         else:
+            stems = [f"{folder}/{name.rpartition('.')[2]}" for folder in path or self._folders]
+            self.missed.update(stem + end for stem in stems for end in ("", ".py") if by_job)
             return None
         assert spec.origin
         spec.loader = _Loader(name, spec.origin, self)

@@ -10,13 +10,11 @@ from typing import Any
 from mr_cli import formats
 from mr_cli.errors import DamagedError, MrunError, UsageError
 from mr_cli.job import context, fingerprint, settings, syntax
-from mr_cli.job.dependencies import file_seen
+from mr_cli.job.dependencies import PATH_KINDS, file_seen
 from mr_cli.job.importer import Importer, module_name
 from mr_cli.job.observer import Observer
 from mr_cli.job.spec import JobRef, JobSpec, SideInputWanted
 from mr_cli.store.records import Dependencies
-
-_FILE_KINDS = ("file", "path", "listing")
 
 
 class Job:
@@ -91,7 +89,7 @@ class Job:
             parameters=list(self.context.parameters),
             map_side=map_side | read,
             reduce_side=reduce_side,
-            touched={key: read[key] for key in read if key[0] in _FILE_KINDS} | self._sources(),
+            touched={key: read[key] for key in read if key[0] in PATH_KINDS} | self._sources(),
             sources=self.importer.sources,
             timely=any(map(syntax.may_read_clock, self.importer.sources.values())),
         )

@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 # With any of these, code can reach a name without spelling it.
-_REFLECTION = {"globals", "vars", "locals", "eval", "exec", "modules", "__globals__", "f_globals"}
+_REFLECTION = {"globals", "eval", "exec", "sys.modules", "__globals__", "f_globals"}
+_REFLECTIVE_ATTRIBUTES = {"modules", "__globals__", "f_globals"}
+_HARMLESS_DECORATORS = {"cache", "lru_cache"}
 _CLOCK_CALLS = (b"today(", b"now(", b"time.time(", b"localtime()", b"gmtime()", b"time.strftime(")
 _REQUESTS: dict[str | None, str] = {"param": "parameter", "results": "results"}
 _HARMLESS_CALLS = {
@@ -55,8 +57,8 @@ def reached(statements: list[ast.stmt], roots: Iterable[str], everything: bool =
             for node in ast.walk(statement):
                 if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
                     names.add(node.id)
-                elif isinstance(node, ast.Attribute) and node.attr in _REFLECTION:
-                    names.add(node.attr)
+                elif isinstance(node, ast.Attribute) and node.attr in _REFLECTIVE_ATTRIBUTES:
+                    names |= {node.attr, ast.unparse(node)} & _REFLECTION
                 elif isinstance(node, ast.Import | ast.ImportFrom):
                     packages |= _packages(node)
     return Slice([s for s in statements if s not in waiting], names, packages)
@@ -77,14 +79,20 @@ def reflects(part: Slice) -> bool:
 def requests(statements: Iterable[ast.stmt]) -> set[tuple[str, object]]:
     """The parameters and side inputs that the statements ask for by a literal name."""
     calls = (n for s in statements for n in ast.walk(s) if isinstance(n, ast.Call) and n.args)
-    named = ((_REQUESTS.get(_callee(call)), getattr(call.args[0], "value", None)) for call in calls)
+    named = (
+        (_REQUESTS.get(_last_name(call.func)), getattr(call.args[0], "value", None))
+        for call in calls
+    )
     return {(kind, name) for kind, name in named if kind}
 
 
 def _defines(statement: ast.stmt) -> set[str]:
     """The names that a statement binds, if that is all it does."""
     if isinstance(statement, ast.FunctionDef):
-        harmless = not statement.decorator_list and _harmless(statement.args)
+        # Any other decorator might hand the function to `map`, as a registry does.
+        decorators = {_last_name(getattr(d, "func", d)) for d in statement.decorator_list}
+        plain = statement.name == "reduce" or decorators <= _HARMLESS_DECORATORS
+        harmless = plain and _harmless(statement.args)
         return {statement.name} if harmless else set()
     if isinstance(statement, ast.Assign | ast.AnnAssign) and _harmless(statement):
         targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
@@ -100,13 +108,13 @@ def _defines(statement: ast.stmt) -> set[str]:
 def _harmless(node: ast.AST) -> bool:
     return not any(
         isinstance(inner, ast.NamedExpr)
-        or (isinstance(inner, ast.Call) and _callee(inner) not in _HARMLESS_CALLS)
+        or (isinstance(inner, ast.Call) and _last_name(inner.func) not in _HARMLESS_CALLS)
         for inner in ast.walk(node)
     )
 
 
-def _callee(call: ast.Call) -> str | None:
-    return getattr(call.func, "id", None) or getattr(call.func, "attr", None)
+def _last_name(node: ast.AST) -> str | None:
+    return getattr(node, "id", None) or getattr(node, "attr", None)
 
 
 def _packages(node: ast.Import | ast.ImportFrom) -> set[str]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mr_cli.config import absolute
 from mr_cli.engine.link import Link
 from mr_cli.inputs.patterns import Matcher, fixed_folder
+from mr_cli.job.dependencies import PATH_KINDS
 from mr_cli.text import is_url
 
 
@@ -29,7 +30,7 @@ def interests_of(links: Iterable[Link], files: Iterable[str]) -> Interests:
         found.paths.update([link.path, f"{root}/fs"])
         found.written.update([f"{root}/fs", link.options.output, link.store.segments.place])
         for kind, name in link.met:
-            if kind in ("file", "path", "code", "listing"):
+            if kind in PATH_KINDS:
                 path = os.path.normpath(os.path.join(root, name))
                 (found.listings if kind == "listing" else found.paths).add(path)
         if not link.loaded:  # Any module beside it may be the one to mend.

@@ -1,6 +1,7 @@
 """The `mrun` command, which is also `python -m mr_cli`."""
 
 import gc
+import os
 import sys
 
 from mr_cli.executors import spawn
@@ -9,6 +10,9 @@ _WITHOUT_WORKERS = {"try", "feed", "init", "clean", "--help", "-h", "--version"}
 
 
 def main() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # Closed by the caller. In this order, each gets its number.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     if sys.argv[1:] and sys.argv[1] not in _WITHOUT_WORKERS:
         spawn.start_spare()
     gc.set_threshold(100_000, 20, 20)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mr_cli.errors import UsageError, suggestion
@@ -47,19 +47,30 @@ def job_stem(path: str) -> str:
     return os.path.basename(path).removesuffix(".py")
 
 
-def resolve(job: str | None, flags: Mapping[str, Any], fallback_root: str | None = None) -> Options:
-    """The options of a job file. A flag beats `MRUN_*`, which beats the file."""
+def resolve(
+    job: str | None,
+    flags: Mapping[str, Any],
+    fallback_root: str | None = None,
+    later: Sequence[str] = (),
+) -> Options:
+    """The options of a job file. A flag beats `MRUN_*`, which beats the file.
+
+    `later` names the jobs that it runs for, whose tables lend it their parameters and input.
+    """
     here = fallback_root or os.getcwd()
     given = [_from_environment(), _checked(flags, "the option {}".format, os.getcwd())]
     chosen = _merged(given)
     root = chosen.get("root") or find_root(os.path.dirname(job) if job else here) or here
     if not os.path.isdir(root):
         raise UsageError(f"the root {shown(root)} is not a folder")
-    layers = _from_file(root, job, chosen)
+    layers = _from_file(root, job, later, chosen)
     values = _merged([*layers, *given])
     root = values["root"] = os.path.realpath(values.get("root", root))
     values.setdefault("input", f"{root}/fs_map")
     values.setdefault("output", f"{root}/fs/result")
+    for name in ("output", "store"):
+        if f"{values.get(name)}/".startswith(f"{root}/fs_map/"):
+            raise UsageError(f"the {name} cannot lie in fs_map/, where it would become input")
     values.setdefault("workers", _cores())
     return Options(**values)
 
@@ -109,7 +120,9 @@ def _from_environment() -> dict[str, Any]:
     return _checked(values, lambda name: f"MRUN_{name.upper()}", os.getcwd())
 
 
-def _from_file(root: str, job: str | None, chosen: dict[str, Any]) -> list[dict[str, Any]]:
+def _from_file(
+    root: str, job: str | None, later: Sequence[str], chosen: dict[str, Any]
+) -> list[dict[str, Any]]:
     """The file's tables that apply, weakest first: the top, the job's, the profile's."""
     path = f"{root}/{CONFIG_FILE}"
     top = _read_toml(path) if os.path.exists(path) else {}
@@ -124,7 +137,10 @@ def _from_file(root: str, job: str | None, chosen: dict[str, Any]) -> list[dict[
     names = (job and job_stem(job), chosen.get("name"))
     if job and groups["job"].keys().isdisjoint(names):
         _check_job_tables(list(groups["job"]), job, root)
-    layers = [_table(top, shown(path), root), *(groups["job"].get(n or "", {}) for n in names)]
+    layers = [_table(top, shown(path), root)]
+    for table in (groups["job"].get(name, {}) for name in later):
+        layers.append({name: table[name] for name in ("set", "input") if name in table})
+    layers += [groups["job"].get(name or "", {}) for name in names]
     if profile := _merged([*layers, chosen]).get("profile"):
         if profile not in groups["profile"]:
             hint = suggestion(profile, list(groups["profile"]))

@@ -9,12 +9,12 @@ import psutil
 import pytest
 from harness import MRUN, Project, eventually
 
-# `os.access`, and files that the job writes, are no side inputs: flags change no fingerprint.
+# mrun sees neither `posix.access` nor what the job writes, so flags change no fingerprint.
 _PRELUDE = """
 import os, signal, sys, time
 
 def flag(name):
-    return os.access(name, os.F_OK)
+    return __import__("posix").access(name, os.F_OK)
 
 def log(text):
     with open("log", "a") as file:

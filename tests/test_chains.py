@@ -313,3 +313,24 @@ def test_a_side_input_that_only_reduce_reads_maps_nothing(project):
     project.input("rate.txt", "3")
     assert project.run()["mapped"] == 0
     assert project.results() == {"amount": 30}
+
+
+def test_the_last_jobs_table_lends_its_parameters_and_input(project):
+    project.write("other/a", "")
+    project.write("mrun.toml", "[job.job]\ninput = 'other'\nset = {n = 2}\n")
+    project.job("from mr_cli import param\nN = param('n', 1)\ndef map(k, v): return k, N", "first")
+    project.job("AFTER = 'first.py'\ndef map(k, v): return k, v")
+    project.run()
+    assert project.results() == {"a": 2}
+
+
+def test_clean_takes_a_chains_private_copies_along(project):
+    project.input("one", "")
+    project.job("INPUT = 'one'\ndef map(k, v): return k, 1", "first")
+    project.job("AFTER = 'first.py'\ndef map(k, v): return k, v")
+    for arguments in ([], ["one"], ["--name", "other"]):
+        project.run(*arguments)
+    for name in ("job", "other"):
+        project.mrun("clean", name)
+    assert [path.name for path in (project.root / "fs/reduce").glob("[!.]*")] == ["first"]
+    assert sorted(project.published()) == ["reduce/first/one.jsonl", "result/first/one.json"]

@@ -47,6 +47,7 @@ def optional():
         (BY_PATH, "load().X", {"lib/rules.py": "X = 1"}, {"lib/rules.py": "X =  2"}),
         (OPTIONAL, "optional()", {}, {"jobs/local.py": "X = 2"}),
         ("os.makedirs('d', exist_ok=True)", "len(os.listdir('d'))", {"d/a": ""}, {"d/b": ""}),
+        ("", "1 + os.access('flag', os.F_OK)", {}, {"flag": ""}),
         ("", "int(open('f', 'r+').read())", {"f": "1"}, {"f": "2"}),
         ("", "len(glob.glob('c/*/r'))", {"c/a/r": "", "c/b/x": ""}, {"c/b/r": ""}),
     ],

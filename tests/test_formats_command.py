@@ -147,12 +147,12 @@ def test_a_large_file_keeps_order_and_lines_and_an_append_maps_the_tail(project,
 
 def test_workers_share_a_large_file(project):
     project.job("""
-        import os, time
+        import os, posix, time
         FORMAT = "lines"
         TIMEOUT = 30
         def map(name, line):
             open(f"begun-{line[0]}", "w").close()
-            while not (os.access("begun-a", os.F_OK) and os.access("begun-b", os.F_OK)):
+            while not (posix.access("begun-a", os.F_OK) and posix.access("begun-b", os.F_OK)):
                 time.sleep(0.01)
         """)
     project.input("f", "a" * (3 << 20) + "\nb\n")

@@ -94,3 +94,12 @@ def test_a_run_with_no_change_imports_nothing_heavy(ready):
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "click" in imported
     assert imported.isdisjoint({"rich", "watchdog", "tomllib", "orjson", "multiprocessing"})
+
+
+def test_closed_standard_streams_stop_no_run(project):
+    project.input("a", "")
+    project.job("def map(name, data): return name, 1")
+    subprocess.run(
+        f"{MRUN} jobs/job.py --json <&- >&- 2>&-", shell=True, cwd=project.root, check=True
+    )
+    assert project.results() == {"a": 1}

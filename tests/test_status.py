@@ -93,3 +93,12 @@ def test_it_lists_every_job_whatever_its_state(project):
     assert {job: one["state"] for job, one in statuses(project).items()} == states
     rows = project.mrun("status").stdout.splitlines()[2:]
     assert dict(row.split()[:2] for row in rows) == states
+
+
+def test_a_store_that_lacks_a_segment_is_not_current(project):
+    project.input("a", "")
+    project.job("def map(name, data): return name, 1")
+    project.run()
+    for segment in (project.root / "fs/reduce/job/.store/segments").iterdir():
+        segment.unlink()
+    assert json.loads(project.mrun("status", "job", "--json").stdout)["state"] != "current"

@@ -3,13 +3,14 @@
 import os
 import shutil
 from contextlib import suppress
+from glob import escape, glob
 from typing import Any
 
 from mr_cli import config
 from mr_cli.cli.console import Console
 from mr_cli.engine.inspector import locate
 from mr_cli.engine.link import Link, Setup
-from mr_cli.errors import DamagedError
+from mr_cli.errors import DamagedError, MrunError
 from mr_cli.outputs.destination import destination_at
 from mr_cli.outputs.files import KeyFiles
 from mr_cli.outputs.publish import Publication
@@ -21,8 +22,9 @@ def clean(job: str, flags: dict[str, Any]) -> None:
     options = config.resolve(path, flags)
     console = Console(options)
     name = options.name or config.job_stem(path)
-    for one in (name, f"{name}.selected"):
-        link = Link(path, one, options, Setup(console))
+    jobs = {name: path, f"{name}.selected": path, **_private_copies(options.root, name)}
+    for one, file in jobs.items():
+        link = Link(file, one, options, Setup(console))
         # Even with its store deleted, a manifest tells which results are the job's.
         manifest = destination_at(options.output, one, link.store.disk).stamps([f".{one}.files"])
         if manifest or os.path.isdir(link.store.folder):
@@ -30,6 +32,18 @@ def clean(job: str, flags: dict[str, Any]) -> None:
             console.note(f"{one}: removed its results and its store")
         elif one == name:
             console.note(f"{one}: nothing to remove")
+
+
+def _private_copies(root: str, name: str) -> dict[str, str]:
+    """The earlier jobs that ran under a name of this job's, with their files."""
+    copies = {}
+    for copy in glob(f"{escape(name)}.*", root_dir=f"{root}/fs/reduce"):
+        with suppress(MrunError):
+            path, _ = locate(copy, {"root": root})
+            stem = config.job_stem(path)
+            if copy in (f"{name}{part}.{stem}" for part in ("", ".all", ".selected")):
+                copies[copy] = path
+    return copies
 
 
 def _clean(link: Link) -> None:

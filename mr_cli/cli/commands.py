@@ -45,14 +45,15 @@ class _Mrun(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, _raise_signalled)
+        if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # Not under `nohup`.
+            signal.signal(signal.SIGHUP, _raise_signalled)
         try:
             super().invoke(ctx)
-            if sys.stdout:
-                sys.stdout.flush()
+            sys.stdout.flush()
         except MrunError as error:
             _exit(error.exit_status, f"error: {error}")
         except _Signalled as stop:
-            _exit(stop.status, "" if stop.status == 143 else "interrupted")
+            _exit(stop.status, "interrupted" if stop.status == 130 else "")
         except BrokenPipeError:  # The reader has what it wanted, as with `| head`.
             from mr_cli.cli.console import silence
 

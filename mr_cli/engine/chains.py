@@ -151,12 +151,16 @@ class Chains(ABC):
         if side:  # A job looks keys up in it, so it must be whole.
             setup = setup._replace(selection=(), sample=None)
             prefixes = Prefixes(prefixes.side, prefixes.side)
-        options, name = config.resolve(path, self.flags, link.options.root), config.job_stem(path)
+        later = (*link.later, link.stem, link.name)
+        options = config.resolve(path, self.flags, link.options.root, later)
+        name = config.job_stem(path)
         if prefixes.after:
             name = f"{prefixes.after}.{name}"
         elif options.name and options.name != link.options.name:  # From its own [job.NAME].
             name = options.name
-        return self._held(Link(path, name, options, setup, prefixes))
+        earlier = Link(path, name, options, setup, prefixes)
+        earlier.later = later
+        return self._held(earlier)
 
     def _held(self, new: Link) -> Link:
         key = new.path, new.name

@@ -105,6 +105,10 @@ class Inspector(Session):
         store = self.open(link)
         if not store.state.output:
             return []
+        try:
+            store.check_segments()
+        except DamagedError as error:
+            return [f"{error}, so the store is rebuilt"]
         place, files = places_and_files(link, store.state)[0]
         before = store.get("published", {}).get(redacted(place), {})
         destination = destination_at(place, link.name, link.setup.disk)

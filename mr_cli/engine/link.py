@@ -61,6 +61,7 @@ class Link:
         self.groups_place = f"{setup.scratch or f'{options.root}/fs'}/reduce"
         elsewhere = None if setup.scratch else options.store
         self.store = Store(f"{self.groups_place}/{name}/.store", elsewhere, setup.disk)
+        self.later: tuple[str, ...] = ()  # The names of the jobs that it runs for.
         self.loaded = False
         self.after: list[Link] = []
         self.side_inputs: dict[str, tuple[Link, Table]] = {}
@@ -103,5 +104,5 @@ class Link:
         if owner != self.title and os.path.exists(other) and not os.path.samefile(other, self.path):
             raise UsageError(
                 f"the name {self.name} belongs to {owner}. Give {self.title} another with --name,"
-                f" or free it with `mrun clean {owner}`."
+                f" or free it with `mrun clean {owner} --name {self.name}`."
             )

@@ -1,14 +1,14 @@
 """From a job's files, or from the results of the jobs before it, to planned batches."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
 from mr_cli import formats
 from mr_cli.engine import plan
 from mr_cli.engine.cutting import CutStep, Pieces, Uncut
-from mr_cli.engine.link import Link
+from mr_cli.engine.link import Link, Sample
 from mr_cli.engine.tasks import Step
 from mr_cli.errors import MrunError, UsageError
 from mr_cli.inputs.folder import folder_at
@@ -52,7 +52,16 @@ def scan(link: Link) -> dict[str, Stamp]:
         found = {name: stamp for more in selected(link).values() for name, stamp in more.items()}
     else:
         found = _scan(link, link.spec.settings.input, _SAMPLE_LOOKS_AT if setup.sample else None)
-    return dict(sorted(found.items())[: setup.sample.inputs]) if setup.sample else found
+    return {name: found[name] for name in _sampled(found, setup.sample)} if setup.sample else found
+
+
+def _sampled(names: Iterable[str], sample: Sample) -> list[str]:
+    """The first inputs. A small folder is not cut in two, since its files may belong together."""
+    ordered = sorted(names)
+    first, rest = ordered[: sample.inputs], ordered[sample.inputs :]
+    folder = first[-1].rpartition("/")[0] if first else ""
+    siblings = [name for name in rest if folder and name.rpartition("/")[0] == folder]
+    return first + siblings if len(siblings) < sample.inputs else first
 
 
 def selected(link: Link) -> dict[str, dict[str, Stamp]]:

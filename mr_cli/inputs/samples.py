@@ -19,7 +19,8 @@ _UNDECODED = frozenset({"bytes", "path"})
 def write_samples(folder: str, inputs: Mapping[str, Any], jobs: Sequence[Settings]) -> None:
     """Each in the format of the job that reads it. With no jobs yet, in that of its extension."""
     os.makedirs(folder, exist_ok=True)
-    for name, content in inputs.items():
+    for path, content in inputs.items():
+        name = os.fspath(path)
         if name.startswith("/") or ".." in name.split("/"):
             raise UsageError(f"an input's name is a path under fs_map/, unlike {name!r}")
         readers = [job.format for job in jobs if Matcher.of(job.input).select([name])]

@@ -104,12 +104,16 @@ class Job:
 
     def failure(self, error: BaseException, function: str, where: str) -> BaseException:
         """What to raise for an exception that came out of a call of the job."""
-        if isinstance(error, DamagedError | KeyboardInterrupt):
+        # A signal arrives as a subclass. The class itself is the job's own doing.
+        if (
+            isinstance(error, DamagedError | KeyboardInterrupt)
+            and type(error) is not KeyboardInterrupt
+        ):
             return error
         if self.raised(error):
             failure = MrunError(f"{function} failed on {where}\n{self.traceback(error)}")
         else:  # What the call gave back was at fault.
-            failure = MrunError(f"{function} failed on {where}: {error or type(error).__name__}")
+            failure = MrunError(f"{function} failed on {where}: {str(error) or repr(error)}")
         failure.__cause__ = error
         return failure
 

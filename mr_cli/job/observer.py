@@ -67,12 +67,13 @@ class Observer:
         # Python audits neither `stat`, which is behind `exists`, nor the environment.
         def noticed(stat: Any, follows: bool) -> Any:
             @wraps(stat)
-            def wrapper(path: Any, **options: Any) -> Any:
+            def wrapper(path: Any, *rest: Any, **options: Any) -> Any:
                 if observer.active and options.get("dir_fd") is None:
                     observer._aside(observer._stat, path, options.get("follow_symlinks", follows))
-                return stat(path, **options)
+                return stat(path, *rest, **options)
 
-            for support in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            supports = (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks)
+            for support in (*supports, os.supports_effective_ids):
                 support.update([wrapper] if stat in support else [])
             return wrapper
 
@@ -95,6 +96,7 @@ class Observer:
         self._names_at_start = look("environment", ALL_VARIABLES, self._root)
         sys.addaudithook(audit)
         os.stat, os.lstat = noticed(os.stat, True), noticed(os.lstat, False)
+        os.access = noticed(os.access, True)
         os.environ.__class__ = Environment
 
     def loaded(self) -> Dependencies:

@@ -79,11 +79,8 @@ def reflects(part: Slice) -> bool:
 def requests(statements: Iterable[ast.stmt]) -> set[tuple[str, object]]:
     """The parameters and side inputs that the statements ask for by a literal name."""
     calls = (n for s in statements for n in ast.walk(s) if isinstance(n, ast.Call) and n.args)
-    named = (
-        (_REQUESTS.get(_last_name(call.func)), getattr(call.args[0], "value", None))
-        for call in calls
-    )
-    return {(kind, name) for kind, name in named if kind}
+    named = [(_last_name(call.func), getattr(call.args[0], "value", None)) for call in calls]
+    return {(_REQUESTS[callee], name) for callee, name in named if callee in _REQUESTS}
 
 
 def _defines(statement: ast.stmt) -> set[str]:

@@ -112,21 +112,22 @@ class Store:
                 self.record({"elsewhere": place})
             if not self.batches.keys() >= set(self.state.batches):
                 raise DamagedError(f"the catalog in {shown(self.folder)} lacks a record")
-            self._check_segments()
+            self._take_stock()
             yield
 
-    def _check_segments(self) -> None:
+    def check_segments(self) -> dict[str, int]:
+        """Raise unless the last commit's are all there. Return the size of each segment."""
         sizes = self.segments.sizes()
+        for pack in self._committed_packs(self.state, self.batches):
+            if _cut_short(pack, sizes):
+                raise self.segments.damaged(pack, "is missing or cut short")
+        return sizes
 
-        def cut_short(pack: Pack) -> bool:
-            return sizes.get(pack.segment, 0) < pack.offset + pack.size
-
-        batches = self.batches
-        for pack in filter(cut_short, self._committed_packs(self.state, batches)):
-            raise self.segments.damaged(pack, "is missing or cut short")
+    def _take_stock(self) -> None:
+        sizes, batches = self.check_segments(), self.batches
         # What was mapped since the commit was not synced, so a power loss may have taken it.
         since = batches.keys() - set(self.state.batches)
-        if lost := [name for name in since if any(map(cut_short, batches[name].packs()))]:
+        if lost := [n for n in since if any(_cut_short(p, sizes) for p in batches[n].packs())]:
             self.record(dict.fromkeys(lost))
         self._untidy = sizes.keys() != _segments_of(self._packs())
 
@@ -258,6 +259,10 @@ class Store:
                 " Run as its owner, or delete it."
             )
         return status
+
+
+def _cut_short(pack: Pack, sizes: dict[str, int]) -> bool:
+    return sizes.get(pack.segment, 0) < pack.offset + pack.size
 
 
 def _segments_of(packs: Iterable[Pack]) -> set[str]:

@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import pytest
 from harness import Project, visible_files
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
@@ -295,6 +295,7 @@ def explore(machine, examples, steps):
         database=None,
         deadline=None,
         suppress_health_check=list(HealthCheck),
+        phases=[Phase.generate],  # Shrinking a history takes many minutes.
     )
     run_state_machine_as_test(machine, settings=quick)
 

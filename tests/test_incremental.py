@@ -287,22 +287,25 @@ def test_an_update_costs_few_calls_however_many_inputs_there_are(project):
         assert costs["inverse", size] == {"combine": 2, "unreduce": 1}
 
 
+LINE_COUNT = """
+    FORMAT = "lines"
+    OUTPUT = "jsonl"
+
+    def map(name, line):
+        yield line, 1
+
+    def combine(key, values):
+        return sum(values)
+"""
+
+
 def partitions(project):
     with Store(str(project.root / "fs/reduce/job/.store"), None, Disk()).reading() as store:
         return {partition[:2]: partition.blocks for partition in store.state.partitions}
 
 
 def test_only_a_partition_that_outgrows_its_budget_splits(project):
-    project.job("""
-        FORMAT = "lines"
-        OUTPUT = "jsonl"
-
-        def map(name, line):
-            yield line, 1
-
-        def combine(key, values):
-            return sum(values)
-    """)
+    project.job(LINE_COUNT)
     keys = [f"key {number}" for number in range(60_000)]
     project.input("few.txt", "\n".join(keys[:500]))
     project.run("--memory", "500kB", "-j", 2)
@@ -338,16 +341,7 @@ def store_size(project):
 
 
 def test_the_store_stays_small_over_many_updates(project):
-    job = project.job("""
-        FORMAT = "lines"
-        OUTPUT = "jsonl"
-
-        def map(name, line):
-            yield line, 1
-
-        def combine(key, values):
-            return sum(values)
-    """)
+    job = project.job(LINE_COUNT)
     for number in range(400):
         project.input(f"{number}.txt", "".join(f"{number * step % 3000}\n" for step in range(40)))
     sizes = []
@@ -370,3 +364,47 @@ def test_a_store_of_another_format_is_rebuilt_with_a_message(words):
     assert "format version 999" in done.stderr
     assert json.loads(done.stdout)["mapped"] == 2
     assert words.results() == {"x": 1, "y": 2, "z": 1}
+
+
+@pytest.mark.parametrize("function", ["reduce", "combine"])
+def test_an_edit_to_an_equal_key_or_value_shows(project, function):
+    project.job(f"""
+        FORMAT = "json"
+        OUTPUT = "jsonl"
+
+        def map(name, pair):
+            yield pair
+
+        def {function}(key, values):
+            return values[0]
+    """)
+    for key, value in (("1", "0"), ("1.0", "0"), ("1.0", "0.0"), ("1.0", "-0.0"), ("true", "-0.0")):
+        project.input("a.json", f"[{key}, {value}]")
+        project.run()
+        assert (
+            project.published()["result/job.jsonl"].decode() == f'{{"key":{key},"value":{value}}}\n'
+        )
+
+
+def test_unreduce_gives_way_to_floats_and_lets_a_key_vanish(project):
+    project.job("""
+        FORMAT = "json"
+
+        def map(name, number):
+            yield name[0], number
+
+        def combine(key, values):
+            return sum(values)
+
+        def unreduce(key, total, value):
+            return total - value
+    """)
+    project.input("b", "0")
+    # Taking 10**17 back out of a float total would lose the 0.5.
+    for number in (10**17, 0.5, 3):
+        project.input("a", str(number))
+        project.run()
+        assert repr(project.results()["a"]) == repr(number)
+    (project.root / "fs_map/b").unlink()
+    project.run()
+    assert project.results() == {"a": 3}

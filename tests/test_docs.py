@@ -51,7 +51,6 @@ def test_every_setting_and_export_is_documented():
     assert [name for name in names if not re.search(rf"[`.]{name}[`(]", page)] == []
 
 
-@pytest.mark.xfail(not (REPOSITORY / "docs/performance.md").exists(), reason="a page is unwritten")
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
     for page in PAGES:
         links = re.findall(r"\]\((?!\w+:|#)([^)#]+)", page.read_text())

@@ -346,7 +346,7 @@ def test_the_store_stays_small_over_many_updates(project):
         project.input(f"{number}.txt", "".join(f"{number * step % 3000}\n" for step in range(40)))
     sizes = []
     with closing(Session({"workers": 1}, Setup(Listener(), watching=True))) as session:
-        for update in range(150):
+        for update in range(1000):
             text = "".join(f"{(update + 1) * step % 3000}\n" for step in range(40))
             project.input(f"{update * 37 % 400}.txt", text)
             session.run(str(job))

@@ -107,10 +107,6 @@ class Destination:
                     self._disk.remove_folder(full)
         self._disk.sync(left)
 
-    def make_folder(self, path: str) -> None:
-        if not self.is_folder(path):
-            self._disk.make_folder(f"{self.place}/{path}")
-
     def drop_drafts(self) -> None:
         with suppress(FileNotFoundError, NotADirectoryError):
             for name in os.listdir(self._drafts):

@@ -44,6 +44,3 @@ class RemoteDestination(Destination):
 
     def remove(self, paths: Collection[str]) -> None:
         self._remote.remove(list(paths))
-
-    def make_folder(self, path: str) -> None:
-        """There are no folders."""

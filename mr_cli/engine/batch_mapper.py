@@ -48,7 +48,7 @@ class BatchMapper:
     def run(self) -> Mapped:
         work = self._work
         try:
-            rest = self._map(range(len(self._reader.names)) if work.whole else work.todo)
+            rest = self._map(range(len(self._reader.names)) if work.whole else work.stale)
             return self._outcome(self._whole() if work.whole and not rest else self._part(), rest)
         except MrunError as error:
             raise PartlyDone(self._outcome(self._part(), []), error) from error
@@ -56,7 +56,7 @@ class BatchMapper:
     def _map(self, positions: Sequence[int]) -> list[int]:
         """Find or make the leaf of each split. Return the positions that time did not reach."""
         job, reader, known, merger = self._job, self._reader, self._known, self._merger
-        reader.prefetch(self._work.todo)
+        reader.prefetch(self._work.stale)
         mapper, observer, clock = Mapper(job, reader), job.observer, time.monotonic
         deadline, overdue = clock() + self._step.seconds, False
         with job.calling(mapper.counters):
@@ -65,7 +65,7 @@ class BatchMapper:
                 if known and self._reuse(name, stamp, stamp):
                     continue
                 if overdue:
-                    return [at, *(later for later in self._work.todo if later > at)]
+                    return [at, *(later for later in self._work.stale if later > at)]
                 started = clock()
                 observer.active = False
                 try:

@@ -86,19 +86,19 @@ class Phases:
         works = {}
         # The largest first, so that no core is left with a long one at the end.
         for batch in sorted((p for p in planned if p.id in bases), key=lambda p: -p.size):
-            todo = plan.stale_positions(batch, list(map(self.index, bases[batch.id])))
-            works[batch.id] = Work(batch.id, batch.splits, todo, bases[batch.id], True)
+            stale = plan.stale_positions(batch, list(map(self.index, bases[batch.id])))
+            works[batch.id] = Work(batch.id, batch.splits, stale, bases[batch.id], True)
         if not works:
             return
         if sum(batch.size for batch in planned) > _MUCH_BYTES:
             self._link.executor.prepare()  # For the reduce phase too.
         queue = deque(works.values())
-        left = Counter({name: len(work.todo) for name, work in works.items()})
+        left = Counter({name: len(work.stale) for name, work in works.items()})
         parts: dict[bytes, list[Batch]] = {name: [] for name in works}
         shape, slots = self._link.setup.shape, self._link.executor.slots
         step = MapStep(shape.node_values, self._foreseen_depth(planned), task_seconds(slots))
         for work, mapped in self.run("map", step, queue, left.total(), _divided, self._keep_mapped):
-            done = len(work.todo) - len(mapped.rest)
+            done = len(work.stale) - len(mapped.rest)
             left[work.id] -= done
             self._listener.advance(done)
             if mapped.batch and mapped.batch.content:
@@ -107,10 +107,10 @@ class Phases:
                 continue
             parts[work.id] += filter(None, [mapped.batch])
             if mapped.rest:
-                queue.appendleft(work._replace(todo=mapped.rest, whole=False))
+                queue.appendleft(work._replace(stale=mapped.rest, whole=False))
             elif not left[work.id]:
                 all_bases = works[work.id].bases + parts[work.id]
-                queue.appendleft(work._replace(todo=[], bases=all_bases, whole=True))
+                queue.appendleft(work._replace(stale=[], bases=all_bases, whole=True))
 
     def reduce(self, state: State, old: list[Node], new: list[Node]) -> State:
         """The state with its partitions and pages brought from the old nodes to the new."""
@@ -214,10 +214,10 @@ class Phases:
 
 def _divided(work: Work, parts: int) -> list[Work]:
     """In strides, since slow splits tend to be neighbours."""
-    parts = min(parts, len(work.todo))
+    parts = min(parts, len(work.stale))
     if parts < 2:
         return [work]
-    return [work._replace(todo=work.todo[at::parts], whole=False) for at in range(parts)]
+    return [work._replace(stale=work.stale[at::parts], whole=False) for at in range(parts)]
 
 
 def too_many_skips(headline: str, skips: list[Skip]) -> MrunError:

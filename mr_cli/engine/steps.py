@@ -22,7 +22,7 @@ class Work(NamedTuple):
 
     id: bytes
     splits: FileSplits | ResultSplits
-    todo: Sequence[int]  # The positions of the splits that may need mapping.
+    stale: Sequence[int]  # The positions of the splits that may need mapping.
     bases: list[Batch]  # Older batches whose leaves may serve.
     whole: bool  # Go on to merge all the leaves.
 

@@ -1,5 +1,6 @@
 """COLUMNS: converts cells a column at a time, by the conventions that the file shows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -66,23 +67,24 @@ class _Known(_Column):
         return f"{error}. Correct it, or give the column a function of your own in COLUMNS."
 
 
-class _TwoWay(_Known):
+class _TwoWay(_Known, ABC):
     """A column whose cells can be written by either of two conventions."""
 
     noun: str
     styles: tuple[str, str]
     readings: Callable[[str], tuple[Any, Any]]
 
+    @abstractmethod
     def telling(self, cells: Cells) -> bool:
         """False if these cells plainly say nothing about the convention."""
-        raise NotImplementedError
 
+    @abstractmethod
     def assumed(self, cell: str, separator: str) -> Convention:
         """The convention that goes without saying for a cell with two readings, if any."""
-        raise NotImplementedError
 
+    @abstractmethod
     def remedy(self, cell: str) -> str:
-        raise NotImplementedError
+        """What to put in COLUMNS to settle a doubtful cell."""
 
     def evidence(self, cells: Cells, separator: str) -> tuple[Convention, bool]:
         """The convention of the first cell with one reading; whether any is left in doubt."""

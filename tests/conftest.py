@@ -1,8 +1,16 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
-from harness import Project
+from harness import REPOSITORY, Project
+from installed import VENV, install
+
+
+def pytest_configure(config):
+    if not VENV.exists():
+        config.add_cleanup(lambda: shutil.rmtree(VENV))
+        install(REPOSITORY)
 
 
 @pytest.fixture

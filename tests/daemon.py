@@ -2,10 +2,9 @@
 
 import json
 import os
-import sys
 
 import psutil
-from harness import eventually
+from harness import PYTHON, eventually
 
 # The sum of the numbers in each folder's files.
 SUMS = """
@@ -31,7 +30,7 @@ class Daemon:
         options = {}
         if not rescans:
             options["executable"] = script = project.root.parent / f"mrun-{os.urandom(4).hex()}"
-            script.write_text(f"#!{sys.executable}{_EVENTS_ONLY}")
+            script.write_text(f"#!{PYTHON}{_EVENTS_ONLY}")
             script.chmod(0o700)
         self.project = project
         self._out, self._err = (project.root.parent / f"{os.urandom(4).hex()}.log" for _ in "oe")

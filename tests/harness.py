@@ -4,13 +4,15 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 import textwrap
 import time
 from pathlib import Path
 
+from installed import VENV
+
 REPOSITORY = Path(__file__).parent.parent
-MRUN = str(Path(sys.executable).parent / "mrun")
+MRUN = str(VENV / "bin/mrun")
+PYTHON = str(VENV / "bin/python")
 
 
 def eventually(condition, seconds=30):

@@ -5,14 +5,13 @@ import os
 import re
 import socket
 import subprocess
-import sys
 import threading
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import psutil
-from harness import eventually
+from harness import PYTHON, eventually
 
 HOST = "127.0.0.1"
 ACCESS_KEY, SECRET_KEY = "dummy-access-key", "dummy-secret-key"
@@ -106,7 +105,7 @@ class Dask:
     def _start(self, *arguments):
         # Even without a dashboard, Dask serves HTTP on every interface unless given an address.
         loopback = ["--host", HOST, "--dashboard-address", f"{HOST}:0", "--no-dashboard"]
-        command = [Path(sys.executable).with_name("dask"), *arguments, *loopback]
+        command = [PYTHON, "-m", "dask", *arguments, *loopback]
         folder = self._folder / str(len(self._started))
         self._started.append(Server([*command, "--protocol", "tcp"], folder, self._env))
         return self._started[-1]

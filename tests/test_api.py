@@ -3,6 +3,7 @@ import sys
 import textwrap
 
 import pytest
+from harness import PYTHON
 
 import mr_cli
 
@@ -53,7 +54,7 @@ def shop(project, monkeypatch):
 
 def python(project, *arguments, cwd=None):
     options = {"cwd": cwd or project.root, "env": project.env, "timeout": 120}
-    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **options)
+    done = subprocess.run([PYTHON, *arguments], capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

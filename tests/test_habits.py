@@ -2,10 +2,9 @@ import json
 import os
 import re
 import subprocess
-import sys
 
 import pytest
-from harness import MRUN
+from harness import MRUN, PYTHON
 from terminal import drawn, screen
 
 import mr_cli
@@ -30,7 +29,7 @@ def ready(project):
 
 
 def test_the_module_is_the_command(project):
-    module = subprocess.check_output([sys.executable, "-m", "mr_cli", "--version"], text=True)
+    module = subprocess.check_output([PYTHON, "-m", "mr_cli", "--version"], text=True)
     assert module == project.mrun("--version").stdout == f"mrun {mr_cli.__version__}\n"
 
 
@@ -89,7 +88,7 @@ def test_shell_completion(ready, typed, offer):
 
 def test_a_run_with_no_change_imports_nothing_heavy(ready):
     ready.run()
-    command = [sys.executable, "-X", "importtime", MRUN, "job"]
+    command = [PYTHON, "-X", "importtime", MRUN, "job"]
     done = subprocess.run(command, cwd=ready.root, env=ready.env, capture_output=True, text=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "click" in imported

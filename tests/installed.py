@@ -1,0 +1,31 @@
+"""The virtual environment in which the tests run mrun: the checkout's wheel, as users install it.
+
+An editable install would hide the faults that only show when mrun lies in site-packages.
+"""
+
+import os
+import subprocess
+import sysconfig
+import tempfile
+import venv
+from pathlib import Path
+
+import pytest
+
+# The variable passes the folder to xdist's workers. Set it to test an install of your own.
+_FRESH = f"{tempfile.gettempdir()}/mrun-venv-{os.urandom(8).hex()}"
+VENV = Path(os.environ.setdefault("TEST_VENV", _FRESH)).resolve()
+
+
+def install(checkout):
+    from hatchling.builders.wheel import WheelBuilder
+
+    VENV.mkdir(mode=0o700)
+    venv.create(VENV, symlinks=True)
+    # Python reads no .pth file in a folder that a .pth file names, so this lends the development
+    # libraries without the editable install.
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": VENV}))
+    (packages / "libraries.pth").write_text(f"{Path(pytest.__file__).parent.parent}\n")
+    (wheel,) = WheelBuilder(str(checkout)).build(directory=str(VENV), versions=["standard"])
+    command = [VENV / "bin/python", "-I", "-m", "installer", "--compile-bytecode=0", wheel]
+    subprocess.run(command, check=True)

@@ -29,3 +29,7 @@ def install(checkout):
     (wheel,) = WheelBuilder(str(checkout)).build(directory=str(VENV), versions=["standard"])
     command = [VENV / "bin/python", "-I", "-m", "installer", "--compile-bytecode=0", wheel]
     subprocess.run(command, check=True)
+    # The manual's examples call this command.
+    script = VENV / "bin/pytest"
+    script.write_text(f'#!/bin/sh\nexec "{VENV}/bin/python" -P -m pytest "$@"\n')
+    script.chmod(0o755)

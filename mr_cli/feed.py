@@ -1,6 +1,7 @@
 """Applying a change stream to a folder of inputs.
 
-A hidden log in the folder lists the files that a feed wrote, since only those may be removed.
+A hidden log in the folder lists the files that a feed wrote, since only those may be replaced
+or removed.
 """
 
 import json
@@ -103,11 +104,12 @@ class _Target:
     def _put(self, key: Key, content: bytes) -> None:
         name = self._name(key)
         old = self._content(name)
-        if old not in (None, content) and self._holder(name) != token(key):
+        if old != content and os.path.lexists(f"{self._folder}/{name}"):
+            place = shown(f"{self._folder}/{name}")
+            if not self._owns(name):
+                raise ValueError(f"{place} is in the way, and feed did not write it. Move it.")
             # After a reset, a file from before it may be stale.
-            stale = self._wrote(name) and (self._holder(name) is None or self._unseen(name))
-            if not stale:
-                place = shown(f"{self._folder}/{name}")
+            if self._holder(name) not in (token(key), None) and not self._unseen(name):
                 raise ValueError(f"{place} holds something other than this key. Move it.")
         if self._kept is not None:
             self._kept.add(name)
@@ -119,13 +121,20 @@ class _Target:
     def _wrote(self, name: str) -> bool:
         return self._ours.get(fold(name)) == name
 
+    def _owns(self, name: str) -> bool:
+        """Whether the file that is there is a feed's, and not one that has taken its place."""
+        if not self._wrote(name):
+            self._read_log()  # Another feed may have written it.
+        content = self._content(name)
+        linked = os.path.islink(f"{self._folder}/{name}")
+        return self._wrote(name) and not linked and content is not None and _looks_fed(content)
+
     def _unseen(self, name: str) -> bool:
         return self._kept is not None and name not in self._kept
 
     def _remove(self, name: str) -> None:
-        if not self._wrote(name) and os.path.exists(f"{self._folder}/{name}"):
-            self._read_log()  # Another feed may have written it.
-        if self._wrote(name):
+        there = os.path.lexists(f"{self._folder}/{name}")
+        if self._owns(name) if there else self._wrote(name):
             with suppress(OSError):  # The file is gone already, or a folder is not empty.
                 with suppress(FileNotFoundError):
                     self._disk.remove(f"{self._folder}/{name}")
@@ -133,11 +142,13 @@ class _Target:
                     self._disk.remove_folder(f"{self._folder}/{folder}")
             if os.path.lexists(f"{self._folder}/{name}"):
                 raise MrunError(f"cannot remove {shown(self._folder)}/{name}")
+        if self._wrote(name):
             self._log("-", name)
 
     def _content(self, name: str) -> bytes | None:
-        with suppress(FileNotFoundError), open(f"{self._folder}/{name}", "rb") as file:
-            return file.read()
+        if os.path.isfile(path := f"{self._folder}/{name}"):
+            with suppress(FileNotFoundError), open(path, "rb") as file:
+                return file.read()
         return None
 
     def _holder(self, name: str) -> str | None:
@@ -171,6 +182,15 @@ class _Target:
         # No name of ours is hidden or leaves the folder, whatever the log has come to say.
         self._ours = {fold(n): n for n in last if last[n] == "+" and "/." not in f"/{n}"}
         self._logged = len(entries)
+
+
+def _looks_fed(content: bytes) -> bool:
+    """Whether this is one line that sets a key, or what a power loss leaves of one."""
+    line, end, rest = content.strip(b"\0").partition(b"\n")
+    try:
+        return _parse(line.decode()).keys() == {"key", "value"} and bool(end) and not rest
+    except ValueError:
+        return not end and line[:2] in (b"", b"{", b'{"')
 
 
 def _scanned(folder: str) -> str:

@@ -174,6 +174,28 @@ def test_it_touches_only_files_that_it_wrote(project):
     assert fed(project) == {"mine.json": 0, "b.json": 3}
 
 
+def test_a_file_of_the_users_is_kept_though_it_looks_like_a_change(project):
+    mine = project.input("fed/a.json", '{"key": "a", "value": 0}\n')
+    feed(project, put("a", 0), delete("a"))
+    assert "did not write it" in feed(project, put("a", 1), status=1)
+    mine.with_name("b.json").symlink_to("nowhere")
+    assert "did not write it" in feed(project, put("b", 1), status=1)
+    assert mine.read_text() == '{"key": "a", "value": 0}\n'
+    assert mine.with_name("b.json").is_symlink()
+
+
+def test_a_file_that_took_the_place_of_a_fed_one_is_kept(project):
+    feed(project, *(put(key, 1) for key in "abcd"))
+    mine = {"a.json": b"my notes", "b.json": b'{"key": "b", "value": 1, "checked": true}\n'}
+    for name, content in {**mine, "c.json": b"", "d.json": b'{"key": "d", "va'}.items():
+        project.input(f"fed/{name}", content)
+    feed(project, put("c", 2), put("d", 2))  # As a power loss leaves them.
+    for key in "ab":
+        assert "did not write it" in feed(project, put(key, 2), status=1)
+    feed(project, delete("a"), RESET, DONE)
+    assert visible_files(project.root / "fs_map/fed") == mine
+
+
 def test_a_reset_that_is_cut_short_removes_nothing(project):
     feed(project, put("a", 1), put("b", 2), RESET, put("a", 3))
     assert fed(project) == {"a.json": 3, "b.json": 2}

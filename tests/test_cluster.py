@@ -74,6 +74,27 @@ def test_a_store_goes_from_local_to_cluster_and_back(project, flag):
     assert project.published() == published
 
 
+def test_numpy_sums_alike_whatever_the_thread_variables(project, flag):
+    project.input("a", "")
+    project.job("""
+        import os
+        OUTPUT = "jsonl"
+        def map(name, data):
+            threads = dict(os.environ)["OPENBLAS_NUM_THREADS"]
+            import numpy
+            numbers = numpy.random.default_rng(0).random(1_000_000)
+            yield "sum", f"{(numbers @ numbers).hex()} in {threads} thread"
+    """)
+    project.run()
+    alone = project.results()
+    assert alone["sum"].endswith(" in 1 thread")
+    project.env |= {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+    assert alone["sum"] in project.mrun("try", "job").stdout
+    for flags in ([], [flag]):
+        project.run("--full", *flags)
+        assert project.results() == alone
+
+
 def test_what_the_job_needs_travels_and_is_never_stale(project, flag):
     fill(project, 300)
     project.job("""

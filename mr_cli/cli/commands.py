@@ -226,9 +226,9 @@ def try_(job: str, inputs: tuple[str, ...], debug: bool, **flags: Any) -> None:
     \b
     Example: mrun try jobs/bestsellers.py --pdb
     """
-    from mr_cli.executors.spawn import ENVIRONMENT
+    from mr_cli.worker_environment import ENVIRONMENT
 
-    # This process calls the job, so it needs a worker's hash seed.
+    # This process calls the job, so it needs a worker's hash seed and BLAS threads.
     if any(os.environ.get(name) != value for name, value in ENVIRONMENT.items()):
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | ENVIRONMENT)
     from mr_cli.cli.trial import try_job

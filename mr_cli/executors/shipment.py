@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mr_cli.job.dependencies import ALL_VARIABLES, matches
+from mr_cli.worker_environment import ENVIRONMENT
 
 _NOT_CODE = ("fs", "fs_map", "__pycache__", "node_modules")
 
@@ -27,7 +28,7 @@ def pack(root: str, dependencies: Iterable[tuple[str, str]], paths: Iterable[str
     for kind, name in dependencies:
         path = os.path.normpath(os.path.join(root, name))
         if (kind, name) == ("environment", ALL_VARIABLES):
-            environment.update(os.environ)
+            environment.update(os.environ | ENVIRONMENT)
         elif kind == "environment":
             environment[name] = os.environ.get(name)
         elif kind == "glob":

@@ -10,6 +10,7 @@ from xxhash import xxh3_128_digest
 
 from mr_cli.stamps import file_digest, stamp_now
 from mr_cli.store.records import Dependencies, Fingerprint, Seen
+from mr_cli.worker_environment import ENVIRONMENT
 
 LIBRARY = os.path.dirname(os.__file__)
 _OWN = os.path.dirname(os.path.dirname(__file__))
@@ -17,7 +18,7 @@ _INSTALLATION = (f"{LIBRARY}/", f"{LIBRARY}.zip", f"{_OWN}/")
 
 ALL_VARIABLES = "*"  # Stands for the list of their names.
 # Set by mrun for its workers, or by a shell for each command.
-PASSING_VARIABLES = {"PYTHONHASHSEED", "PYTHONUTF8", "LC_CTYPE", "_", "OLDPWD", "SHLVL"}
+PASSING_VARIABLES = {*ENVIRONMENT, "LC_CTYPE", "_", "OLDPWD", "SHLVL"}
 PATH_KINDS = ("file", "path", "link", "time", "listing", "code")
 
 # In the order in which they best explain a run.

@@ -1,0 +1,13 @@
+"""The environment variables of every process that calls a job."""
+
+# These override the caller's, so that results depend on neither the shell nor the machine. BLAS
+# cuts a sum into a part for each thread, so the number of threads decides how it is rounded.
+ENVIRONMENT = {
+    "PYTHONHASHSEED": "0",
+    "PYTHONUTF8": "1",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "BLIS_NUM_THREADS": "1",
+    "VECLIB_MAXIMUM_THREADS": "1",
+}

@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BENCH ?=
+LOWEST_TESTS ?= tests/test_examples.py tests/test_watch.py
 
-.PHONY: demo test lint bench soak
+.PHONY: demo test test-lowest lint bench soak
 
 demo: .venv/installed
 	$(BIN)/mrun jobs/pokemon.py
@@ -10,6 +11,14 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto
+
+# uv takes the oldest release that pyproject.toml allows of each dependency.
+test-lowest: .venv/installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct \
+		--requirements pyproject.toml --extra cluster --extra graph --extra parquet --extra s3
+	$(BIN)/uv pip install --quiet --python .venv/lowest --no-deps --compile-bytecode .
+	TEST_VENV=.venv/lowest TEST_DATA= $(BIN)/pytest -q $(LOWEST_TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

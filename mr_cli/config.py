@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mr_cli.errors import UsageError, suggestion
+from mr_cli.places import lies_in
 from mr_cli.text import is_url, shown
 
 CONFIG_FILE = "mrun.toml"
@@ -69,7 +70,7 @@ def resolve(
     values.setdefault("input", f"{root}/fs_map")
     values.setdefault("output", f"{root}/fs/result")
     for name in ("output", "store"):
-        if f"{values.get(name)}/".startswith(f"{root}/fs_map/"):
+        if values.get(name) and _in_fs_map(values[name], root):
             raise UsageError(f"the {name} cannot lie in fs_map/, where it would become input")
     values.setdefault("workers", _cores())
     return Options(**values)
@@ -98,6 +99,13 @@ def absolute(path: str) -> str:
     """Links to folders are resolved, as in a worker's own paths. A linked job stays where it is."""
     folder, name = os.path.split(path)
     return os.path.join(os.path.realpath(folder), name)
+
+
+def _in_fs_map(place: str, root: str) -> bool:
+    inputs = f"{root}/fs_map"
+    # Where a link puts `fs/` itself among the inputs, scans pass over what is written.
+    linked = lies_in(place, inputs) and not lies_in(f"{root}/fs", inputs)
+    return linked or f"{place}/".startswith(f"{inputs}/")
 
 
 def _merged(layers: list[dict[str, Any]]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any, TypeVar
 
-from mr_cli.errors import MrunError, UsageError
+from mr_cli.errors import ChangedError, MrunError, UsageError
 from mr_cli.stamps import Stamp
 from mr_cli.text import redacted
 
@@ -35,11 +35,13 @@ class Remote:
         self._files, self._path = _connect(self._url)
         self._scheme = url.partition("://")[0]
 
-    def stamps(self, missing_ok: bool = False, prefix: str = "") -> dict[str, Stamp]:
-        """Every object, or those whose names begin with `prefix`."""
+    def stamps(
+        self, missing_ok: bool = False, prefix: str = "", enter: Callable[[str], bool] = bool
+    ) -> dict[str, Stamp]:
+        """The objects whose names begin with `prefix`. `enter` tells which folders matter."""
         start = len(self._path) + 1
         try:
-            found = self._pages(prefix) if self._scheme in _S3 else self._walk(prefix)
+            found = self._pages(prefix) if self._scheme in _S3 else self._walk(prefix, enter)
             files = (info for info in found if info["type"] == "file" and info["name"][-1] != "/")
             return {info["name"][start:]: _stamp(info) for info in files}
         except FileNotFoundError:
@@ -107,15 +109,30 @@ class Remote:
                 return
             query["ContinuationToken"] = page["NextContinuationToken"]
 
-    def _walk(self, prefix: str) -> list[dict[str, Any]]:
-        def walk() -> list[dict[str, Any]]:
-            self._files.invalidate_cache()
-            # By default a walk leaves out the folders that it fails to list.
-            folders = self._files.walk(self._path, detail=True, on_error="raise")
-            return [info for *_, files in folders for info in files.values()]
+    def _walk(self, prefix: str, enter: Callable[[str], bool]) -> Iterator[dict[str, Any]]:
+        """The driver's own walk leaves out the subfolders that it fails to list."""
+        self._files.invalidate_cache()
+        start, pending = self._at(prefix), [""]
+        while pending:
+            folder = pending.pop()
+            for info in self._retried("list", folder, partial(self._list, folder)):
+                path = info["name"].rstrip("/")
+                name = path[len(self._path) + 1 :]
+                if info["type"] != "directory":
+                    if name and path.startswith(start):
+                        yield info
+                elif name != folder and enter(name):  # Some drivers list the folder itself.
+                    if path.startswith(start) or start.startswith(f"{path}/"):
+                        pending.append(name)
 
-        start = self._at(prefix)
-        return [info for info in self._retried("list", "", walk) if info["name"].startswith(start)]
+    def _list(self, folder: str) -> list[dict[str, Any]]:
+        try:
+            return list(self._files.ls(self._at(folder) if folder else self._path, detail=True))
+        except FileNotFoundError:
+            if not folder:
+                raise
+            # It may have moved to where the walk has already been.
+            raise ChangedError(redacted(f"{self._url}/{folder}")) from None
 
     def _put(self, name: str, put: Callable[[str], None]) -> None:
         """An object appears whole. On a file system, that takes a rename."""
@@ -139,6 +156,8 @@ class Remote:
         while True:
             try:
                 return request()
+            except MrunError:
+                raise
             except Exception as error:  # Each driver has classes of its own.
                 if isinstance(error, FileNotFoundError) and _s3_code(error) != "NoSuchBucket":
                     raise

@@ -99,13 +99,13 @@ def first_run(project):
     return fresh.published()
 
 
-def fail_unprivileged(project):
+def fail_unprivileged(project, *arguments):
     """The message of a run that file permissions bind, even if the tests run as root."""
     prefix = []
     if os.geteuid() == 0:
         prefix = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all"]
         require([*prefix, "true"], "root cannot give up its rights here")
-    command = [*prefix, MRUN, "jobs/job.py"]
+    command = [*prefix, MRUN, "jobs/job.py", *arguments]
     done = subprocess.run(
         command, cwd=project.root, env=project.env, capture_output=True, text=True, timeout=60
     )

@@ -10,6 +10,7 @@ from supervised import (
     fail_unprivileged,
     finish,
     first_run,
+    job,
     release,
     require,
     start_held,
@@ -125,6 +126,43 @@ def test_a_run_on_a_deleted_store_leaves_its_successor_alone(project, before):
     finish(stale, 1)
     assert project.published() == latest
     assert project.run()["mapped"] == 0
+
+
+@pytest.mark.parametrize("gate", ["a", "new"])
+@pytest.mark.parametrize("loss", ["deleted", "emptied", "folder"])
+def test_segments_lost_midway_are_rebuilt_in_the_same_run(project, before, gate, loss):
+    run = start_held(project, gate, "-j1")
+    segments = store(project) / "segments"
+    for path in segments.iterdir():
+        path.write_bytes(b"") if loss == "emptied" else path.unlink()
+    if loss == "folder":
+        segments.rmdir()
+    release(project, gate)
+    assert "Rebuilding job" in finish(run)
+    assert project.results() == {"x": 2, "new": 1, "y": 1, "z": 1}
+
+
+def test_a_segment_that_the_update_does_not_read_is_deleted_midway(project):
+    totals = """
+        FORMAT, OUTPUT = "text", "jsonl"
+        def map(name, text): return text, 1
+        def combine(key, values): return sum(values)
+        def unreduce(key, total, value): return total - value
+        def reduce(key, values):
+            gate(key)
+            return values[0]
+    """
+    job(project, totals)
+    for number in range(1000, 2000):
+        project.input(str(number), "a")
+    project.run("-j1")
+    largest = max(store(project).glob("segments/*"), key=lambda path: path.stat().st_size)
+    project.input("z", "slow")
+    run = start_held(project, "slow", "-j1")
+    largest.unlink()
+    release(project, "slow")
+    assert "Rebuilding job" in finish(run)
+    assert project.results() == {"a": 1000, "slow": 1}
 
 
 def flipped(data):

@@ -31,11 +31,16 @@ class Bucket(Folder):
     def scan(
         self, matcher: Matcher, excluded: Collection[str], warn: Callable[[str], None]
     ) -> Iterator[tuple[str, Stamp]]:
+        inner = (place.rstrip("/") for place in excluded)
+        barred = tuple(f"{place}/" for place in inner if place.startswith(f"{self.place}/"))
+
+        def enter(folder: str) -> bool:
+            return bool(matcher.inside(folder)) and not f"{self.place}/{folder}/".startswith(barred)
+
         try:
-            stamps = Remote(self.place).stamps()
+            stamps = Remote(self.place).stamps(enter=enter)
         except FileNotFoundError:
             raise MrunError(f"the input folder {redacted(self.place)} is missing") from None
-        barred = tuple(f"{place.rstrip('/')}/" for place in excluded if place != self.place)
         for name in matcher.select(stamps):
             if not f"{self.place}/{name}".startswith(barred):
                 yield name, stamps[name]

@@ -20,6 +20,8 @@ _LOOP = "the link makes a loop"
 class Folder:
     def __init__(self, place: str) -> None:
         self.place = place
+        # The folders at which a scan may have passed to another file system.
+        self.crossings: set[str] = set()
 
     def scan(
         self, matcher: Matcher, excluded: Collection[str], warn: Callable[[str], None]
@@ -33,12 +35,13 @@ class Folder:
         for place in excluded:
             with suppress(OSError):
                 barred.add(_identity(os.stat(place)))
-        pending = [("", top.st_ino, matcher, {_identity(top)}, _link_stamp(self.place))]
+        pending = [("", top, matcher, {_identity(top)}, _link_stamp(self.place))]
         follow = self._follower(excluded, warn)
         now_ns = time.time_ns()
+        self.crossings.add("")
         while pending:
             prefix, folder, matcher, above, links = pending.pop()
-            tail = (*links, folder)
+            tail = (*links, folder.st_ino)
             for name, status, link in self._entries(prefix, matcher, follow):
                 if S_ISREG(status.st_mode):
                     yield (
@@ -49,8 +52,10 @@ class Folder:
                     if identity in above:
                         warn(f"passing over {self.title(prefix + name)}: {_LOOP}")
                     elif inner := matcher.enter(name):
-                        path, inode = f"{prefix}{name}/", status.st_ino
-                        pending.append((path, inode, inner, above | {identity}, links + link))
+                        if link or status.st_dev != folder.st_dev:
+                            self.crossings.add(prefix + name)
+                        path = f"{prefix}{name}/"
+                        pending.append((path, status, inner, above | {identity}, links + link))
 
     def confirm(self, files: Iterable[tuple[str, Stamp]]) -> None:
         """Raise unless files that have been read lie in the very folders that were scanned.

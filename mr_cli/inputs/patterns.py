@@ -33,6 +33,14 @@ class Matcher:
         ]
         return Matcher(inside) if inside else None
 
+    def inside(self, path: str) -> "Matcher | None":
+        """Like `enter`, for a relative path of any depth."""
+        if not path:
+            return self
+        name, _, rest = path.partition("/")
+        inner = self.enter(name)
+        return inner and inner.inside(rest)
+
     @cached_property
     def file(self) -> Callable[[str], object]:
         """Tells whether a file of this folder matches."""

@@ -93,12 +93,19 @@ class Fingerprint(NamedTuple):
     observed: Dependencies  # Met while its functions ran.
 
 
+class InputFolders(NamedTuple):
+    """The folders with inputs that an unmounted disk could take away."""
+
+    named: tuple[str, ...] = ()  # By INPUT.
+    mounts: tuple[tuple[str, str], ...] = ()  # A folder's name, and the mount point that it is on.
+
+
 class State(NamedTuple):
     """The last commit."""
 
     batches: list[bytes]
     cuts: dict[str, Any]  # The stamp and pieces of each input that is read in pieces.
-    folders: list[str]  # Those that INPUT names and that were there.
+    folders: InputFolders
     reduce_side: Fingerprint | None  # None until every key has been reduced.
     partitions: list[Partition]
     results: list[Page]
@@ -111,7 +118,7 @@ class State(NamedTuple):
 
     @classmethod
     def empty(cls) -> "State":
-        return cls([], {}, [], None, [], [], [], None, "", None, {})
+        return cls([], {}, InputFolders(), None, [], [], [], None, "", None, {})
 
     def packs(self) -> Iterator[Pack]:
         for partition in self.partitions:

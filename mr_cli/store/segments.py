@@ -8,6 +8,7 @@ Packs refer to nothing outside themselves, so compaction moves them as bytes.
 import os
 import struct
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -49,18 +50,28 @@ class Segments:
         self.disk.make_folder(self.place, 0o700)
 
     def sizes(self) -> dict[str, int]:
-        with os.scandir(self.place) as entries:
-            return {e.name: e.stat().st_size for e in entries if e.name.endswith(".seg")}
+        """Of those that are there. Anyone may delete one, or the folder, at any moment."""
+        sizes = {}
+        with suppress(FileNotFoundError), os.scandir(self.place) as entries:
+            for entry in entries:
+                if entry.name.endswith(".seg"):
+                    with suppress(FileNotFoundError):
+                        sizes[entry.name] = entry.stat().st_size
+        return sizes
 
     def put(self, segment: str, chunks: list[bytes]) -> None:
-        self.disk.write(f"{self.place}/{segment}", chunks, 0o600)
+        try:
+            self.disk.write(f"{self.place}/{segment}", chunks, 0o600)
+        except FileNotFoundError:
+            raise DamagedError(f"the folder {shown(self.place)} is missing", self.place) from None
 
     def sync(self, segments: Iterable[str]) -> None:
         self.disk.sync([*(f"{self.place}/{segment}" for segment in segments), self.place])
 
     def remove(self, segments: Iterable[str]) -> None:
         for segment in segments:
-            self.disk.remove(f"{self.place}/{segment}")
+            with suppress(FileNotFoundError):
+                self.disk.remove(f"{self.place}/{segment}")
 
     def fetch(self, segment: str, offset: int, size: int) -> bytes:
         descriptor = os.open(f"{self.place}/{segment}", os.O_RDONLY)

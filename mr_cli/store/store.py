@@ -12,7 +12,7 @@ from mr_cli.disk import Disk
 from mr_cli.errors import DamagedError, MrunError
 from mr_cli.store.catalog import Catalog
 from mr_cli.store.locks import Lock
-from mr_cli.store.records import Batch, Fingerprint, State
+from mr_cli.store.records import Batch, Fingerprint, InputFolders, State
 from mr_cli.store.segments import Pack, Segments, SegmentWriter
 from mr_cli.text import is_url, redacted, shown
 
@@ -32,6 +32,7 @@ class Store:
         self._catalog_path = f"{folder}/{_CATALOG_FILES[0]}"
         self._elsewhere = elsewhere
         self._records: dict[Any, Any] = {}
+        self._inherited = InputFolders()  # From a catalog that was discarded.
         self.segments = self._segments_at(elsewhere)
 
     @property
@@ -110,6 +111,9 @@ class Store:
                 raise DamagedError("--store names another place than in the last run")
             if self.get("elsewhere") != place:
                 self.record({"elsewhere": place})
+            if any(self._inherited):
+                self.record({"state": self.state._replace(folders=self._inherited)}, durable=True)
+                self._inherited = InputFolders()
             if not self.batches.keys() >= set(self.state.batches):
                 raise DamagedError(f"the catalog in {shown(self.folder)} lacks a record")
             self._take_stock()
@@ -117,8 +121,11 @@ class Store:
 
     def check_segments(self) -> dict[str, int]:
         """Raise unless the last commit's are all there. Return the size of each segment."""
+        return self._checked_sizes(self._committed_packs(self.state, self.batches))
+
+    def _checked_sizes(self, packs: Iterable[Pack]) -> dict[str, int]:
         sizes = self.segments.sizes()
-        for pack in self._committed_packs(self.state, self.batches):
+        for pack in packs:
             if _cut_short(pack, sizes):
                 raise self.segments.damaged(pack, "is missing or cut short")
         return sizes
@@ -132,7 +139,9 @@ class Store:
         self._untidy = sizes.keys() != _segments_of(self._packs())
 
     def discard(self) -> None:
-        """Forget everything. Requires `locked`, and not `writing`."""
+        """Forget all that can be rebuilt. Requires `locked`, and not `writing`."""
+        # The disk that took the segments away may have held inputs too.
+        self._inherited = self.state.folders
         self.segments.create()
         # First, so that nobody else can put anything back.
         for folder in self._local_folders():
@@ -159,7 +168,9 @@ class Store:
         """Make `state` the last commit, and drop every batch that it does not use."""
         batches = self.batches
         before = _segments_of(self._committed_packs(self.state, batches))
-        self.segments.sync(_segments_of(self._committed_packs(state, batches)) - before)
+        packs = list(self._committed_packs(state, batches))
+        self._checked_sizes(packs)  # One may have gone since the run began.
+        self.segments.sync(_segments_of(packs) - before)
         self.check_intact()
         # After the sync: a crash may orphan a segment, but never a record.
         unused = dict.fromkeys(batches.keys() - set(state.batches))
@@ -182,7 +193,7 @@ class Store:
         try:
             # A reader that comes after this check sees only what is live now.
             if readers.take(wait=False):
-                sizes = self.segments.sizes()
+                sizes = self._checked_sizes(() if failed else self._packs())
                 if not failed:
                     self._compact(sizes)
                 self.segments.remove(sizes.keys() - _segments_of(self._packs()))

@@ -1,0 +1,98 @@
+"""Refusing a run that would read its own results, or take an absent disk for deleted inputs."""
+
+import os
+from collections.abc import Collection
+from glob import escape
+
+from mr_cli.engine.link import Link
+from mr_cli.errors import MrunError, UsageError
+from mr_cli.inputs.folder import Folder
+from mr_cli.inputs.mounts import Mounts
+from mr_cli.inputs.patterns import Matcher, fixed_folder
+from mr_cli.outputs.files import parents
+from mr_cli.places import lies_in, path_within
+from mr_cli.store.records import InputFolders
+from mr_cli.text import listed, shown
+
+_ADVICE = "Use --allow-empty if that is right."
+
+
+def written_places(link: Link) -> list[str]:
+    """Where no input is looked for. Those in the input folder are spelt as it is."""
+    options = link.options
+    own = [f"{options.output.rstrip('/')}/{link.name}", f"{link.groups_place}/{link.name}"]
+    shared = [options.output, *filter(None, [options.store])]
+    if any(path_within(place, options.input) == "" for place in shared) or any(
+        lies_in(options.input, place) for place in own
+    ):
+        raise UsageError(f"{shown(options.input)} cannot hold both the inputs and what mrun writes")
+    places = [f"{options.root}/fs", link.groups_place, options.output, link.store.segments.place]
+    inside = filter(None, (path_within(place, options.input) for place in (*places, *own, *shared)))
+    return [*places, *own, *(f"{options.input.rstrip('/')}/{path}" for path in inside)]
+
+
+def check_no_feedback(link: Link, reader: Link) -> None:
+    """A job with places of its own must not write among the inputs of the jobs that it reads."""
+    for earlier in reader.earlier():
+        check_no_feedback(link, earlier)
+        if earlier.spec.settings.after:
+            continue
+        inputs = earlier.options.input
+        for place in {link.options.output, link.options.store} - {earlier.options.output}:
+            if place and (path := path_within(place, inputs)) is not None:
+                passed_over = [p for p in written_places(earlier) if lies_in(p, inputs)]
+                matcher = Matcher.of(earlier.spec.settings.input)
+                stem = os.path.join(path, link.name)
+                read = matcher.inside(stem) or matcher.select([f"{stem}.jsonl", f"{stem}.csv"])
+                if read and not any(lies_in(place, p) for p in passed_over):
+                    raise UsageError(
+                        f"{link.name} cannot write to {shown(place)}, where {earlier.name} would"
+                        " take it for input"
+                    )
+
+
+def check_folders(link: Link, folder: Folder, inputs: Collection[str]) -> InputFolders:
+    """Compare a folder that has just been scanned with the last commit. Return what to commit."""
+    patterns, mounts = link.spec.settings.input, Mounts()
+    matcher = Matcher.of(patterns)
+    named = sorted(set(map(fixed_folder, patterns)) - {""})
+
+    def has_inputs(name: str) -> bool:
+        prefix = name and f"{name}/"
+        return any(path.startswith(prefix) for path in inputs)
+
+    def check_not_emptied(name: str) -> None:
+        if not has_inputs(name):
+            if not folder.has_folder(name):
+                raise MrunError(f"the input folder {folder.title(name)} is missing. {_ADVICE}")
+            anything = Matcher.of([f"{escape(name)}/**"])
+            if not any(folder.scan(anything, written_places(link), lambda _: None)):
+                raise MrunError(f"the input folder {folder.title(name)} is now empty. {_ADVICE}")
+
+    if not (link.options.allow_empty or link.setup.selection):
+        before = link.store.state.folders
+        for name, point in before.mounts:
+            path = f"{folder.place}/{name}"
+            # Otherwise the user has turned INPUT, --input or a link elsewhere.
+            if matcher.inside(name) and lies_in(path, point):
+                if point not in mounts:
+                    raise MrunError(
+                        f"{shown(point)} held inputs, and is no longer a mount point. {_ADVICE}"
+                    )
+                if name and lies_in(point, path):
+                    check_not_emptied(name)
+        for name in named:
+            if name in before.named or not (inputs or folder.has_folder(name)):
+                check_not_emptied(name)
+        if not inputs:
+            where = shown(link.options.input)
+            raise MrunError(f"no input in {where} matches {listed(patterns)}. {_ADVICE}")
+    # The project's own disk cannot go missing without the results, but it may move.
+    root = f"{link.options.root}/"
+    found = mounts.under(folder.place, folder.crossings)
+    apart = {n: point for n, point in found.items() if not root.startswith(os.path.join(point, ""))}
+    holding = parents(inputs) | {""} if apart.keys() - {""} else {""}
+    return InputFolders(
+        tuple(filter(has_inputs, named)),
+        tuple(sorted(item for item in apart.items() if inputs and item[0] in holding)),
+    )

@@ -22,10 +22,12 @@ def install(checkout):
 
     VENV.mkdir(mode=0o700)
     venv.create(VENV, symlinks=True)
-    # Python reads no .pth file in a folder that a .pth file names, so this lends the development
-    # libraries without the editable install.
+    # Users have their libraries in the same folder as mrun, and some faults show only then.
+    # The .pth files stay behind, since one of them is the editable install.
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": VENV}))
-    (packages / "libraries.pth").write_text(f"{Path(pytest.__file__).parent.parent}\n")
+    for entry in Path(pytest.__file__).parent.parent.iterdir():
+        if entry.suffix != ".pth" and not entry.name.startswith(("mr_cli", "mrun-", "__pycache__")):
+            (packages / entry.name).symlink_to(entry)
     (wheel,) = WheelBuilder(str(checkout)).build(directory=str(VENV), versions=["standard"])
     command = [VENV / "bin/python", "-I", "-m", "installer", "--compile-bytecode=0", wheel]
     subprocess.run(command, check=True)

@@ -77,11 +77,10 @@ def test_a_store_goes_from_local_to_cluster_and_back(project, flag):
 def test_numpy_sums_alike_whatever_the_thread_variables(project, flag):
     project.input("a", "")
     project.job("""
-        import os
+        import os, numpy
         OUTPUT = "jsonl"
+        threads = dict(os.environ)["OPENBLAS_NUM_THREADS"]
         def map(name, data):
-            threads = dict(os.environ)["OPENBLAS_NUM_THREADS"]
-            import numpy
             numbers = numpy.random.default_rng(0).random(1_000_000)
             yield "sum", f"{(numbers @ numbers).hex()} in {threads} thread"
     """)

@@ -71,7 +71,7 @@ def _cause(inspector: Inspector, target: Link) -> str:
         return f"A run has work to do: {'; '.join(reasons)}."
     return (
         "A run would change nothing, so the job depends on something that mrun cannot see,"
-        " such as a clock or state kept between calls. --full starts over."
+        " such as the network or state kept between calls. --full starts over."
     )
 
 

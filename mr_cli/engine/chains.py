@@ -130,7 +130,7 @@ class Chains(ABC):
             earlier = _refs(lenders or self._lenders([side for side, _ in sides.values()]))
             link.ref = JobRef(
                 link.path, options.root, options.set, options.verbose, tables, {}, earlier
-            )
+            )._replace(input=options.input, output=options.output)
             answer = link.executor.load(link.ref)
             if isinstance(answer, JobSpec):
                 link.spec, link.side_inputs, link.met = answer, sides, dict(answer.touched)

@@ -6,28 +6,22 @@ from contextlib import ExitStack
 from functools import cache
 from typing import Any
 
-from xxhash import xxh3_128_digest
-
 from mr_cli import config
 from mr_cli.disk import Disk
 from mr_cli.engine import plan
 from mr_cli.engine.link import Link, Setup
-from mr_cli.engine.phases import Phases
+from mr_cli.engine.pending import pending_changes
 from mr_cli.engine.run import places_and_files
 from mr_cli.engine.session import Session
-from mr_cli.engine.sources import source_of
 from mr_cli.errors import DamagedError, MrunError, UsageError
 from mr_cli.executors.base import Executor
 from mr_cli.executors.pool import Pool
-from mr_cli.inputs.folder import folder_at
 from mr_cli.outputs.destination import destination_at
 from mr_cli.outputs.publish import Publication
 from mr_cli.report import FIRST_RUN
-from mr_cli.stamps import Stamp, file_digest
-from mr_cli.store.leaves import Entry
 from mr_cli.store.results import Table
 from mr_cli.store.store import Store
-from mr_cli.text import counted, is_url, listed, redacted, shown
+from mr_cli.text import counted, listed, redacted, shown
 
 
 class NeverRunError(MrunError):
@@ -85,20 +79,7 @@ class Inspector(Session):
         verdict = plan.judge(link, full=False)
         if verdict.remap:
             return [str(verdict.reason)]
-        phases = Phases(link, verdict, {})
-        source = source_of(link, False, phases.run, spool=False)
-        folder = folder_at(link.options.input)
-
-        def edited(old: Entry, stamp: Stamp) -> bool:
-            name = old.name[0]
-            if old.stamp[0] != stamp[0]:
-                return True
-            if is_url(folder.place):
-                return bool(xxh3_128_digest(folder.read(name, stamp[0])) != old.digest)
-            return file_digest(f"{folder.place}/{name}") != old.digest
-
-        changes = plan.input_changes(source.batches, store.committed(), phases.index, edited)
-        return [*filter(None, [verdict.reason]), *changes]
+        return [*filter(None, [verdict.reason]), *pending_changes(link, verdict)]
 
     def spoilt(self, link: Link) -> list[str]:
         """Why a run would write results though nothing else has changed."""

@@ -68,6 +68,7 @@ class Link:
         # All that the workers have read, and may have cached. They last as long as it stands.
         self.met: Dependencies = {}
         self.damage: str | None = None  # Why the store must be rebuilt.
+        self.clock_settled = False  # A watch reads the time of day again only for an update.
         self.alone = True  # Whether no job reads it, and it reads none, by AFTER.
 
     @property

@@ -8,14 +8,14 @@ from typing import Any
 
 from mr_cli.config import DEFAULT_MEMORY
 from mr_cli.engine import plan
+from mr_cli.engine.ledger import Ledger
 from mr_cli.engine.link import Link
 from mr_cli.engine.shape import tree_change
 from mr_cli.engine.steps import Changes, CollateStep, MapStep, Reduced, ReduceStep, Work
 from mr_cli.engine.tasks import Step, Task, drive, task_seconds
 from mr_cli.errors import ChangedError, MrunError
-from mr_cli.job.dependencies import describe, differences, look_again, without_output
 from mr_cli.store.leaves import Entry, read_index
-from mr_cli.store.records import Batch, Dependencies, Node, Page, Partition, Skip, State
+from mr_cli.store.records import Batch, Node, Page, Partition, Skip, State
 from mr_cli.text import counted, listed
 
 _LEAST_DEPTH = 5  # 32 partitions, so that a few slow keys spread over the cores.
@@ -37,8 +37,7 @@ class Phases:
         self._verdict = verdict
         self._seconds = seconds
         self._memory = link.options.memory or DEFAULT_MEMORY
-        self._written: set[str] = set()
-        self._unsteady: set[tuple[str, str]] = set()
+        self._ledger = Ledger(link.options.root, verdict.map_side, verdict.reduce_side, link.met)
 
     def run(
         self,
@@ -53,10 +52,12 @@ class Phases:
         link = self._link
         started = time.monotonic()
         self._listener.phase(link.name, name, total)
-        template = Task(os.urandom(8).hex(), self._store.segments, link.modules(), step, [])
-        side = self._verdict.map_side if name in ("split", "map") else self._verdict.reduce_side
+        mapping = name in ("split", "map")
+        template = Task(
+            os.urandom(8).hex(), self._store.segments, link.modules(), step, [], mapping
+        )
         for units, done in drive(link.executor, template, queue, divide):
-            self._note(side.observed, *done.observations)
+            self._ledger.note(done.observations, mapping)
             if keep:
                 keep(done.outcomes)
             if done.error:
@@ -71,10 +72,11 @@ class Phases:
 
     def check_steady(self, strict: bool) -> None:
         """Raise if a side file has changed since the job read it, or else warn."""
-        seen = self._verdict.map_side.observed | self._verdict.reduce_side.observed
+        if self._ledger.reads_own_output() and not self._link.setup.watching:
+            self._link.executor.close()  # The job may finish writing only as its process ends.
+        self._ledger.settle()
         if self.files or self.results or self.reduced:
-            now = look_again(seen, self._link.options.root)
-            if moved := describe(self._unsteady.union(differences(seen, now)) & seen.keys()):
+            if moved := self._ledger.changed():
                 if strict:
                     raise ChangedError(listed(moved))
                 self._listener.warn(f"{listed(moved)} keeps changing, so the next run starts over")
@@ -116,6 +118,8 @@ class Phases:
         """The state with its partitions and pages brought from the old nodes to the new."""
         link, settings = self._link, self._link.spec.settings
         everything = bool(self._verdict.rereduce)
+        if self._verdict.refold:
+            old, state = [], state._replace(partitions=[])
         fan_out = link.setup.shape.fan_out if settings.combines and not settings.unreduces else None
         tree = tree_change(old, new, fan_out)
         if not (everything or tree.node_hunks):
@@ -169,27 +173,7 @@ class Phases:
         for mapped in outcomes:
             self.files.update(mapped.files)
             self.results += mapped.results
-        map_side = self._verdict.map_side
-        if self._store.map_side != map_side:
-            records["map side"] = map_side._replace(observed=dict(map_side.observed))
-        if records:
-            self._store.record(records)
-
-    def _note(self, observed: Dependencies, read: Dependencies, written: set[str]) -> None:
-        for key, seen in read.items():
-            self._link.met.setdefault(key, seen)
-            known = self._verdict.map_side.observed.get(key) or observed.setdefault(key, seen)
-            if known.digest != seen.digest:
-                # Two versions have been used, so no later look may match.
-                self._unsteady.add(key)
-                holder = observed if key in observed else self._verdict.map_side.observed
-                holder[key] = known._replace(stamp=None, digest=b"")
-        self._written |= written
-        if self._written and (read or written):
-            for dependencies in (observed, self._link.met):
-                kept = without_output(dependencies, self._written)
-                for key in dependencies.keys() - kept.keys() - self._link.spec.touched.keys():
-                    del dependencies[key]
+        self._store.record_progress(records, self._ledger.unsaved())
 
     def _check_skips(self, skips: list[Skip]) -> None:
         allowed = self._link.spec.settings.max_bad_records

@@ -11,7 +11,7 @@ from mr_cli.engine.link import Link
 from mr_cli.engine.shape import Shape, runs
 from mr_cli.engine.splits import WHOLE, FileSplits, ResultSplits
 from mr_cli.engine.steps import Changes, Collation, TokenRange
-from mr_cli.job.dependencies import digest, look_again, outdated
+from mr_cli.job.dependencies import complete_all, describe, digest, look_again, outdated
 from mr_cli.pickles import stable_pickle
 from mr_cli.report import FIRST_RUN
 from mr_cli.stamps import Stamp
@@ -35,47 +35,60 @@ class Planned(NamedTuple):
 class Verdict(NamedTuple):
     """What the job's code, and all that it depends on, call for."""
 
-    remap: str | None  # Why everything must be mapped again.
-    rereduce: str | None  # Why every key must be reduced again.
     map_side: Fingerprint  # The two fingerprints to go on with.
     reduce_side: Fingerprint
+    reason: str | None = None
+    remap: bool = False  # Every input must be mapped again.
+    refold: bool = False  # What `combine` made of the nodes must be made again.
 
     @property
-    def reason(self) -> str | None:
-        if self.rereduce in (None, FIRST_RUN):
-            return self.rereduce
-        return f"{self.rereduce}, so every {'input is mapped' if self.remap else 'key is reduced'}"
+    def rereduce(self) -> bool:
+        return self.reason is not None
+
+    @property
+    def reads_clock(self) -> bool:
+        return any(k == "clock" for k, _ in (*self.map_side.observed, *self.reduce_side.observed))
 
 
-def judge(link: Link, full: bool) -> Verdict:
-    spec, root, map_side, state = (
-        link.spec,
-        link.options.root,
-        link.store.map_side,
-        link.store.state,
-    )
-    loaded = spec.map_side | {("mrun", "shape"): Seen(None, digest(link.setup.shape))}
+def judge(link: Link, full: bool, ticking: bool = True) -> Verdict:
+    """Without `ticking`, a job that reads the time of day is outdated only by a new date."""
+    spec, root = link.spec, link.options.root
+    before, reduced = link.store.map_side, link.store.state.reduce_side
+    loaded = complete_all(spec.map_side, root, before.loaded if before else {})
+    loaded["mrun", "shape"] = Seen(None, digest(link.setup.shape))
     if spec.settings.format == "path":  # Such a job sees where its inputs lie.
         loaded["mrun", "input folder"] = Seen(None, digest(link.options.input))
-    globs = {("glob", pattern): Seen(None, b"") for pattern in spec.settings.depends}
     afresh = Fingerprint(spec.reduce_side, {})
-    remap = FIRST_RUN if map_side is None else "--full was given" if full else None
-    if map_side and not remap:
-        observed = look_again(map_side.observed, root)
-        remap = _changed(outdated(map_side, loaded, observed))
-    if remap:
-        return Verdict(remap, remap, Fingerprint(loaded, look_again(globs, root)), afresh)
+
+    reason = FIRST_RUN if before is None else "--full was given, so every input is mapped"
+    if before and not full:
+        observed = look_again(before.observed, root)
+        causes = outdated(before, loaded, observed, ticking)
+        reason = _reason(causes, "every input is mapped") if causes else ""
+    if reason:
+        globs = {("glob", pattern): Seen(None, b"") for pattern in spec.settings.depends}
+        return Verdict(Fingerprint(loaded, look_again(globs, root)), afresh, reason, True, True)
+
     kept = Fingerprint(loaded, observed)
-    if state.reduce_side is None:
-        return Verdict(None, "an earlier run did not finish", kept, afresh)
-    observed = look_again(state.reduce_side.observed, root)
-    if rereduce := _changed(outdated(state.reduce_side, spec.reduce_side, observed)):
-        return Verdict(None, rereduce, kept, afresh)
-    return Verdict(None, None, kept, Fingerprint(spec.reduce_side, observed))
+    if reduced is None:
+        return Verdict(kept, afresh, "an earlier run did not finish, so every key is reduced")
+    observed = look_again(reduced.observed, root)
+    causes = outdated(reduced, spec.reduce_side, observed, ticking)
+    if not causes:
+        return Verdict(kept, Fingerprint(spec.reduce_side, observed))
+    # `combine` runs in the reduce phase too, so what was read there may be in its totals.
+    refold = spec.settings.combines and bool(reduced.observed)
+    return Verdict(kept, afresh, _reason(causes, "every key is reduced"), refold=refold)
 
 
-def _changed(causes: list[str]) -> str | None:
-    return f"{listed(causes)} changed" if causes else None
+def _reason(causes: list[tuple[str, str]], outcome: str) -> str:
+    reason = f"{listed(describe(causes))} changed, so {outcome}"
+    kinds = {kind for kind, _ in causes}
+    if kinds & {"date", "clock"} and "mapped" in outcome:
+        return f"{reason}. To stay incremental, emit the record's time and compare it in reduce"
+    if "clock" in kinds:
+        return f"{reason}. To stay incremental, read just the date, or pass the time with --set"
+    return reason
 
 
 def file_batches(

@@ -5,9 +5,11 @@ from contextlib import ExitStack, suppress
 
 from mr_cli.engine import plan
 from mr_cli.engine.link import Link
+from mr_cli.engine.pending import pending_changes
 from mr_cli.engine.phases import Phases, too_many_skips
 from mr_cli.engine.sources import Source, source_of
 from mr_cli.errors import MrunError
+from mr_cli.job.dependencies import matches
 from mr_cli.outputs.destination import destination_at
 from mr_cli.outputs.files import Files, KeyFiles, result_files
 from mr_cli.outputs.publish import Publication, Published
@@ -33,7 +35,17 @@ class Run:
     def execute(self) -> None:
         link, store, report = self._link, self._store, self._report
         link.check_owner()
-        verdict = plan.judge(link, link.options.full)
+        verdict = plan.judge(link, link.options.full, ticking=not link.clock_settled)
+        if link.clock_settled and verdict.reads_clock:
+            if verdict.rereduce or pending_changes(link, verdict):
+                verdict = plan.judge(link, link.options.full)
+                link.executor.close()  # A worker may have cached the time.
+        for pattern in link.spec.settings.depends:
+            if not matches(pattern, link.options.root):
+                self._listener.warn(
+                    f"{link.title}: DEPENDS has {pattern}, which matches no file."
+                    " Its globs start at the project's root."
+                )
         if verdict.rereduce:
             link.executor.prepare()
         phases = Phases(link, verdict, report.phases)
@@ -65,6 +77,7 @@ class Run:
             modules=link.modules(),
         )
         self._conclude(state, after, self._commit_and_publish(state, verdict))
+        link.clock_settled = link.setup.watching
 
     def _start_over(self, verdict: plan.Verdict) -> None:
         """Forget what the verdict condemns. The results stay until new ones replace them."""
@@ -110,7 +123,11 @@ class Run:
                     publications[name] = stack.enter_context(publication)
                     publication.prepare()
             records = {"map side": verdict.map_side, "owner": link.title}
-            if state != store.state or any(store.get(n) != r for n, r in records.items()):
+            if (
+                state != store.state
+                or store.map_side != verdict.map_side
+                or store.get("owner") != link.title
+            ):
                 store.commit(state, **records)
             published = {name: publication.finish() for name, publication in publications.items()}
         self._report.phases["publish"] = round(time.monotonic() - started, 4)

@@ -110,8 +110,9 @@ class _FileReader:
             return self.stamps[at][1], size
         if self._format == "path":
             self._held = ExitStack()
-            self._job.observer.input = self._held.enter_context(self._folder.local(self._name))
-            digest = file_digest(self._job.observer.input)
+            path = self._held.enter_context(self._folder.local(self._name))
+            self._job.observer.begin_input(path)
+            digest = file_digest(path)
             if self._job.importer.spells(b"mtime"):  # Then `touch` may change what it emits.
                 digest = xxh3_128_digest(digest + ascii(self.stamps[at][1]).encode())
             return digest, size
@@ -135,7 +136,7 @@ class _FileReader:
         if self._format == "path":
             from pathlib import Path
 
-            return self._name, [Path(self._job.observer.input or "")]
+            return self._name, [Path(self._job.observer.recorder.input or "")]
         records = self._job.reader.records(self._name, self._data, self._piece, bad)
         if self._splits.most_records:
             records = islice(records, self._splits.most_records)
@@ -159,7 +160,7 @@ class _FileReader:
     def unload(self) -> None:
         self._data = b""
         if held := self._held:
-            self._held = self._job.observer.input = None
+            self._held = self._job.observer.recorder.input = None
             held.close()
 
     def confirm(self) -> None:

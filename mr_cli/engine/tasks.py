@@ -17,7 +17,7 @@ from mr_cli.store.segments import Segments, SegmentWriter
 if TYPE_CHECKING:
     from mr_cli.executors.base import Executor
     from mr_cli.job.loader import Job
-    from mr_cli.job.observer import Observations
+    from mr_cli.job.recorder import Observations
 
 _TASK_SECONDS = 0.1
 _TASKS_PER_SECOND = 200  # What one coordinator passes with ease, even through Dask.
@@ -49,10 +49,12 @@ class Task(NamedTuple):
     modules: dict[str, str]  # Earlier jobs, whose classes may turn up in values.
     step: Step
     units: list[Any]
+    mapping: bool = True  # Whether what the job reads belongs to its map side.
     seconds: float = _TASK_SECONDS
 
     def run(self, job: Job) -> Done:
         job.add_jobs(self.modules)
+        job.observer.begin_task()
         writer = SegmentWriter(self.segments)
         work = self.step.start(job, writer)
         deadline = time.monotonic() + self.seconds
@@ -68,7 +70,7 @@ class Task(NamedTuple):
         except MrunError as failure:
             error = failure
         writer.flush()
-        return Done(outcomes, error, job.observer.news(self.phase))
+        return Done(outcomes, error, job.observer.news(self.phase, self.mapping))
 
 
 def task_seconds(slots: int) -> float:

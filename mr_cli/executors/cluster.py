@@ -16,7 +16,7 @@ from mr_cli.errors import MrunError, UsageError
 from mr_cli.executors import shipment
 from mr_cli.executors.base import Task
 from mr_cli.executors.pool import Pool
-from mr_cli.job.dependencies import describe, look
+from mr_cli.job.dependencies import LOOK_HERE, complete_all, describe, look
 from mr_cli.job.spec import JobRef, JobSpec, SideInputWanted
 from mr_cli.store.records import Dependencies
 from mr_cli.text import redacted
@@ -192,11 +192,12 @@ class Cluster:
         loaded = spec.map_side | spec.reduce_side
         fixed = ("package", "file", "path", "listing")
         installed = {k: v for k, v in loaded.items() if k[0] in fixed and not shipment.travels(*k)}
+        installed = complete_all(installed, self._ref.root, {})
         installed["python", "time zone"] = loaded["python", "time zone"]
         order = outpost.Order(_parcel_key(), self._ref, installed)
         globs = [("glob", pattern) for pattern in spec.settings.depends]
         code = [path for job in task.modules.values() for path in shipment.modules_beside(job)]
-        self._ship([*loaded, *globs, ("environment", "TZ")], code, order)
+        self._ship([*loaded, *spec.touched, *globs, ("environment", "TZ")], code, order)
         return order.id
 
     def _ship(
@@ -216,7 +217,7 @@ class Cluster:
         """Whether the task asked for something that it had not been sent. That is sent now."""
         lacked = []
         for key, seen in read.items():
-            if key in self._shipped and self._shipped[key] <= sent.parcels:
+            if seen == LOOK_HERE or self._shipped.get(key, sent.parcels + 1) <= sent.parcels:
                 continue
             if key not in self._seen or self._seen[key].digest != seen.digest:
                 self._seen[key] = look(key[0], key[1], self._ref.root, self._seen.get(key))
@@ -224,7 +225,7 @@ class Cluster:
                 continue
             if shipment.travels(*key):
                 lacked.append(key)
-            elif key[0] in ("package", "file"):
+            elif key[0] in ("package", "file", "opened", "database"):
                 raise MrunError(f"{describe([key])[0]} is missing or differs on a worker")
         if unsent := [key for key in lacked if key not in self._shipped]:
             self._ship(unsent, [])

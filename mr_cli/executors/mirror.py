@@ -6,9 +6,12 @@ from contextlib import suppress
 
 from mr_cli.errors import MrunError
 from mr_cli.executors.shipment import Parcel
-from mr_cli.job.dependencies import look
-from mr_cli.job.observer import Observations
+from mr_cli.job.dependencies import LOOK_HERE, complete, look
+from mr_cli.job.recorder import Observations
 from mr_cli.job.spec import JobRef
+
+# A cluster's machines may have other builds of one package, and other shells.
+_PER_MACHINE = ("build", "program")
 
 
 class Mirror:
@@ -54,7 +57,10 @@ class Mirror:
         """As a local run would have them. What the job sought outside the root is linked in."""
         read = {}
         for (kind, name), seen in observations.read.items():
-            if name.startswith(f"{self.folder}/"):
+            seen = complete((kind, name), seen, self.folder + self._ref.root)
+            if kind in _PER_MACHINE:
+                seen = LOOK_HERE
+            elif name.startswith(f"{self.folder}/"):
                 self.link(name := name.removeprefix(self.folder))
                 seen = look(kind, name, self._ref.root)
             read[kind, name] = seen

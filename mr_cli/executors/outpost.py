@@ -22,7 +22,7 @@ from mr_cli.errors import MrunError
 from mr_cli.executors.mirror import Mirror
 from mr_cli.executors.pool import Pool
 from mr_cli.executors.shipment import Parcel
-from mr_cli.job.dependencies import describe, differences, without_output
+from mr_cli.job.dependencies import complete_all, describe, differences
 from mr_cli.job.spec import JobRef, JobSpec
 from mr_cli.store.records import Dependencies
 from mr_cli.text import is_url
@@ -68,6 +68,7 @@ class _Seat:
         self._pool = Pool(1, self._printed.append)
         self._edition: int | None = None  # Of the mirror, when the job was loaded.
         self._read: Dependencies = {}
+        self._written: set[str] = set()
 
     def run(self, task: Any, check: Callable[[], None]) -> Answer:
         self._pool.check = check
@@ -92,7 +93,8 @@ class _Seat:
         done = self._pool.wait()[1]
         observations = self._mirror.plain_observations(done.observations)
         self._read |= observations.read
-        self._read = without_output(self._read, observations.written)
+        self._written |= observations.written
+        self._read = {key: seen for key, seen in self._read.items() if key[1] not in self._written}
         error = done.error and self._mirror.plain_error(done.error)
         return done._replace(observations=observations, error=error)
 
@@ -102,6 +104,7 @@ class _Seat:
         assert isinstance(spec, JobSpec)
         here, installed = spec.map_side | spec.reduce_side, self._order.installed
         common = {key: seen for key, seen in here.items() if key in installed}
+        common = complete_all(common, "/", {})
         if unlike := describe(differences({key: installed[key] for key in common}, common)):
             raise MrunError(f"{unlike[0]} differs on the worker {get_worker().address}")
 

@@ -115,7 +115,7 @@ class Pool:
             self._grow(1)
             _, answer = self._next()
         if isinstance(answer, JobSpec):
-            self._ref = ref._replace(sources=answer.sources)
+            self._ref = ref._replace(sources=answer.sources, listings=answer.listings)
             self._timeout = answer.settings.timeout
         return answer
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from mr_cli.job.dependencies import ALL_VARIABLES, matches
+from mr_cli.job.dependencies import ALL_VARIABLES, CONTENT_KINDS, matches
 from mr_cli.worker_environment import ENVIRONMENT
 
 _NOT_CODE = ("fs", "fs_map", "__pycache__", "node_modules")
@@ -18,7 +18,7 @@ class Parcel(NamedTuple):
 
 def travels(kind: str, name: str) -> bool:
     """Packages, and files outside the root, must be on the workers already."""
-    by_path = kind in ("file", "path", "listing", "glob", "code")
+    by_path = kind in (*CONTENT_KINDS, "missing", "path", "listing", "glob", "matches", "code")
     return kind == "environment" or (by_path and not os.path.isabs(name))
 
 
@@ -31,7 +31,7 @@ def pack(root: str, dependencies: Iterable[tuple[str, str]], paths: Iterable[str
             environment.update(os.environ | ENVIRONMENT)
         elif kind == "environment":
             environment[name] = os.environ.get(name)
-        elif kind == "glob":
+        elif kind in ("glob", "matches"):
             wanted.update(os.path.normpath(f"{root}/{match}") for match in matches(name, root))
         elif kind == "listing" and os.path.isdir(path):
             wanted.update([path, *(f"{path}/{entry}" for entry in os.listdir(path))])

@@ -2,46 +2,57 @@
 
 import os
 import stat
-import sys
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import Any
 
 from xxhash import xxh3_128_digest
 
-from mr_cli.stamps import file_digest, stamp_now
+from mr_cli.job import packages
+from mr_cli.stamps import file_digest, stamp_now, stamp_of
 from mr_cli.store.records import Dependencies, Fingerprint, Seen
 from mr_cli.worker_environment import ENVIRONMENT
-
-LIBRARY = os.path.dirname(os.__file__)
-_OWN = os.path.dirname(os.path.dirname(__file__))
-_INSTALLATION = (f"{LIBRARY}/", f"{LIBRARY}.zip", f"{_OWN}/")
 
 ALL_VARIABLES = "*"  # Stands for the list of their names.
 # Set by mrun for its workers, or by a shell for each command.
 PASSING_VARIABLES = {*ENVIRONMENT, "LC_CTYPE", "_", "OLDPWD", "SHLVL"}
-PATH_KINDS = ("file", "path", "link", "time", "listing", "code")
 
-# In the order in which they best explain a run.
+# Every kind of dependency with its wording, in the order in which they best explain a run.
 _WORDING = {
     "mrun": "mrun's {}",
     "python": "Python's {}",
     "parameter": "the parameter {}",
     "environment": "the environment variable {}",
     "results": "the results of {}",
-    "package": "the package {}",
-    "file": "{}",
-    "path": "{}",
+    "package": "the package {}",  # Its version.
+    "build": "the package {}",  # Its files, which may differ on a cluster's machines.
+    "program": "the program {}",
+    "file": "{}",  # Read through Python.
+    "opened": "{}",  # Read by native code or by a subprocess.
+    "database": "{}",  # Opened with sqlite3.
+    "spelt": "{}",  # Named in the job, and out of sight of inotify.
+    "output": "{}",  # Both written and read by the job. It counts as the run left it.
+    "missing": "{}",  # Named in the job, and not there.
+    "path": "{}",  # Its existence and size.
     "link": "the link {}",
     "time": "the time of {}",
     "listing": "the listing of {}",
+    "matches": "the list of files that match {}",
     "glob": "{} of DEPENDS",
     "code": "the code of {}",
     "constant": "the value of {}",
+    "date": "the date, which {} reads,",
+    "clock": "the time of day, which {} reads,",
+    # These two are marks on a file that the job writes. Only its "output" can then be outdated.
+    "written": "{}",
+    "writing": "{}",  # The run that wrote it did not end, so not even "output" can.
 }
-
-
-def installed(path: str) -> bool:
-    return path.startswith(_INSTALLATION) or "/site-packages/" in path or "/dist-packages/" in path
+CONTENT_KINDS = ("file", "opened", "database", "spelt", "output")
+PATH_KINDS = (*CONTENT_KINDS, "missing", "path", "link", "time", "listing", "code")
+UNMATCHED = Seen(None, b"")  # No look at anything gives this.
+_DEFERRED = b"deferred"
+LOOK_HERE = Seen(None, _DEFERRED)  # From another machine, whose own version does not count.
 
 
 def digest(value: object) -> bytes:
@@ -50,34 +61,47 @@ def digest(value: object) -> bytes:
 
 def look(kind: str, name: str, root: str, before: Seen | None = None) -> Seen:
     """A dependency as it is now. Files are read only if their stamps differ from `before`."""
-    path = os.path.join(root, name)
-    if (kind, name) == ("environment", ALL_VARIABLES):
-        return Seen(None, digest(sorted(set(map(os.fsdecode, os.environb)) - PASSING_VARIABLES)))
-    if kind == "environment":
-        return Seen(None, digest(os.environb.get(os.fsencode(name))))
-    if kind == "package":
-        return Seen(None, digest(_releases(name)))
     try:
-        if kind == "path":
-            status = os.stat(path)
-            return Seen(None, digest(stat.S_ISDIR(status.st_mode) or status.st_size))
-        if kind == "link":
-            return Seen(None, digest(os.readlink(path)))
-        if kind == "time":
-            return Seen(None, digest(os.stat(path).st_mtime_ns))
-        if name.endswith("-wal") and not os.path.getsize(path):
-            raise FileNotFoundError  # SQLite makes an empty log just for reading.
-        if kind == "listing":
-            return Seen(None, digest(sorted(set(os.listdir(path)) - {"__pycache__"})))
         if kind == "glob":
             return _files(root, matches(name, root), file_digest, before)
-        return _files(root, [name], _code_file_digest if kind == "code" else file_digest, before)
+        if kind == "code":
+            return _files(root, [name], _code_file_digest, before)
+        if kind in CONTENT_KINDS or kind == "program":
+            if name.endswith("-wal") and not os.path.getsize(os.path.join(root, name)):
+                raise FileNotFoundError  # SQLite makes an empty log just for reading.
+            return _files(root, [name], file_digest, before)
+        return Seen(None, digest(_value(kind, name, root)))
     except (OSError, SyntaxError, ValueError) as error:
         return Seen(None, digest(type(error).__name__))
 
 
+def defer(kind: str, name: str, root: str, least_size: int = 1) -> Seen:
+    """As `look`, but for a file of this size or more just the stamp, to be given to `complete`.
+
+    The coordinator may know the digest from an earlier run, and otherwise it reads the file once
+    for all workers.
+    """
+    with suppress(OSError, ValueError):
+        status = os.stat(os.path.join(root, name))
+        if stat.S_ISREG(status.st_mode) and status.st_size >= least_size:
+            return Seen([(name, stamp_of(status))], _DEFERRED)
+    return look(kind, name, root)
+
+
+def complete(key: tuple[str, str], seen: Seen, root: str, known: Seen | None = None) -> Seen:
+    """Fill in a deferred digest. If the file has changed since, nothing can match it."""
+    if seen.digest != _DEFERRED:
+        return seen
+    now = look(*key, root, known)
+    return now if seen == LOOK_HERE or _version(defer(*key, root)) == _version(seen) else UNMATCHED
+
+
+def complete_all(dependencies: Dependencies, root: str, known: Dependencies) -> Dependencies:
+    return {key: complete(key, seen, root, known.get(key)) for key, seen in dependencies.items()}
+
+
 def matches(pattern: str, root: str) -> list[str]:
-    """The files of one `DEPENDS` glob. A folder stands for all that it holds."""
+    """The files of one glob. A folder stands for all that it holds."""
     from glob import glob
 
     found = {n for p in (pattern, f"{pattern}/**") for n in glob(p, root_dir=root, recursive=True)}
@@ -88,48 +112,43 @@ def look_again(dependencies: Dependencies, root: str) -> Dependencies:
     return {key: look(*key, root, seen) for key, seen in dependencies.items()}
 
 
-def without_output(dependencies: Dependencies, written: set[str]) -> Dependencies:
-    """What a job writes is its output, even if it reads it too. So is that its folders exist."""
-    return {
-        (kind, name): seen
-        for (kind, name), seen in dependencies.items()
-        if name not in written and not (kind == "path" and f"{name}/" in written)
-    }
-
-
 def differences(old: Dependencies, new: Dependencies) -> list[tuple[str, str]]:
-    missing = Seen(None, b"")
     both = {**old, **new}
-    return [key for key in both if old.get(key, missing).digest != new.get(key, missing).digest]
+    return [key for key in both if old.get(key, UNMATCHED).digest != new.get(key, UNMATCHED).digest]
 
 
-def outdated(before: Fingerprint, loaded: Dependencies, observed: Dependencies) -> list[str]:
-    """Why work done under `before` no longer holds. Empty if it does."""
+def outdated(
+    before: Fingerprint, loaded: Dependencies, observed: Dependencies, ticking: bool
+) -> list[tuple[str, str]]:
+    """What has changed for work done under `before`. With `ticking`, the time of day has."""
     keys = differences(before.loaded, loaded) + differences(before.observed, observed)
-    kinds = {kind for kind, _ in keys}
+    keys = [key for key in keys if not is_own(key, observed) and key[0] != "writing"]
+    keys += [key for key in observed if ticking and key[0] == "clock"]
     # A constant changes with whatever it is computed from, and an edit brings in dependencies.
+    kinds = {kind for kind, _ in keys}
     if kinds - {"constant"}:
         keys = [key for key in keys if key[0] != "constant"]
     if "code" in kinds:
         keys = [key for key in keys if key[0] == "code" or key in before.loaded.keys() & loaded]
-    return describe(keys)
+    return keys
+
+
+def is_own(key: tuple[str, str], marks: Dependencies) -> bool:
+    """Whether a change in this dependency is to be put down to the job's own writing."""
+    kind, name = key
+    written = ("written", name) in marks and kind != "output"
+    return kind in PATH_KINDS and kind != "listing" and (written or ("writing", name) in marks)
 
 
 def describe(keys: Iterable[tuple[str, str]]) -> list[str]:
     ordered = sorted(keys, key=lambda key: list(_WORDING).index(key[0]))
-    return list(dict.fromkeys(_WORDING[kind].format(name) for kind, name in ordered))
+    names = ((k, n.partition("\t")[0] if k in ("date", "clock") else n) for k, n in ordered)
+    return list(dict.fromkeys(_WORDING[kind].format(name) for kind, name in names))
 
 
-def _files(
-    root: str, names: list[str], content: Callable[[str], bytes], before: Seen | None
-) -> Seen:
-    paths = [os.path.join(root, name) for name in names]
-    stamps = [(name, stamp_now(path)) for name, path in zip(names, paths)]
-    if before and before.stamp == stamps:
-        return before
-    # Reading a pipe or a device would take what the job is about to read.
-    contents = [os.path.isfile(path) and content(path) for path in paths]
-    return Seen(stamps, digest([names, contents]))
+def clock_name(line: str, offset: int | None) -> str:
+    """The name of a "date" or "clock" dependency: where it is read, and in which time zone."""
+    return line if offset is None else f"{line}\t{offset}"
 
 
 def file_seen(name: str, content: bytes) -> Seen:
@@ -145,6 +164,54 @@ def code_seen(name: str, source: bytes) -> Seen:
         return Seen(None, digest(type(error).__name__))
 
 
+def _version(deferred: Seen) -> object:
+    """A stamp without its ctime, which SQLite changes even when it only reads."""
+    stamps: Any = deferred.stamp or []
+    return [(stamp[0], stamp[1], stamp[3]) for _, stamp in stamps]
+
+
+def _value(kind: str, name: str, root: str) -> object:
+    path = os.path.join(root, name)
+    match kind:
+        case "environment" if name == ALL_VARIABLES:
+            return sorted(set(map(os.fsdecode, os.environb)) - PASSING_VARIABLES)
+        case "environment":
+            return os.environb.get(os.fsencode(name))
+        case "package":
+            return packages.versions(name)
+        case "build":
+            return packages.build(name)
+        case "missing":
+            return os.path.exists(path)
+        case "path":
+            status = os.stat(path)
+            return stat.S_ISDIR(status.st_mode) or status.st_size
+        case "link":
+            return os.readlink(path)
+        case "time":
+            return os.stat(path).st_mtime_ns
+        case "listing":
+            return sorted(set(os.listdir(path)) - {"__pycache__"})
+        case "matches":
+            return matches(name, root)
+        case "date" | "clock":  # For the time of day too: `outdated` sees to the rest.
+            now, offset = time.time(), name.partition("\t")[2]
+            return (time.gmtime(now + int(offset)) if offset else time.localtime(now))[:3]
+    return None
+
+
+def _files(
+    root: str, names: list[str], content: Callable[[str], bytes], before: Seen | None
+) -> Seen:
+    paths = [os.path.join(root, name) for name in names]
+    stamps = [(name, stamp_now(path)) for name, path in zip(names, paths)]
+    if before and before.stamp == stamps:
+        return before
+    # Reading a pipe or a device would take what the job is about to read.
+    contents = [os.path.isfile(path) and content(path) for path in paths]
+    return Seen(stamps, digest([names, contents]))
+
+
 def _code_file_digest(path: str) -> bytes:
     with open(path, "rb") as file:
         return _code_digest(file.read())
@@ -154,24 +221,3 @@ def _code_digest(source: bytes) -> bytes:
     from mr_cli.job import syntax
 
     return digest(syntax.dump(syntax.parse(source)))
-
-
-def _releases(package: str) -> list[str]:
-    """The metadata folders, named by version, of the distributions that provide a package.
-
-    `importlib.metadata` answers this in 100 ms or more, which every run would pay.
-    """
-    folders: list[tuple[str, str]] = []
-    for entry in sys.path:
-        with suppress(OSError):
-            folders += ((entry, n) for n in os.listdir(entry) if n.endswith("-info"))
-    named = [n for _, n in folders if n.lower().startswith(f"{package.lower()}-")]
-    return sorted(named or [n for entry, n in folders if _provides(f"{entry}/{n}", package)])
-
-
-def _provides(metadata: str, package: str) -> bool:
-    for name in ("top_level.txt", "RECORD"):
-        with suppress(OSError), open(f"{metadata}/{name}", "rb") as file:
-            listing = b"\n" + file.read()
-            return any(f"\n{package}{end}".encode() in listing for end in "\n/.")
-    return False

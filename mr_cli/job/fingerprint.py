@@ -1,14 +1,15 @@
 """What the map side and the reduce side of a freshly loaded job depend on."""
 
+import ast
 import os
 import sys
 import time
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from mr_cli.job import syntax
+from mr_cli.job.constants import SCALARS, Constants
 from mr_cli.job.context import Context
-from mr_cli.job.dependencies import code_seen, digest, look
+from mr_cli.job.dependencies import code_seen, digest, file_seen, look
 from mr_cli.job.importer import Importer
 from mr_cli.store.pages import typed_digest_of
 from mr_cli.store.records import Dependencies, Seen
@@ -16,100 +17,108 @@ from mr_cli.version import __version__
 
 _MAP_ROOTS = ("map", "combine", "unreduce", "FORMAT", "ENCODING", "COLUMNS", "AFTER", "DEPENDS")
 _REDUCE_ROOTS = ("reduce", "OUTPUT", "KEY_COLUMNS")
-_SCALARS = {str, int, float, bool, bytes, complex, range, type(None)}
-_VALUE_MODULES = {"datetime", "decimal", "fractions", "pathlib", "uuid", "zoneinfo"}
+_OTHER_ROOTS = ("INPUT", "MAX_BAD_RECORDS", "TIMEOUT")  # These change no pair and no result.
 
 
-def sides(context: Context, importer: Importer, module: str) -> tuple[Dependencies, Dependencies]:
-    """The map side, and what only the reduce side adds. Redoing the first redoes both."""
-    root = context.ref.root
-    shared = {
-        ("mrun", "version"): Seen(None, digest(__version__)),
-        ("python", "version"): Seen(None, digest(sys.version_info[:3])),
-        ("python", "time zone"): Seen(None, digest((time.tzname, time.timezone, time.altzone))),
-    }
-    if importer.spells(os.fsencode(root)) or root in str(context.ref.parameters):
-        # In a copy of the project, such a path no longer means the file that was tracked.
-        shared["mrun", "root folder"] = Seen(None, digest(root))
-    given = _given(context)
-    packages = set(importer.asked)
-    helpers = {name: path for name, path in importer.loaded.items() if name != module}
-    for helper, path in helpers.items():
-        name = os.path.relpath(path, root)
-        shared["code", name] = code_seen(name, importer.sources[path])
-        packages |= syntax.reached(syntax.parse(importer.sources[path]), (), True).packages
-        namespace = getattr(sys.modules.get(helper), "__dict__", {})
-        shared |= _constants(namespace, namespace, root, f"{helper}.")
+class Sides:
+    """Redoing the map side redoes both, so the reduce side lists only what it adds."""
 
-    path = importer.loaded[module]
-    statements = syntax.parse(importer.sources[path])
-    # A helper that imports the job can call any of its functions.
-    imported = module in packages
-    mapping = syntax.reached(statements, _MAP_ROOTS, imported)
-    reducing = syntax.reached(statements, _REDUCE_ROOTS, imported)
-    unmapped = syntax.requests(s for s in statements if s not in mapping.statements)
-    unmapped -= syntax.requests(mapping.statements)
-    for helper in helpers.values():
-        unmapped -= syntax.requests(syntax.parse(importer.sources[helper]))
-    namespace = vars(sys.modules[module])
+    def __init__(self, context: Context, importer: Importer, module: str) -> None:
+        self._context, self._importer, self._module = context, importer, module
+        self._root = context.ref.root
+        self._path = importer.loaded[module]
+        self._statements = {p: syntax.parse(importer.sources[p]) for p in importer.loaded.values()}
+        self._helpers = {name: path for name, path in importer.loaded.items() if name != module}
+        self.constants = Constants(self._root, importer.loaded)
 
-    def side(part: syntax.Slice, imports: set[str]) -> Dependencies:
-        code = syntax.dump(part.statements)
-        found = {("code", os.path.relpath(path, root)): Seen(None, digest(code))}
-        names = namespace if imported or syntax.reflects(part) else part.names
-        found |= _constants(names, namespace, root)
-        for name in imports - importer.loaded.keys() - {"mr_cli"}:
-            found["package", name] = look("package", name, root)
+        own = self._statements[self._path]
+        self._of_helpers = [s for path in self._helpers.values() for s in self._statements[path]]
+        imports = syntax.imports(self._of_helpers)
+        # A helper that imports the job can call any of its functions.
+        self._open = module in imports
+        self._reducing = syntax.reached(own, _REDUCE_ROOTS, self._open)
+        # A definition that nothing is known to reach may be reached by a name that is computed.
+        known = syntax.reached(own, [*_MAP_ROOTS, *_REDUCE_ROOTS, *_OTHER_ROOTS]).statements
+        strays = [name for s in own if s not in known for name in syntax.stray_names(s)]
+        self._mapping = syntax.reached(own, [*_MAP_ROOTS, *strays], self._open)
+        self._helper_imports = imports
+        self.imports = imports | syntax.imports(own)  # Top-level names, wherever they stand.
+
+    def reduce_lines(self) -> list[range]:
+        """The lines of the job's file that the map side does not reach."""
+        rest = (s for s in self._statements[self._path] if s not in self._mapping.statements)
+        return [syntax.lines(statement) for statement in rest]
+
+    def map_side(self) -> Dependencies:
+        root, importer = self._root, self._importer
+        found = {
+            ("mrun", "version"): Seen(None, digest(__version__)),
+            ("python", "version"): Seen(None, digest(sys.version_info[:3])),
+            ("python", "time zone"): Seen(None, digest((time.tzname, time.timezone, time.altzone))),
+        }
+        if importer.spells(os.fsencode(root)) or root in str(self._context.ref.parameters):
+            # In a copy of the project, such a path no longer means the file that was tracked.
+            found["mrun", "root folder"] = Seen(None, digest(root))
+        for helper, path in self._helpers.items():
+            name = os.path.relpath(path, root)
+            found["code", name] = code_seen(name, importer.sources[path])
+            found |= self._values(helper, getattr(sys.modules.get(helper), "__dict__", ()))
+        for path in self._statements if self._helpers and importer.reads_docstrings() else ():
+            name = os.path.relpath(path, root)  # One module may read those of another.
+            if path != self._path or b"__doc__" not in importer.sources[path]:
+                found["file", name] = file_seen(name, importer.sources[path])
+        mapping = self._mapping.statements
+        unmapped = syntax.requests(s for s in self._statements[self._path] if s not in mapping)
+        unmapped -= syntax.requests([*mapping, *self._of_helpers])
+        found |= {key: seen for key, seen in self._given().items() if key not in unmapped}
+        return found | self._side(self._mapping, self._helper_imports)
+
+    def reduce_side(self) -> Dependencies:
+        return self._given() | self._side(self._reducing, set())
+
+    def holds(self, path: str, line: int) -> bool:
+        """Whether all that the top-level statement at this line computed is among the constants."""
+        module = next(name for name, file in self._importer.loaded.items() if file == path)
+        statement = next((s for s in self._statements[path] if line in syntax.lines(s)), ast.Pass())
+        namespace = getattr(sys.modules.get(module), "__dict__", {})
+        names, opaque = syntax.bound_names(statement), self.constants.opaque
+        for name in names & namespace.keys():
+            self.constants.form(namespace[name])
+        return bool(names) and names <= namespace.keys() and opaque == self.constants.opaque
+
+    def _side(self, part: syntax.Slice, more_imports: set[str]) -> Dependencies:
+        code = digest(syntax.dump(part.statements))
+        found = {("code", os.path.relpath(self._path, self._root)): Seen(None, code)}
+        everything = self._open or syntax.reflects(part)
+        names = vars(sys.modules[self._module]) if everything else part.names
+        logged = self._importer.logged_times
+        found |= self._values(self._module, [name for name in names if name not in logged])
+        imports = syntax.packages(syntax.imports(part.statements) | more_imports)
+        for name in imports - self._importer.loaded.keys():
+            found |= {(kind, name): look(kind, name, self._root) for kind in ("package", "build")}
         return found
 
-    mapped = {key: seen for key, seen in given.items() if key not in unmapped}
-    map_side = shared | mapped | side(mapping, packages | mapping.packages)
-    return map_side, given | side(reducing, reducing.packages)
+    def _given(self) -> Dependencies:
+        """The parameters and side inputs that the job asked for."""
+        context, found = self._context, {}
+        for name, value in context.parameters.items():
+            form = self.constants.form(value)
+            if type(value) not in SCALARS:  # What the form lacks shows in the text that was given.
+                form = form, context.ref.parameters.get(name)
+            found["parameter", name] = Seen(None, digest(form))
+        for job in context.side_inputs:
+            found["results", job] = Seen(None, typed_digest_of(context.ref.side_inputs[job].pages))
+        return found
 
-
-def _given(context: Context) -> Dependencies:
-    """The parameters and side inputs that the job asked for."""
-    found = {}
-    for name, value in context.parameters.items():
-        plain = _canonical(value, context.ref.root, set())
-        if plain is None or type(value) not in _SCALARS:  # All that is not plain shows in this.
-            plain = plain, context.ref.parameters.get(name)
-        found["parameter", name] = Seen(None, digest(plain))
-    for job in context.side_inputs:
-        found["results", job] = Seen(None, typed_digest_of(context.ref.side_inputs[job].pages))
-    return found
-
-
-def _constants(
-    names: Iterable[str], namespace: Mapping[str, Any], root: str, prefix: str = ""
-) -> Dependencies:
-    """The values of plain globals. This catches `date.today()` at import."""
-    found = {}
-    for name in names:
-        if name in namespace and not name.startswith("__"):
-            value = _canonical(namespace[name], root, set())
-            if value is not None:
-                found["constant", prefix + name] = Seen(None, digest(value))
-    return found
-
-
-def _canonical(value: Any, root: str, open_ids: set[int]) -> object:
-    """Something whose `repr` is the same in every process, or None if the value is not plain."""
-    kind = type(value)
-    if kind in _SCALARS or kind.__module__.partition(".")[0] in _VALUE_MODULES:
-        return repr(value).replace(root, "")  # A project may be moved.
-    if isinstance(value, dict):
-        parts = [*value, *value.values()]
-    elif isinstance(value, list | tuple | set | frozenset):
-        parts = list(value)
-    elif isinstance(value, str | int | float) or hasattr(kind, "__members__"):
-        return repr(value)  # An enum, or a number of NumPy's.
-    elif hasattr(kind, "__dataclass_fields__"):
-        parts = [getattr(value, field, None) for field in kind.__dataclass_fields__]
-    else:
-        return None
-    if id(value) in open_ids:
-        return "..."
-    if not _SCALARS.issuperset(map(type, parts)):
-        parts = [_canonical(part, root, open_ids | {id(value)}) for part in parts]
-    return kind.__name__, sorted(map(repr, parts)) if isinstance(value, set | frozenset) else parts
+    def _values(self, module: str, names: Iterable[str]) -> Dependencies:
+        namespace = getattr(sys.modules.get(module), "__dict__", {})
+        prefix = "" if module == self._module else f"{module}."
+        found = {}
+        for name in sorted(name for name in names if name in namespace and name[:2] != "__"):
+            try:
+                form = self.constants.form(namespace[name])
+            except RecursionError:  # Such as a long chain of objects that point to each other.
+                continue
+            if form is not None:
+                found["constant", prefix + name] = Seen(None, digest(form))
+        return found

@@ -3,16 +3,27 @@
 Python's own loader trusts a `.pyc` that an edit within the same second leaves looking current.
 """
 
+from __future__ import annotations
+
+import ast
 import os
+import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
+from typing import TYPE_CHECKING, Any
 
 from mr_cli.config import job_stem
 from mr_cli.job import context
-from mr_cli.job.dependencies import installed
+from mr_cli.job.packages import installed
+
+if TYPE_CHECKING:
+    from mr_cli.job.clock import Site
+
+_MAY_READ_CLOCK = re.compile(rb"(?i)now|today|\btime\b|current_").search
 
 
 def module_name(path: str) -> str:
@@ -30,8 +41,12 @@ class Importer:
     def __init__(self, sources: Mapping[str, bytes]) -> None:
         self.sources = dict(sources)
         self.loaded: dict[str, str] = {}  # Paths by module name.
-        self.asked: set[str] = set()  # The top-level names that the job's own code imported.
-        self.missed: set[str] = set()  # Where those that it did not find could yet appear.
+        self.missed: set[str] = set()  # Where modules that the job did not find could yet appear.
+        self.clocks: dict[str, list[Site]] = {}  # By path.
+        self.logged_times: set[str] = set()  # The job's names that hold a time only for logging.
+        # The observer replaces these two, to hear of each import and each read of the clock.
+        self.found: Callable[[str, ModuleSpec | None], None] = lambda name, spec: None
+        self.clock_read: Callable[[str, Site, Any], None] = lambda path, site, value: None
         self._jobs: dict[str, str] = {}
         self._folders: list[str] = []
         self._modules: dict[str, ModuleType] = {}
@@ -46,14 +61,49 @@ class Importer:
     def spells(self, word: bytes) -> bool:
         return any(word in source for source in list(self.sources.values()))
 
+    def reads_docstrings(self) -> bool:
+        return self.spells(b"__doc__") or self.spells(b"getdoc")
+
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if name.partition(".")[0] in sys.stdlib_module_names:
+            if path is None:
+                self.found(name, None)
             return None
-        by_job = _importing_file() in self.sources
-        if path is None and by_job:
-            self.asked.add(name)
+        spec = self._find(name, path)
+        self.found(name, spec)
+        if spec and spec.origin is None:
+            # Python finds every part of an installed namespace package by itself.
+            return None if any(map(installed, spec.submodule_search_locations or ())) else spec
+        return spec
+
+    def compile(self, module: ModuleType, path: str) -> CodeType:
+        """The code of one of the job's modules, made to tell when it reads the clock."""
+        source = self.sources[path]
+        if not _MAY_READ_CLOCK(source):
+            return compile(source, path, "exec", dont_inherit=True)
+        from mr_cli.job import clock
+
+        tree = ast.parse(source, path)
+        reads = clock.instrument(tree, is_job=path == next(iter(self._jobs.values())))
+        self.clocks[path] = reads.sites
+        self.logged_times |= reads.logged
+        setattr(module, clock.PROBE, partial(self._probe, path))
+        return compile(tree, path, "exec", dont_inherit=True)
+
+    def _probe(self, path: str, number: int, value: Any) -> Any:
+        site = self.clocks[path][number]
+        if site.reference:
+            return partial(self._call_clock, path, site, value)
+        self.clock_read(path, site, value)
+        return value
+
+    def _call_clock(self, path: str, site: Site, function: Any, /, *rest: Any, **named: Any) -> Any:
+        self.clock_read(path, site, value := function(*rest, **named))
+        return value
+
+    def _find(self, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
         if name in self._jobs:
             spec = ModuleSpec(name, None, origin=self._jobs[name])
             spec.has_location = True
@@ -61,10 +111,11 @@ class Importer:
             spec = found
             if spec.origin is None:  # A plain folder. Python would look for it on sys.path again.
                 spec.submodule_search_locations = list(spec.submodule_search_locations or ())
-                return spec if not any(map(installed, spec.submodule_search_locations)) else None
+                return spec
             if not isinstance(spec.loader, SourceFileLoader) or installed(spec.origin):
                 return spec
         else:
+            by_job = _importing_file() in self.sources
             stems = [f"{folder}/{name.rpartition('.')[2]}" for folder in path or self._folders]
             self.missed.update(stem + end for stem in stems for end in ("", ".py") if by_job)
             return None
@@ -85,7 +136,7 @@ class Importer:
 
 
 def _importing_file() -> str:
-    frame = sys._getframe(2)
+    frame = sys._getframe(3)
     while frame.f_back and "importlib" in frame.f_code.co_filename:
         frame = frame.f_back
     return frame.f_code.co_filename
@@ -97,12 +148,9 @@ class _Loader(SourceFileLoader):
         self._importer = importer
 
     def exec_module(self, module: ModuleType) -> None:
+        importer = self._importer
+        if self.path not in importer.sources:
+            importer.sources[self.path] = self.get_data(self.path)
+        importer.loaded[self.name] = self.path
         with context.importing(self.name):
-            super().exec_module(module)
-
-    def get_code(self, fullname: str) -> CodeType:
-        sources = self._importer.sources
-        if self.path not in sources:
-            sources[self.path] = self.get_data(self.path)
-        self._importer.loaded[fullname] = self.path
-        return compile(sources[self.path], self.path, "exec", dont_inherit=True)
+            exec(importer.compile(module, self.path), vars(module))

@@ -9,12 +9,14 @@ from typing import Any
 
 from mr_cli import formats
 from mr_cli.errors import DamagedError, MrunError, UsageError
-from mr_cli.job import context, fingerprint, settings, syntax
+from mr_cli.job import context, fingerprint, packages, settings, syntax
 from mr_cli.job.dependencies import PATH_KINDS, file_seen
 from mr_cli.job.importer import Importer, module_name
-from mr_cli.job.observer import Observer
+from mr_cli.job.observer import NATIVE_MODULES, Observer
 from mr_cli.job.spec import JobRef, JobSpec, SideInputWanted
 from mr_cli.store.records import Dependencies
+
+_OUTDATE_A_WORKER = {*PATH_KINDS, "package", "build", "matches", "date", "clock"} - {"code"}
 
 
 class Job:
@@ -29,7 +31,7 @@ class Job:
         self.ref = ref
         self.context = context.Context(ref)
         self.importer = Importer(ref.sources)
-        self.observer = Observer(ref.root, self.importer)
+        self.observer = Observer(ref, self.importer)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -81,17 +83,37 @@ class Job:
             raise UsageError(f"{title}: {error}") from None
         for function in ("map", "reduce", "combine", "unreduce"):
             setattr(self, function, namespace.get(function))
-        map_side, reduce_side = fingerprint.sides(self.context, self.importer, name)
-        read = self.observer.loaded()
+        return self._spec(name)
+
+    def _spec(self, module: str) -> JobSpec:
+        observer = self.observer
+        sides = fingerprint.Sides(self.context, self.importer, module)
+        map_side, reduce_side = sides.map_side(), sides.reduce_side()
+        observer.reduce_lines = sides.reduce_lines()
+        observer.recorder.input_globs = self.settings.input
+        clocks = observer.top_level_clocks or []
+        for path, line, key in clocks:
+            if not sides.holds(path, line):
+                observer.recorder.add(*key)
+        # A function may import one of these later, when mrun has already loaded it for itself.
+        imports = sides.imports - self.importer.loaded.keys()
+        if imports & NATIVE_MODULES or any(map(packages.versions, syntax.packages(imports))):
+            observer.aside(observer.expect_native_reads)
+        if observer.native:
+            observer.native.note_values(sides.constants.texts)
+        read = observer.loaded()
+        every = map_side | reduce_side | read | observer.recorder.seen
+        touched = {key: every[key] for key in every if key[0] in _OUTDATE_A_WORKER}
         return JobSpec(
             settings=self.settings,
-            modules={name: path},
+            modules={module: self.ref.path},
             parameters=list(self.context.parameters),
             map_side=map_side | read,
             reduce_side=reduce_side,
-            touched={key: read[key] for key in read if key[0] in PATH_KINDS} | self._sources(),
+            touched=touched | self._sources(),
             sources=self.importer.sources,
-            timely=any(map(syntax.may_read_clock, self.importer.sources.values())),
+            listings=observer.native.listings if observer.native else {},
+            timely=bool(clocks),
         )
 
     def add_jobs(self, modules: dict[str, str]) -> None:

@@ -1,4 +1,6 @@
-"""Noticing the side files, listings and environment variables that a job's code reads."""
+"""Noticing what a job's code reads: side files, listings, variables, packages and the clock."""
+
+from __future__ import annotations
 
 import os
 import sys
@@ -6,54 +8,62 @@ from _thread import get_ident
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import wraps
-from typing import Any, NamedTuple
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from typing import TYPE_CHECKING, Any
 
 from mr_cli.job.dependencies import (
     ALL_VARIABLES,
-    LIBRARY,
+    CONTENT_KINDS,
     PASSING_VARIABLES,
+    clock_name,
     code_seen,
-    installed,
     look,
-    without_output,
 )
 from mr_cli.job.importer import Importer
+from mr_cli.job.packages import LIBRARY, OWN, installed, package_name
+from mr_cli.job.recorder import Observations, Recorder
+from mr_cli.job.spec import JobRef
 from mr_cli.store.records import Dependencies
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+if TYPE_CHECKING:
+    from mr_cli.job.clock import Site
+    from mr_cli.job.native import NativeReads
+
 # Modules and side inputs are tracked by their content, not as the files that hold them.
-_NOT_THE_JOB = (f"{_PACKAGE}/job/importer.py", f"{_PACKAGE}/store/")
+_NOT_THE_JOB = (f"{OWN}/job/importer.py", f"{OWN}/store/")
+_STORAGE = f"{OWN}/remote.py"
 _IMPORT_SYSTEM = "<frozen importlib"
 _READS_FOR_ITS_CALLER = ("<frozen", f"{LIBRARY}/string", f"{LIBRARY}/collections/")
-_VOLATILE = ("/proc/", "/sys/", "/dev/")
 _LISTINGS = {"os.listdir", "os.scandir"}
-_WRITES = {"os.remove", "os.rename", "tempfile.mkdtemp", "tempfile.mkstemp"}
-_EVENTS = frozenset({"open", "os.mkdir", "sqlite3.connect", *_LISTINGS, *_WRITES})
-
-
-class Observations(NamedTuple):
-    read: Dependencies
-    written: set[str]  # Files, and with a slash after them, folders that the job made.
-
-    @classmethod
-    def empty(cls) -> "Observations":
-        return cls({}, set())
+_PROCESSES = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork"}
+# For each event that changes files: the positions of its paths, each with that of its `dir_fd`.
+_WRITES = {"os.remove": [(0, 1)], "os.rename": [(0, 2), (1, 3)], "os.mkdir": [(0, 2)]}
+_EVENTS = frozenset(
+    {"open", "sqlite3.connect", "tempfile.mkdtemp", *_LISTINGS, *_PROCESSES, *_WRITES}
+)
+# The standard modules that read files out of Python's sight.
+NATIVE_MODULES = {"ctypes", "dbm", "multiprocessing", "sqlite3", "subprocess"}
+# These vary with what other programs do meanwhile, so they are told like what a task reads.
+_TOLD_AFTER_LOADING = {"opened", "output", "spelt", "missing", "matches", "date", "clock"}
 
 
 class Observer:
     """Looks at each dependency just before the job first does, while `active` is set."""
 
-    def __init__(self, root: str, importer: Importer) -> None:
+    def __init__(self, ref: JobRef, importer: Importer) -> None:
         self.active = False
-        self.input: str | None = None  # A `path` input is tracked as an input.
-        self._root = root
+        self.recorder = Recorder(ref.root)
+        self.native: NativeReads | None = None  # Only for a job that can read natively.
+        # Until the job has loaded: the top-level lines that read the clock, with how they do.
+        self.top_level_clocks: list[tuple[str, int, tuple[str, str]]] | None = []
+        self.reduce_lines: list[range] = []  # Of the job's file: those that `map` cannot reach.
+        self._ref = ref
         self._importer = importer
-        self._seen = Observations.empty()
-        self._scratch: tuple[str, ...] = ()
-        self._writable: set[str] = set()  # Opened for reading and writing.
+        self._installed = False
+        self._own_variables: set[str] = set()
+        self._writable: set[str] = set()  # Opened for both reading and writing.
+        self._clocks: dict[tuple[str, Site], tuple[str, str]] = {}
         self._looking: set[int] = set()  # The threads that are in this class now.
-        self._told = (0, 0)
-        self._told_phase = ""
         self._modules_known = 0
 
     def install(self) -> None:
@@ -61,15 +71,15 @@ class Observer:
         observer = self
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
-            if event in _EVENTS and observer.active and not _in_storage_driver():
-                observer._aside(observer._event, event, arguments)
+            if event in _EVENTS and observer.active and not _in_storage_thread():
+                observer.aside(observer._event, event, arguments)
 
         # Python audits neither `stat`, which is behind `exists`, nor the environment.
         def noticed(stat: Any, follows: bool) -> Any:
             @wraps(stat)
             def wrapper(path: Any, *rest: Any, **options: Any) -> Any:
                 if observer.active and options.get("dir_fd") is None:
-                    observer._aside(observer._stat, path, options.get("follow_symlinks", follows))
+                    observer.aside(observer._stat, path, options.get("follow_symlinks", follows))
                 return stat(path, *rest, **options)
 
             supports = (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks)
@@ -79,49 +89,29 @@ class Observer:
 
         class Environment(os._Environ[str]):
             def __getitem__(self, name: str) -> str:
-                if observer.active and ("environment", name) not in observer._seen.read:
-                    observer._aside(observer._variable, name)
+                if observer.active and ("environment", name) not in observer.recorder.seen:
+                    observer.aside(observer._variable, name)
                 return super().__getitem__(name)
 
             def __iter__(self) -> Iterator[str]:
                 if observer.active:
-                    observer._aside(observer._variable, ALL_VARIABLES)
+                    observer.aside(observer._variable, ALL_VARIABLES)
                 return super().__iter__()
 
             def __setitem__(self, name: str, value: str) -> None:
-                # What the job reads back later is its own.
-                observer._seen.written.add(f"${name}")
+                observer._own_variables.add(name)  # What the job reads back later is its own.
                 super().__setitem__(name, value)
 
-        self._names_at_start = look("environment", ALL_VARIABLES, self._root)
+        self._installed = True
+        self._names_at_start = look("environment", ALL_VARIABLES, self._ref.root)
+        self._importer.found = lambda name, spec: self.aside(self._import, name, spec)
+        self._importer.clock_read = self._clock
         sys.addaudithook(audit)
         os.stat, os.lstat = noticed(os.stat, True), noticed(os.lstat, False)
         os.access = noticed(os.access, True)
         os.environ.__class__ = Environment
 
-    def loaded(self) -> Dependencies:
-        """What loading the job read. It belongs to the spec, and is not told again."""
-        self._modules_known = len(self._importer.loaded)
-        self._importer.asked.clear()
-        self._take_stock()
-        read, written = self._seen
-        self._seen = Observations({}, written)
-        return without_output(read, written)
-
-    def news(self, phase: str) -> Observations:
-        """What is new since the last call, or all if the phase has changed.
-
-        A loader that caches opens its file once, for whichever function asks first.
-        """
-        self._take_stock()
-        read, written = self._seen
-        told = self._told if phase == self._told_phase else (0, 0)
-        self._told, self._told_phase = (len(read), len(written)), phase
-        if told == self._told:
-            return Observations.empty()
-        return Observations(dict(list(read.items())[told[0] :]), set(written))
-
-    def _aside(self, notice: Callable[..., None], *arguments: Any) -> None:
+    def aside(self, notice: Callable[..., object], *arguments: Any) -> None:
         """Looking at a file raises events too. The job's other threads are still heard."""
         if get_ident() not in self._looking:
             self._looking.add(get_ident())
@@ -130,118 +120,220 @@ class Observer:
             finally:
                 self._looking.discard(get_ident())
 
+    def expect_native_reads(self) -> None:
+        if self._installed and self.native is None:
+            from mr_cli.job.native import NativeReads
+
+            self.native = NativeReads(self._ref, self._importer, self.recorder)
+            self.native.watch_beside(self.recorder.input or "")
+
+    def begin_task(self) -> None:
+        if self.native:
+            self.native.listen()
+
+    def begin_input(self, path: str) -> None:
+        """The job is about to get this path, under `FORMAT = "path"`."""
+        self.recorder.input = path
+        if self.native:
+            self.native.watch_beside(path)
+
+    def loaded(self) -> Dependencies:
+        """What every loading of the job reads. It belongs to the spec, and is not told again."""
+        recorder = self.recorder
+        self._modules_known = len(self._importer.loaded)
+        self.top_level_clocks = None
+        self._take_stock()
+        found = {}
+        for (kind, name), seen in list(recorder.seen.items()):
+            if kind in _TOLD_AFTER_LOADING or (self.native and name in self.native.listed):
+                continue
+            recorder.forget((kind, name))
+            if name not in recorder.written:
+                found[kind, name] = seen
+            elif kind in ("file", "path"):  # The next loading will find it as this one left it.
+                found[kind, name] = look(kind, name, recorder.root)
+        return found
+
+    def news(self, phase: str, mapping: bool) -> Observations:
+        self._take_stock()
+        news = self.recorder.news(phase)
+        # A warm worker remembers the clocks of an earlier reduce phase, which map cannot have read.
+        for (path, site), key in self._clocks.items() if mapping else ():
+            if path == self._ref.path and any(site.line in lines for lines in self.reduce_lines):
+                news.read.pop(key, None)
+        return news
+
     def _event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        path = arguments[0]
         if event == "open":
-            self._open(path, arguments[2])
-        elif event == "sqlite3.connect":
-            self._database(os.fsdecode(path))
+            self._open(arguments[0], arguments[2])
         elif event in _LISTINGS:
-            if not _caller().startswith(_IMPORT_SYSTEM):
-                self._read("listing", "." if path is None else path)
-        elif event == "os.mkdir":
-            self._wrote(path, "/")
+            self._listing("." if arguments[0] is None else arguments[0])
+        elif event in _WRITES:
+            for path, folder in _WRITES[event]:
+                # A name that is relative to an open folder, as in `rmtree`, is not in the root.
+                if arguments[folder] in (None, -1):
+                    self.recorder.wrote(arguments[path])
+        elif event == "tempfile.mkdtemp":
+            self.recorder.made_temporary(arguments[0])
         else:
-            for path in arguments[: 2 if event == "os.rename" else 1]:
-                self._wrote(path)
-            if event == "tempfile.mkdtemp":
-                self._scratch += (f"{self._name(path)}/",)
+            self.expect_native_reads()
+            assert self.native
+            if event == "sqlite3.connect":
+                self.native.databases.connect(os.fsdecode(arguments[0]))
+            else:
+                command = arguments[0 if event == "os.system" else 1] if arguments else []
+                self.native.process_starts(command, self._job_line())
+                self._read_every_clock(event == "os.fork")
 
     def _open(self, path: Any, flags: int) -> None:
+        recorder = self.recorder
         if flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
-            self._wrote(path)
-        elif not _caller(_IMPORT_SYSTEM).startswith(_NOT_THE_JOB):
-            if isinstance(path, str) and "/__pycache__/" in path:  # A module loaded by its path.
-                from importlib.util import source_from_cache
+            recorder.wrote(path)
+            return
+        if _caller(_IMPORT_SYSTEM).startswith(_NOT_THE_JOB):
+            return
+        if isinstance(path, str) and "/__pycache__/" in path:  # A module loaded by its path.
+            folder, _, cached = path.rpartition("/__pycache__/")
+            path = f"{folder}/{cached.partition('.')[0]}.py"
+        if (name := recorder.name(path)) and ("file", name) not in recorder.seen:
+            made = self.native and self.native.just_made(name)
+            recorder.add("output" if made else "file", name)
+        if name and flags & os.O_RDWR:
+            self._writable.add(name)
 
-                with suppress(ValueError):
-                    path = source_from_cache(path)
-            self._read("file", path)
-            if flags & os.O_RDWR and (name := self._name(path)):
-                self._writable.add(name)
-
-    def _database(self, name: str) -> None:
-        if name.startswith("file:"):
-            from urllib.parse import unquote, urlsplit
-
-            name = unquote(urlsplit(name).path)
-        if name not in ("", ":memory:"):
-            self._read("file", name)
-            self._read("file", f"{name}-wal")  # Commits may not have reached the database yet.
+    def _listing(self, path: Any) -> None:
+        caller = _caller()
+        # Finding modules and their metadata lists every folder on `sys.path`.
+        if "importlib" in caller or "/pkg_resources/" in caller:
+            return
+        self.recorder.read("listing", path)
+        # The entries of `scandir` have a `stat` of their own, which cannot be wrapped.
+        if self._importer.spells(b"scandir") and self._importer.spells(b"stat("):
+            with suppress(OSError):
+                for entry in os.listdir(path) if self.recorder.name(path) else ():
+                    self._stat(os.path.join(path, entry), True)
 
     def _stat(self, path: Any, follows: bool) -> None:
-        if not self._name(path) or _caller("<frozen", LIBRARY) not in self._importer.sources:
+        recorder = self.recorder
+        if not recorder.name(path) or _caller("<frozen", LIBRARY) not in self._importer.sources:
             return
         if not follows and os.path.islink(path):
-            self._read("link", path)
+            recorder.read("link", path)
         elif follows or not os.path.isdir(path):  # Resolving a path passes every folder above it.
-            self._read("path", path)
+            recorder.read("path", path)
             if self._importer.spells(b"mtime") and os.path.isfile(path):
-                self._read("time", path)
+                recorder.read("time", path)
 
     def _variable(self, name: str) -> None:
         """Libraries read PATH and TERM, which differ under cron: count what the job asks for."""
-        if name in PASSING_VARIABLES or f"${name}" in self._seen.written:
+        if name in PASSING_VARIABLES or name in self._own_variables:
             return
         asked = _caller(*_READS_FOR_ITS_CALLER) in self._importer.sources
         if name == ALL_VARIABLES:
-            self._seen.read.update({("environment", name): self._names_at_start} if asked else {})
+            if asked:
+                self.recorder.add("environment", name, self._names_at_start)
         elif asked or self._importer.spells(os.fsencode(name)):
-            self._seen.read["environment", name] = look("environment", name, self._root)
+            self.recorder.add("environment", name)
 
-    def _read(self, kind: str, path: Any) -> None:
-        name = self._name(path)
-        if not name or name in self._seen.written or name.startswith(self._scratch):
+    def _import(self, name: str, spec: ModuleSpec | None) -> None:
+        """A module is about to be imported for the first time, or was sought in vain."""
+        if name in sys.stdlib_module_names and name not in NATIVE_MODULES:
             return
-        if (kind, name) not in self._seen.read:
-            self._seen.read.setdefault((kind, name), look(kind, name, self._root))
+        if "." in name and (spec is None or installed(str(spec.origin))):
+            return
+        files = {frame.f_code.co_filename for frame in _frames()}
+        if _STORAGE in files or _in_storage_thread():
+            return
+        # What mrun's own readers import counts too, once the job's packages may be using it.
+        if not self.native and files.isdisjoint(self._importer.sources):
+            return
+        places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
+        origin = next(filter(None, places), None)
+        if name in NATIVE_MODULES:
+            self.expect_native_reads()
+            if self.native and name == "sqlite3":
+                self.native.databases.install(self.aside)
+            self._read_every_clock(name == "multiprocessing" and self._importer.spells(b"Pool"))
+        elif spec and isinstance(spec.loader, ExtensionFileLoader) and not installed(str(origin)):
+            self.expect_native_reads()
+            self.recorder.read("file", origin)
+        elif "." not in name and (origin is None or installed(f"{origin}/")):
+            self._add_package(package_name(name, origin))
+            if origin:
+                self.expect_native_reads()
 
-    def _wrote(self, path: Any, mark: str = "") -> None:
-        if name := self._name(path):
-            self._seen.written.add(name + mark)
+    def _add_package(self, package: str) -> None:
+        for kind in ("package", "build"):
+            self.recorder.add(kind, package)
 
-    def _name(self, path: Any) -> str | None:
-        """A path relative to the root if it lies there, or None if it is no side file."""
-        if not isinstance(path, str | bytes | os.PathLike):
-            return None
-        full = os.path.abspath(os.fsdecode(path))
-        if full == self.input or installed(f"{full}/") or full.startswith(_VOLATILE):
-            return None
-        return "." if full == self._root else full.removeprefix(f"{self._root}/")
+    def _clock(self, path: str, site: Site, value: Any) -> None:
+        loading = self.top_level_clocks is not None
+        if (path, site) in self._clocks:
+            return
+        zone = getattr(value, "tzinfo", None) and value.utcoffset()
+        offset = 0 if site.utc else None if zone is None else int(zone.total_seconds())
+        daily = site.daily or (hasattr(value, "day") and not hasattr(value, "hour"))
+        line = f"{os.path.relpath(path, self._ref.root)}:{site.line}"
+        key = "date" if daily else "clock", clock_name(line, offset)
+        tops = (f for f in _frames() if f.f_code.co_name == "<module>") if loading else ()
+        top = next((f for f in tops if f.f_code.co_filename in self._importer.sources), None)
+        if top and self.top_level_clocks is not None and not site.in_query:
+            self.top_level_clocks.append((top.f_code.co_filename, top.f_lineno, key))
+        else:
+            self._clocks[path, site] = key
+            self.recorder.add(*key)
+
+    def _read_every_clock(self, in_child: bool) -> None:
+        """A child process that runs the job's functions cannot tell us which lines it reaches."""
+        for path, sites in self._importer.clocks.items() if in_child else ():
+            for site in sites:
+                if site.in_function:
+                    self._clock(path, site._replace(in_query=True), None)
+
+    def _job_line(self) -> str:
+        for frame in _frames():
+            if (path := frame.f_code.co_filename) in self._importer.sources:
+                return f"{os.path.relpath(path, self._ref.root)}:{frame.f_lineno}"
+        return os.path.relpath(self._ref.path, self._ref.root)
 
     def _take_stock(self) -> None:
         """Note the imports since the last time, and the files that the job turned out to write."""
-        importer, (read, written) = self._importer, self._seen
+        importer, recorder = self._importer, self.recorder
         for path in list(importer.loaded.values())[self._modules_known :]:
-            name = os.path.relpath(path, self._root)
-            read["code", name] = code_seen(name, importer.sources[path])
-        for package in importer.asked - importer.loaded.keys():
-            read["package", package] = look("package", package, self._root)
+            name = os.path.relpath(path, recorder.root)
+            recorder.add("code", name, code_seen(name, importer.sources[path]))
+            if importer.reads_docstrings():
+                recorder.add("file", name)
         for path in importer.missed:
-            self._read("path", path)
+            recorder.read("path", path)
         self._modules_known = len(importer.loaded)
-        importer.asked.clear()
         importer.missed.clear()
-        for name in self._writable - written:
-            seen = read.get(("file", name))
-            if seen and look("file", name, self._root, seen).digest != seen.digest:
-                written.add(name)
+        for name in self._writable - recorder.written:
+            seen = next(filter(None, (recorder.seen.get((k, name)) for k in CONTENT_KINDS)), None)
+            if seen and look("file", name, recorder.root, seen).digest != seen.digest:
+                recorder.wrote(name)
+        if self.native:
+            self.native.take_stock()
 
 
-def _in_storage_driver() -> bool:
+def _in_storage_thread() -> bool:
     """A side input on a bucket is read while the job runs, and its credentials with it."""
     driven = "fsspec.asyn" in sys.modules  # Until then `threading` may be half imported.
     return driven and sys.modules["threading"].current_thread().name == "fsspecIO"
 
 
+def _frames() -> Iterator[Any]:
+    frame: Any = sys._getframe(1)
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
 def _caller(*passed_over: str) -> str:
     """The file of the code that caused the event, looking past files that begin like these."""
-    frame: Any = sys._getframe()
-    while frame:
+    for frame in _frames():
         file: str = frame.f_code.co_filename
-        if "-packages/" in file and file != __file__:
+        # Packages may lie inside the standard library's folder.
+        if file != __file__ and ("-packages/" in file or not file.startswith(passed_over)):
             return file
-        if not file.startswith((__file__, *passed_over)):
-            return file
-        frame = frame.f_back
     return ""

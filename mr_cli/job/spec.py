@@ -5,6 +5,9 @@ from typing import NamedTuple
 from mr_cli.store.records import Dependencies
 from mr_cli.store.results import Table
 
+# For each folder: its ctime, and the names of its subfolders and links.
+Listings = dict[str, tuple[int, list[str]]]
+
 
 class JobRef(NamedTuple):
     """All that a worker needs to load a job."""
@@ -18,6 +21,9 @@ class JobRef(NamedTuple):
     sources: dict[str, bytes]
     # By module name: the earlier jobs that must load as they did, to give their classes.
     earlier: tuple[tuple[str, "JobRef"], ...] = ()
+    input: str = ""  # The places of the inputs and of the results, which hold no side files.
+    output: str = ""
+    listings: Listings = {}  # noqa: RUF012  # As the first worker found them.
     # On a cluster: the folder under which the job's files stand again, and its variables.
     mirror: str = ""
     environment: tuple[tuple[str, str | None], ...] = ()
@@ -46,7 +52,8 @@ class JobSpec(NamedTuple):
     reduce_side: Dependencies
     touched: Dependencies  # The files that loading read. While they stand, so does this spec.
     sources: dict[str, bytes]
-    timely: bool  # Loading it may read the clock, so that its constants can go out of date.
+    listings: Listings
+    timely: bool  # Loading it read the clock, so that its constants can go out of date.
 
 
 class SideInputWanted(NamedTuple):

@@ -1,15 +1,22 @@
 """Which statements of a job each side depends on, so that editing `reduce` maps nothing."""
 
 import ast
+import re
 import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
 # With any of these, code can reach a name without spelling it.
-_REFLECTION = {"globals", "eval", "exec", "sys.modules", "__globals__", "f_globals"}
+_REFLECTION = {"globals", "eval", "exec", "sys.modules", "__globals__", "f_globals", "<itself>"}
 _REFLECTIVE_ATTRIBUTES = {"modules", "__globals__", "f_globals"}
 _HARMLESS_DECORATORS = {"cache", "lru_cache"}
-_CLOCK_CALLS = (b"today(", b"now(", b"time.time(", b"localtime()", b"gmtime()", b"time.strftime(")
+# No decorator or base class among these makes use of a docstring. Others may, as a prompt.
+_IGNORE_DOCSTRINGS = {
+    *_HARMLESS_DECORATORS,
+    *("dataclass", "property", "cached_property", "staticmethod", "classmethod", "contextmanager"),
+    *("NamedTuple", "TypedDict", "Enum", "IntEnum", "StrEnum", "Exception", "ValueError"),
+}
+_NOT_FILES = ("INPUT", "AFTER", "DEPENDS", "KEY_COLUMNS", "COLUMNS")
 _REQUESTS: dict[str | None, str] = {"param": "parameter", "results": "results"}
 _HARMLESS_CALLS = {
     *_REQUESTS,
@@ -26,8 +33,7 @@ _HARMLESS_CALLS = {
 
 class Slice(NamedTuple):
     statements: list[ast.stmt]
-    names: set[str]  # Those that the statements read.
-    packages: set[str]  # Those that they import, but for the standard library.
+    names: set[str]  # Those that the statements read, or hold in a string.
 
 
 def parse(source: bytes) -> list[ast.stmt]:
@@ -45,7 +51,6 @@ def dump(statements: list[ast.stmt]) -> list[str]:
 def reached(statements: list[ast.stmt], roots: Iterable[str], everything: bool = False) -> Slice:
     """All statements but the effect-free definitions that nothing in `roots` leads to."""
     names = set(roots)
-    packages: set[str] = set()
     waiting = {statement: _defines(statement) for statement in statements}
     while ready := [
         statement
@@ -54,22 +59,55 @@ def reached(statements: list[ast.stmt], roots: Iterable[str], everything: bool =
     ]:
         for statement in ready:
             del waiting[statement]
-            for node in ast.walk(statement):
-                if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
-                    names.add(node.id)
-                elif isinstance(node, ast.Attribute) and node.attr in _REFLECTIVE_ATTRIBUTES:
-                    names |= {node.attr, ast.unparse(node)} & _REFLECTION
-                elif isinstance(node, ast.Import | ast.ImportFrom):
-                    packages |= _packages(node)
-    return Slice([s for s in statements if s not in waiting], names, packages)
+            names |= _names_used(statement)
+    return Slice([s for s in statements if s not in waiting], names)
 
 
 def names_read(source: bytes) -> set[str]:
-    return reached(ast.parse(source).body, (), everything=True).names
+    nodes = ast.walk(ast.parse(source))
+    return {n.id for n in nodes if isinstance(n, ast.Name) and not isinstance(n.ctx, ast.Store)}
 
 
-def may_read_clock(source: bytes) -> bool:
-    return any(call in source for call in _CLOCK_CALLS)
+def stray_names(statement: ast.stmt) -> set[str]:
+    """The names that a statement defines. An unused import changes nothing, so it has none."""
+    return set() if isinstance(statement, ast.Import | ast.ImportFrom) else _defines(statement)
+
+
+def bound_names(statement: ast.stmt) -> set[str]:
+    """The top-level names that hold what a statement computes."""
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return {statement.name}
+    if not isinstance(statement, ast.Assign | ast.AnnAssign):
+        return set()
+    targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+    return {n.id for target in targets for n in ast.walk(target) if isinstance(n, ast.Name)}
+
+
+def lines(statement: ast.stmt) -> range:
+    first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+    return range(first, (statement.end_lineno or first) + 1)
+
+
+def strings(statements: list[ast.stmt]) -> list[str]:
+    """The string literals, but for those of settings that do not name side files."""
+    kept = (s for s in statements if _defines(s).isdisjoint(_NOT_FILES))
+    nodes = (node for statement in kept for node in ast.walk(statement))
+    return [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+
+
+def imports(statements: Iterable[ast.AST]) -> set[str]:
+    """The top-level names of the modules that the statements import."""
+    modules = []
+    for node in (node for statement in statements for node in ast.walk(statement)):
+        if isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            modules.append(node.module)
+    return {module.partition(".")[0] for module in modules}
+
+
+def packages(modules: set[str]) -> set[str]:
+    return modules - {*sys.stdlib_module_names, "mr_cli"}
 
 
 def reflects(part: Slice) -> bool:
@@ -95,7 +133,7 @@ def _defines(statement: ast.stmt) -> set[str]:
         targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
         if all(isinstance(target, ast.Name) for target in targets):
             return {ast.unparse(target) for target in targets}
-    if isinstance(statement, ast.Import | ast.ImportFrom) and not _packages(statement):
+    if isinstance(statement, ast.Import | ast.ImportFrom) and not packages(imports([statement])):
         bound = {(alias.asname or alias.name).partition(".")[0] for alias in statement.names}
         if "*" not in bound and getattr(statement, "module", None) != "__future__":
             return bound
@@ -114,20 +152,33 @@ def _last_name(node: ast.AST) -> str | None:
     return getattr(node, "id", None) or getattr(node, "attr", None)
 
 
-def _packages(node: ast.Import | ast.ImportFrom) -> set[str]:
-    if isinstance(node, ast.ImportFrom):
-        modules = [node.module] if node.module and not node.level else []
-    else:
-        modules = [alias.name for alias in node.names]
-    return {module.partition(".")[0] for module in modules} - {*sys.stdlib_module_names, "mr_cli"}
+def _names_used(statement: ast.stmt) -> set[str]:
+    names = set()
+    for node in ast.walk(statement):
+        match node:
+            case ast.Name(name, ast.Load() | ast.Del()):
+                names.add(name)
+            case ast.Attribute(attr=attribute) if attribute in _REFLECTIVE_ATTRIBUTES:
+                names |= {attribute, ast.unparse(node)} & _REFLECTION
+            case ast.Constant(str(text)):  # pandas and DuckDB look up the names in a query.
+                names |= set(re.findall(r"\w+", text)) - {"reduce", *_REFLECTION}
+            case ast.Call(function, [ast.Name("__name__")]):
+                if _last_name(function) in ("import_module", "__import__"):
+                    names.add("<itself>")
+            case ast.Call(ast.Name("locals" | "vars"), []):
+                if not isinstance(statement, ast.FunctionDef | ast.ClassDef):
+                    names.add("<itself>")
+    return names
 
 
 def _drop_docstrings(node: ast.Module | ast.ClassDef | ast.FunctionDef) -> None:
-    node.body = [
-        statement
-        for statement in node.body
-        if not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant))
-    ]
+    users = [*getattr(node, "decorator_list", ()), *getattr(node, "bases", ())]
+    if {_last_name(getattr(user, "func", user)) for user in users} <= _IGNORE_DOCSTRINGS:
+        node.body = [
+            statement
+            for statement in node.body
+            if not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant))
+        ]
     for statement in node.body:
         if isinstance(statement, ast.ClassDef | ast.FunctionDef):
             _drop_docstrings(statement)

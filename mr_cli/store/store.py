@@ -12,7 +12,7 @@ from mr_cli.disk import Disk
 from mr_cli.errors import DamagedError, MrunError
 from mr_cli.store.catalog import Catalog
 from mr_cli.store.locks import Lock
-from mr_cli.store.records import Batch, Fingerprint, InputFolders, State
+from mr_cli.store.records import Batch, Dependencies, Fingerprint, InputFolders, Seen, State
 from mr_cli.store.segments import Pack, Segments, SegmentWriter
 from mr_cli.text import is_url, redacted, shown
 
@@ -20,6 +20,7 @@ _CATALOG_FILES = [f"catalog.sqlite{ending}" for ending in ("", "-wal", "-shm", "
 _COMPACT_ABOVE = 1.5  # Times the live bytes.
 _COMPACT_TO = 1.2
 _KEPT_RUNS = 10
+_ADDITION = "observed "  # Begins the name of a record that adds to the map side.
 
 
 class Store:
@@ -41,7 +42,15 @@ class Store:
 
     @property
     def map_side(self) -> Fingerprint | None:
-        return self._records.get("map side")
+        """With all that has been observed since it was last recorded whole."""
+        side: Fingerprint | None = self._records.get("map side")
+        if side is None or not (additions := self._additions()):
+            return side
+        observed = dict(side.observed)
+        for key, seen in (item for name in additions for item in self._records[name].items()):
+            # A key comes twice only if two versions were read, and then nothing may match it.
+            observed[key] = Seen(None, b"") if key in observed else seen
+        return side._replace(observed=observed)
 
     @property
     def batches(self) -> dict[bytes, Batch]:
@@ -154,12 +163,21 @@ class Store:
 
     def record(self, records: dict[Any, object], durable: bool = False) -> None:
         """Set records, or delete those given as None."""
+        if "map side" in records:
+            records = {**dict.fromkeys(self._additions()), **records}
         self._catalog.write(records, durable)
         for name, record in records.items():
             if record is None:
                 self._records.pop(name, None)
             else:
                 self._records[name] = record
+
+    def record_progress(self, batches: dict[Any, object], observed: Dependencies) -> None:
+        """Keep what has been mapped, and in the same transaction what mapping it has read."""
+        if observed:
+            batches = {**batches, f"{_ADDITION}{os.urandom(8).hex()}": observed}
+        if batches:
+            self.record(batches)
 
     def record_run(self, run: dict[str, Any], **records: object) -> None:
         self.record({"runs": [*self.get("runs", []), run][-_KEPT_RUNS:], **records})
@@ -223,6 +241,9 @@ class Store:
         batches = {name: batch.moved(move) for name, batch in self.batches.items()}
         changed = {name: batch for name, batch in batches.items() if batch != self._records[name]}
         self.record({**changed, "state": self.state.moved(move)}, durable=True)
+
+    def _additions(self) -> list[str]:
+        return [n for n in self._records if type(n) is str and n.startswith(_ADDITION)]
 
     def _packs(self) -> Iterator[Pack]:
         yield from self.state.packs()

@@ -37,7 +37,7 @@ def interests_of(links: Iterable[Link], files: Iterable[str]) -> Interests:
             found.globs.add((os.path.dirname(link.path), "*.py"))
             continue
         settings = link.spec.settings
-        for glob in settings.depends:
+        for glob in (*settings.depends, *(name for kind, name in link.met if kind == "matches")):
             start = "/" if os.path.isabs(glob) else root
             found.globs.update([_narrowed(start, glob), _narrowed(start, f"{glob}/**")])
         if not settings.after and not is_url(place):

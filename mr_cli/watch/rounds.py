@@ -96,7 +96,7 @@ class Rounds:
         if new_day or (rescan and time.time() >= self._clock_read + _CLOCK_SECONDS):
             self._clock_read = time.time()
             for link in self._session.links.values():
-                link.loaded = link.loaded and not link.spec.timely
+                link.loaded = link.loaded and not (new_day or link.spec.timely)
 
     def _check_parameters(self) -> None:
         """Once: only a new command can mend a misspelt `--set`, but a later edit may be undone."""

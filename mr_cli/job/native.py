@@ -1,0 +1,244 @@
+"""Noticing the files that a job reads out of Python's sight: in native code or in a subprocess.
+
+There are two ways, and both err towards redoing work. On Linux, inotify reports the opens in the
+project's folders while the job runs. Everywhere, a string in the job that names a file counts as
+a read of that file, unless inotify has the file in sight.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from mr_cli.inputs.patterns import Matcher, fixed_folder
+from mr_cli.job import folders, syntax
+from mr_cli.job.databases import Databases
+from mr_cli.job.dependencies import PASSING_VARIABLES, UNMATCHED, matches
+from mr_cli.job.importer import Importer
+from mr_cli.job.inotify import Inotify, Usage
+from mr_cli.job.recorder import Recorder
+from mr_cli.job.spec import JobRef
+
+_WORD = re.compile(r"""[^\s'"`(),;<>|&=\[\]{}]+""")
+_QUOTED = re.compile(r"""'([^'\n]+)'|"([^"\n]+)\"""")
+_ADDRESS = re.compile(r"\A(?:file://|file:|\w+:///)|\?\w.*")
+_FILE_NAME = re.compile(r"[\w/~*?. -]*[\w*?]\.[A-Za-z]\w{0,9}").fullmatch
+_VARIABLE = re.compile(r"\$\{?([A-Z_][A-Z0-9_]*)|\A([A-Z_][A-Z0-9_]{2,})\Z")
+_LONGEST_PATH = 1024
+_matcher = cache(Matcher.of)
+# What editors, SQLite, Python and mrun itself open beside a job's files.
+_NEVER_SIDE_FILES = ("~", ".swp", ".swx", "-shm", "-journal", ".pyc", "/mrun.toml")
+_SHARED_FOLDERS = ("/tmp", "/var/tmp", "/var/log", "/etc", "/usr", "/var", "/bin", "/usr/bin")
+
+
+class NativeReads:
+    def __init__(self, ref: JobRef, importer: Importer, recorder: Recorder) -> None:
+        self.databases = Databases(recorder)
+        self.listings = dict(ref.listings)
+        self.listed: set[str] = set()  # The folders that native code has listed.
+        self._ref, self._importer, self._recorder = ref, importer, recorder
+        self._input_folder = os.path.realpath(ref.input)
+        self._trees = {ref.root}  # The project, and the folders that the job names.
+        self._watched: set[str] = set()
+        self._globbed: set[str] = set()  # The folders of the globs that the job spells.
+        self._read_in: set[str] = set()  # The folders at or under which it has read a file.
+        self._literals: list[str] = []
+        self._sources: set[str] = set()  # Those whose strings have been taken.
+        self._words: set[str] = set()
+        self._has_processes = False
+        self._inotify: Inotify | None = None
+        self._blind = False  # inotify should be there, but has failed.
+        if sys.platform == "linux":
+            try:
+                self._inotify = Inotify()
+            except OSError:
+                self._blind = True
+        self._watch_tree(ref.root)
+        self._take_literals()
+        self.listen()
+
+    def listen(self) -> None:
+        """The job is about to run. What has happened since it last did was not its doing."""
+        if inotify := self._inotify:
+            inotify.drain()
+            if inotify.reshaped:
+                inotify.reshaped = False
+                for tree in self._trees:
+                    self._watch_tree(tree)
+            inotify.take()
+            inotify.overflowed = False
+
+    def watch_beside(self, path: str) -> None:
+        """A job that gets the path of its input can compute the paths of its neighbours."""
+        folder = os.path.dirname(path)
+        if folder not in self._watched and path.startswith(f"{self._ref.input}/"):
+            self._watch([folder])
+
+    def just_made(self, name: str) -> bool:
+        """Whether a file that the job is about to read was written while the job ran."""
+        if not self._inotify:
+            return False
+        self._inotify.drain()
+        usage = self._inotify.usage.get(os.path.join(self._ref.root, name))
+        return bool(usage and usage.changed_before and not usage.read)
+
+    def process_starts(self, command: Any, line: str) -> None:
+        """Note the programs of a command, and the variables that it may read."""
+        from shutil import which
+
+        if not self._has_processes:
+            self._has_processes = True
+            self._note_variables(self._literals)
+        parts = [command] if isinstance(command, str | bytes | os.PathLike) else command
+        words = list(map(os.fsdecode, parts))
+        scripts = words[-1:] if len(words) == 1 or "-c" in words else []
+        steps = [s.split() for script in scripts for s in re.split(r"[|;&`\n]|\$\(", script)]
+        for program, *arguments in filter(None, [words, *steps]):
+            if program == "date" and not any(a.startswith(("-d", "--d", "-r")) for a in arguments):
+                self._recorder.add("clock", line)
+            if f"${program}" not in self._words:
+                self._words.add(f"${program}")
+                if path := which(program):
+                    self._recorder.read("program", path)
+
+    def note_values(self, texts: Iterable[str]) -> None:
+        """Note the files that these strings name, which were computed at the top level."""
+        for text in texts:
+            self._note_spelt(text, literal=False)
+
+    def take_stock(self) -> None:
+        """Record what has been opened since `listen`."""
+        self._take_literals()
+        inotify = self._inotify
+        usage = inotify.take() if inotify else {}
+        if self._blind or (inotify and inotify.overflowed):  # Any file may have been read.
+            for path in folders.files_in(self._watched):
+                if self._is_side_file(path):
+                    self._recorder.read("spelt", path)
+        for path, use in usage.items():
+            if use.opened and not use.folder and self._is_side_file(path):
+                self._note_opened(path, use)
+        for path, use in usage.items():
+            if use.opened and use.folder and self._is_data_folder(path):
+                if name := self._recorder.name(path):
+                    self.listed.add(name)
+                    self._recorder.add("listing", name)
+
+    def _note_opened(self, path: str, use: Usage) -> None:
+        recorder, name = self._recorder, self._recorder.name(path)
+        if not name or name in self.databases.files or ("file", name) in recorder.seen:
+            return
+        if name.endswith("-wal"):  # SQLite makes and removes its log even to read.
+            recorder.add("opened", name)
+        elif use.changed_before:
+            if use.read:
+                recorder.add("output", name)
+        elif ("output", name) not in recorder.seen:
+            # After a change, it is too late to learn what was read.
+            recorder.add("opened", name, UNMATCHED if use.changed_after else None)
+        while (path := os.path.dirname(path)) not in self._read_in:
+            self._read_in.add(path)
+
+    def _is_side_file(self, path: str) -> bool:
+        if path.endswith(_NEVER_SIDE_FILES) or path in self._importer.sources:
+            return False
+        # Editors and other runs read the jobs beside this one. Only a process can run a script.
+        return (self._has_processes or not path.endswith(".py")) and not self._is_input(path)
+
+    def _is_input(self, path: str) -> bool:
+        for folder in (self._ref.input, self._input_folder):
+            if path.startswith(f"{folder}/"):
+                return bool(_matcher(self._recorder.input_globs).select([path[len(folder) + 1 :]]))
+        return False
+
+    def _is_data_folder(self, path: str) -> bool:
+        """Python lists the folders that hold modules, and other programs list anything."""
+        modules = {self._ref.root, *sys.path, *map(os.path.dirname, self._importer.sources)}
+        if path in modules or path in self._globbed or path == self._ref.input:
+            return False
+        return path in self._read_in or path in self._trees
+
+    def _take_literals(self) -> None:
+        for path in self._importer.sources.keys() - self._sources:
+            self._sources.add(path)
+            with suppress(SyntaxError, ValueError):  # The job reports it on importing the module.
+                literals = syntax.strings(syntax.parse(self._importer.sources[path]))
+                self._literals += literals
+                self._note_variables(literals if self._has_processes else [])
+                for text in literals:
+                    self._note_spelt(text, literal=True)
+
+    def _note_variables(self, texts: list[str]) -> None:
+        names = {"".join(found) for text in texts for found in _VARIABLE.findall(text)}
+        for name in names - PASSING_VARIABLES - {"PATH", "PWD"}:
+            self._recorder.add("environment", name)
+
+    def _note_spelt(self, text: str, literal: bool) -> None:
+        starts = (self._ref.root, os.path.dirname(self._ref.path))
+        for word in _words(text, literal):
+            if word in self._words:
+                continue
+            self._words.add(word)
+            paths = [os.path.join(start, os.path.expanduser(word)) for start in starts]
+            if "*" in word and _FILE_NAME(word):
+                self._note_glob(paths[0])
+            elif found := [path for path in paths if os.path.exists(path)]:
+                for path in found:
+                    self._note_existing(os.path.normpath(path))
+            elif literal and _FILE_NAME(word) and " " not in word:
+                self._recorder.read("missing", paths[0])
+            elif "/" in word and os.path.isdir(folder := os.path.dirname(paths[0])):
+                self._note_existing(os.path.normpath(folder))  # As in f"rates/day-{day}.csv".
+
+    def _note_glob(self, pattern: str) -> None:
+        folder, name = f"/{fixed_folder(pattern)}", self._recorder.name(pattern)
+        if name and not ("**" in pattern and f"{self._ref.root}/".startswith(folder)):
+            self._globbed.add(folder)
+            self._note_existing(folder)
+            if not f"{folder}/".startswith(f"{self._ref.input}/"):
+                self._recorder.add("matches", name)
+                for path in matches(pattern, self._ref.root):
+                    self._note_existing(path)
+
+    def _note_existing(self, path: str) -> None:
+        if os.path.isfile(path):
+            in_sight = self._inotify and os.path.dirname(path) in self._watched
+            is_code = path in self._importer.sources or path.endswith(".py")
+            if not is_code and (not in_sight or path.startswith(f"{self._ref.input}/")):
+                self._recorder.read("spelt", path)
+        elif os.path.isdir(path) and path not in self._trees and self._recorder.name(path):
+            shared = (*_SHARED_FOLDERS, os.path.expanduser("~"), os.environ.get("TMPDIR"))
+            if path not in shared and not f"{self._ref.root}/".startswith(f"{path.rstrip('/')}/"):
+                self._trees.add(path)
+                self._watch_tree(path)
+
+    def _watch_tree(self, top: str) -> None:
+        root = self._ref.root
+        own = (
+            self._ref.input,
+            self._ref.output,
+            f"{root}/fs",
+            f"{root}/fs/reduce",
+            f"{root}/fs_map",
+        )
+        self._watch(folders.walk(top, set(map(os.path.realpath, own)), self.listings))
+
+    def _watch(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            self._watched.add(path)
+            try:
+                if self._inotify:
+                    self._inotify.watch(path)
+            except OSError:
+                self._blind = True
+
+
+def _words(text: str, literal: bool) -> Iterator[str]:
+    """The parts of a string that may be paths: all of it, or a piece of SQL or of a command."""
+    parts = [text, *map("".join, _QUOTED.findall(text))]
+    for part in [*parts, *_WORD.findall(text)] if literal or len(text) < _LONGEST_PATH else ():
+        if 0 < len(part) < _LONGEST_PATH and part.isprintable():
+            yield _ADDRESS.sub("", part)

@@ -1,0 +1,105 @@
+"""Identifying the installed packages that a job imports.
+
+`importlib.metadata` would take 100 ms or more to answer, and every run would pay that.
+"""
+
+import os
+import sys
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+from mr_cli.stamps import Stamp, file_digest, stamp_now
+
+LIBRARY = os.path.dirname(os.__file__)
+OWN = os.path.dirname(os.path.dirname(__file__))
+_INSTALLATION = (f"{LIBRARY}/", f"{LIBRARY}.zip", f"{OWN}/")
+
+
+def installed(path: str) -> bool:
+    """Whether the path belongs to Python, to mrun or to a package, and not to a job."""
+    return path.startswith(_INSTALLATION) or "/site-packages/" in path or "/dist-packages/" in path
+
+
+# Taken before a job can change `sys.path`, so that the coordinator and its workers agree.
+_SITES = list(dict.fromkeys(os.path.abspath(p) for p in sys.path if p.endswith("-packages")))
+
+
+class _Site(NamedTuple):
+    """What one folder of packages holds."""
+
+    entries: dict[str, str]  # The file or folder of each top-level module.
+    metadata: list[str]  # The folders such as `numpy-2.1.0.dist-info`.
+    providers: dict[str, list[str]]  # Those of each module, filled in on demand.
+
+
+def package_name(module: str, origin: str | None) -> str:
+    """The top-level module's name, with its folder if only the job put that on `sys.path`."""
+    site, mark, _ = (origin or "").rpartition("-packages/")
+    return module if not mark or f"{site}-packages" in _SITES else f"{site}{mark}{module}"
+
+
+def versions(package: str) -> list[str]:
+    """The names of the package's metadata folders, which hold its version."""
+    return [os.path.basename(path) for path in _providers(package) if path.endswith("-info")]
+
+
+def build(package: str) -> list[object]:
+    """What tells two installs of one version apart, and an install from an edited one."""
+    found: list[object] = []
+    for path in _providers(package):
+        try:
+            stamp = stamp_now(f"{path}/RECORD")
+        except OSError:  # Not installed by pip or its like, so nothing lists its files.
+            status = os.stat(path)
+            found.append((status.st_size, status.st_mtime_ns))
+            continue
+        lines, modules = _record(path, stamp)
+        found.append(lines)
+        for module in modules:
+            with suppress(OSError):
+                if os.stat(module).st_mtime_ns > stamp[1]:  # An installer writes RECORD last.
+                    found.append(file_digest(module))
+    return found
+
+
+def _providers(package: str) -> list[str]:
+    """The metadata folders of the distributions that provide a module, or else its own path."""
+    given, _, module = package.rpartition("/")
+    for folder in [given] if given else _SITES:
+        with suppress(OSError):
+            site = _site(folder, stamp_now(folder))
+            if module not in site.entries:
+                continue
+            if module not in site.providers:
+                named = [n for n in site.metadata if n.lower().startswith(f"{module.lower()}-")]
+                listing = (n for n in site.metadata if _provides(f"{folder}/{n}", module))
+                site.providers[module] = named or list(listing) or [site.entries[module]]
+            return [f"{folder}/{name}" for name in site.providers[module]]
+    return []
+
+
+@lru_cache(16)
+def _site(folder: str, stamp: Stamp) -> _Site:
+    names = sorted(os.listdir(folder))
+    metadata = [name for name in names if name.endswith("-info")]
+    return _Site({name.partition(".")[0]: name for name in reversed(names)}, metadata, {})
+
+
+def _provides(metadata: str, module: str) -> bool:
+    for name in ("top_level.txt", "RECORD"):
+        with suppress(OSError), open(f"{metadata}/{name}", "rb") as file:
+            listing = b"\n" + file.read()
+            return any(f"\n{module}{end}".encode() in listing for end in "\n/.")
+    return False
+
+
+@lru_cache(1024)
+def _record(metadata: str, stamp: Stamp) -> tuple[str, list[str]]:
+    """The lines of RECORD that are the same wherever a wheel is installed, and its modules."""
+    site, own = os.path.split(metadata)
+    with open(f"{metadata}/RECORD", errors="surrogateescape") as file:
+        lines = sorted(n for n in file if not n.startswith(("../", own)) and ".pyc," not in n)
+    paths = (line.partition(",")[0] for line in lines)
+    modules = [f"{site}/{path}" for path in paths if path.endswith(".py") and "/tests/" not in path]
+    return "".join(lines), modules

@@ -1,0 +1,1 @@
+"""The tables of test_real_jobs.py."""

@@ -1,0 +1,53 @@
+"""A project that a released mrun wrote goes on without any step by its user."""
+
+import json
+import subprocess
+import sys
+import tarfile
+from io import BytesIO
+
+import pytest
+from harness import REPOSITORY
+
+RELEASES = {1: "16e0ac5"}  # The commit of each released format.
+
+
+@pytest.fixture(params=RELEASES.values())
+def released(request, project, tmp_path):
+    """Runs the command of a released commit in the project."""
+    archive = ["git", "archive", request.param, "mr_cli"]
+    found = subprocess.run(archive, cwd=REPOSITORY, capture_output=True)
+    if found.returncode:
+        pytest.skip("the repository's history is not here")
+    with tarfile.open(fileobj=BytesIO(found.stdout)) as sources:
+        sources.extractall(tmp_path / "old", filter="data")
+
+    def mrun(*arguments, **options):
+        environment = project.env | {"PYTHONPATH": str(tmp_path / "old")}
+        command = [sys.executable, "-m", "mr_cli", *arguments]
+        subprocess.run(command, cwd=project.root, env=environment, check=True, **options)
+
+    return mrun
+
+
+def test_results_manifests_feeds_and_options_are_honoured(project, released):
+    project.write("mrun.toml", "[job.job.set]\nscale = 10\n")
+    project.job("""
+        from mr_cli import param
+        INPUT, FORMAT, SCALE = "fed/*.json", "json", param("scale", 1)
+        def map(name, change): return change["key"], change["value"] * SCALE
+    """)
+    released("feed", "fed", input=b'{"key":"a","value":1}\n{"key":"b","value":2}\n')
+    released("job", "-q")
+    project.write("fs/result/job/notes.txt", "mine")
+    kept = (project.root / "fs/result/job/a.json").stat()
+
+    project.mrun("feed", "fed", input='{"key":"b","deleted":true}\n')
+    done = project.mrun("job", "--changes")
+    assert "Rebuilding job" in done.stderr
+    changes = list(map(json.loads, done.stdout.splitlines()))
+    assert changes[:2] == [{"reset": True}, {"key": "a", "value": 10}]
+    assert project.results() == {"a": 10}
+    assert (project.root / "fs/result/job/a.json").stat().st_ino == kept.st_ino
+    assert (project.root / "fs/result/job/notes.txt").read_text() == "mine"
+    assert "up to date" in project.mrun("job").stderr

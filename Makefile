@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BENCH ?=
+HISTORIES ?= 50
 LOWEST_TESTS ?= tests/test_examples.py tests/test_watch.py
 
 .PHONY: demo test test-lowest lint bench soak
@@ -31,6 +32,7 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(BENCH)
 
 soak: .venv/installed-dev
+	TEST_HISTORIES=$(HISTORIES) $(BIN)/pytest -q -n auto tests/test_histories.py
 	$(BIN)/python -m benchmarks soak
 
 .venv/installed: pyproject.toml

@@ -1,0 +1,140 @@
+"""Runs the engine at a tiny scale. No other module of the model test uses mrun's internals."""
+
+import errno
+from contextlib import ExitStack, closing
+from itertools import count
+from typing import NamedTuple
+from unittest.mock import patch
+
+from mr_cli import MrunError
+from mr_cli.disk import Disk
+from mr_cli.engine.link import Setup
+from mr_cli.engine.session import Session
+from mr_cli.engine.shape import Shape
+from mr_cli.executors.inline import Inline
+from mr_cli.report import Listener
+from mr_cli.store.results import Results
+
+TINY = Shape(
+    split_bytes=24,
+    batch_bytes=64,
+    batch_splits=2,
+    node_values=4,
+    fan_out=4,
+    page_rows=3,
+    page_bytes=200,
+)
+PLANTED = "a planted failure"
+
+
+class Abort(NamedTuple):
+    """Ends a run at an event: a call of `map` or `reduce`, `progress`, or a `disk` rename."""
+
+    event: str
+    after: int  # How many such events pass first.
+
+
+class Finished(NamedTuple):
+    """What one job's successful run left."""
+
+    report: dict
+    changes: list  # The old and the new line of each result that differs.
+    results: dict
+    skips: list
+    partitions: int
+
+
+class Outcome(NamedTuple):
+    finished: dict  # By job, the earlier ones first.
+    calls: list  # The job and the two arguments of each call of `map` in this process.
+    aborted: bool
+
+
+def run(path, *, inline=True, hasty=False, abort=None, **options):
+    """Run a job's chain. With `hasty`, every batch is handed in one split at a time."""
+    trap, calls, aborted = _Trap(abort), [], False
+    recorder = _Recorder(trap)
+    setup = Setup(recorder, shape=TINY, disk=_Disk(trap) if inline else Disk())
+    with ExitStack() as stack:
+        session = stack.enter_context(closing(Session({"allow_empty": True, **options}, setup)))
+        stack.enter_context(patch("mr_cli.engine.phases.task_seconds", lambda _: 10 - 11 * hasty))
+        if inline:
+            session.executor = lambda link: _inline(link, trap, calls)
+            # Two partitions at first, so that each holds many keys when it splits.
+            stack.enter_context(patch("mr_cli.engine.phases.Phases._least_depth", lambda _: 1))
+        try:
+            session.run(str(path))
+        except (MrunError, KeyboardInterrupt) as error:
+            if PLANTED not in str(error):
+                raise
+            aborted = True
+        links = {link.name: link for link in session.links.values()}
+        finished = {job: _finished(links[job], *told) for job, told in recorder.told.items()}
+    assert aborted == trap.sprung, "a failure went unreported"
+    return Outcome(finished, calls, aborted)
+
+
+def _finished(link, report, changes):
+    results = dict(Results(link.table()).items())
+    skips = [tuple(skip) for batch in link.store.committed() for skip in batch.skips]
+    return Finished(report, changes, results, skips, len(link.store.state.partitions))
+
+
+def _inline(link, trap, calls):
+    """In this process, for speed, but dividing its work as for several workers."""
+
+    def trapped(event, function):
+        def call(first, second):
+            if event == "map":
+                calls.append((link.name, repr(first), repr(second)))
+            trap.passes(event, MemoryError(PLANTED))  # MAX_BAD_RECORDS never skips this kind.
+            return function(first, second)
+
+        return call
+
+    def loaded(job):
+        job.map = trapped("map", job.map)
+        job.reduce = job.reduce and trapped("reduce", job.reduce)
+        job.combine = job.combine and trapped("reduce", job.combine)
+
+    executor = Inline(loaded)
+    executor.slots = link.options.workers
+    return executor
+
+
+class _Trap:
+    def __init__(self, abort):
+        self.sprung = False
+        self._abort, self._passed = abort, count()
+
+    def passes(self, event, error):
+        if self._abort and event == self._abort.event and next(self._passed) == self._abort.after:
+            self.sprung = True
+            raise error
+
+
+class _Recorder(Listener):
+    def __init__(self, trap):
+        self.told, self._trap = {}, trap
+
+    def advance(self, units, items=None):
+        self._trap.passes("progress", KeyboardInterrupt(PLANTED))
+
+    def finished(self, report, delta):
+        if report.ok:
+            self.told[report.job] = report, list(delta.changes())
+
+    def warn(self, text):
+        assert " skipped " in text, text
+
+
+class _Disk(Disk):
+    def __init__(self, trap):
+        self._trap = trap
+
+    def sync(self, paths):
+        """No history loses power, and syncing is slow."""
+
+    def rename(self, old, new):
+        self._trap.passes("disk", OSError(errno.EIO, PLANTED, new))
+        super().rename(old, new)

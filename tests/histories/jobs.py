@@ -1,0 +1,125 @@
+"""The chain that histories run: `job` reads files, `later` reads `job`, and `both` reads both."""
+
+from typing import NamedTuple
+
+OUTPUTS = ["files", "jsonl", "csv", "none"]
+
+JOB = """
+from decimal import Decimal
+from mr_cli import count
+
+FORMAT = "{format}"
+OUTPUT = "{output}"
+MAX_BAD_RECORDS = {bad_records}
+KEYS = ["a", "A", "b/c", "", 1, 1.0, True, Decimal("1.00"), 2.5, None, (1, "x"), (1.0, "x")]
+
+def map(name, record):  # {comment}
+    at, number = record[:2] if FORMAT == "jsonl" else (int(record["k"]), int(record["n"]))
+    key = KEYS[at] if at < len(KEYS) else f"k{{at}}"
+    count("records")
+    if MAX_BAD_RECORDS and number % 10 == 9:
+        raise ValueError(number)
+    number += {map_salt}
+{body}
+"""
+
+# Each has the rest of `map`, then the other functions.
+STRATEGIES = {
+    "naive, mutating": """
+    value = [name, number]
+    yield key, value
+    value.append("too late")
+
+def reduce(key, values):
+    count("values", len(values))
+    values[0].append({reduce_salt})
+    return None if len(values) == 3 else [repr(key), *values]
+""",
+    "naive, yielding": """
+    yield key, number
+
+def reduce(key, values):
+    if len(values) % 4:
+        yield ("size", repr(key), len(values)), values[-1] + {reduce_salt}
+        yield ("first", repr(key)), values[0]
+""",
+    "tree, in order": """
+    yield key, f"{{name}}={{number}};"
+
+def combine(key, values):
+    return "".join(values)
+
+def reduce(key, values):
+    return values[0] + "{reduce_salt}"
+""",
+    "tree, floats": """
+    yield key, number / 7 * 10 ** (number % 9)
+
+def combine(key, values):
+    return sum(values)
+""",
+    "tree, sets": """
+    yield key, {{number % 11, name[0]}}
+
+def combine(key, values):
+    values[0].update(*values[1:])
+    return values[0]
+
+def reduce(key, values):
+    values[0].add({reduce_salt})
+    return values[0]
+""",
+    "unreduce": """
+    yield key, number / 3 if number % 17 == 0 else number
+
+def combine(key, values):
+    return sum(values)
+
+def unreduce(key, total, value):
+    return total - value
+""",
+}
+
+LATER = """
+AFTER = "job.py"
+OUTPUT = "jsonl"
+
+def map(key, value):
+    yield len(repr(key)) % 3, (len(value) if hasattr(value, "__len__") else value) / 3
+
+def combine(key, values):
+    return sum(values)
+"""
+
+BOTH = """
+AFTER = ["later.py", "job.py"]
+OUTPUT = "jsonl"
+
+def map(key, value):
+    job, inner = key
+    yield inner, (job, repr(inner), type(value).__name__)
+
+def reduce(key, values):
+    return values
+"""
+
+# What each job's AFTER names, the earlier jobs first.
+CHAIN = {"job": [], "later": ["job"], "both": ["job", "later"]}
+
+
+class Code(NamedTuple):
+    """All that varies in the text of `job`."""
+
+    strategy: str
+    format: str
+    output: str
+    bad_records: int
+    comment: int = 0
+    map_salt: int = 0
+    reduce_salt: int = 0
+
+    def sources(self):
+        """The text of each job, by name."""
+        fields = self._asdict()
+        job = JOB.format(body=STRATEGIES[self.strategy].format(**fields), **fields)
+        return {"job": job, "later": LATER, "both": BOTH}

@@ -11,7 +11,7 @@ demo: .venv/installed
 	$(BIN)/mrun show pokemon
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist loadgroup
 
 # uv takes the oldest release that pyproject.toml allows of each dependency.
 test-lowest: .venv/installed-dev

@@ -1,16 +1,30 @@
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
 from harness import REPOSITORY, Project
 from installed import VENV, install
 
+RAM_DISK = "/dev/shm"
+
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "long: takes many seconds, so it starts before the others")
     if not VENV.exists():
         config.add_cleanup(lambda: shutil.rmtree(VENV))
         install(REPOSITORY)
+
+
+def pytest_xdist_auto_num_workers():
+    """Tests often wait for a disk, a server or a timeout, so extra workers keep the cores busy."""
+    return os.cpu_count() + 2
+
+
+def pytest_collection_modifyitems(items):
+    """A long test that started last would leave the other cores idle until it ended."""
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 
 @pytest.fixture
@@ -19,6 +33,19 @@ def project(tmp_path):
     made = Project(tmp_path / "project")
     yield made
     made.stop()
+
+
+@pytest.fixture
+def project_in_ram(tmp_path):
+    """The same on a RAM disk if there is one, for a test that would wait for thousands of syncs.
+
+    mrun tracks no side file under /dev, so this does not suit a test of dependencies.
+    """
+    parent = RAM_DISK if os.access(RAM_DISK, os.W_OK) else tmp_path
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        made = Project(Path(folder, "project").resolve())
+        yield made
+        made.stop()
 
 
 @pytest.fixture(scope="session")

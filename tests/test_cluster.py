@@ -9,6 +9,9 @@ import pytest
 from harness import eventually
 from servers import HOST, Dask, environment, free_ports
 
+# One process runs all of these, so that the shared cluster starts once.
+pytestmark = pytest.mark.xdist_group("cluster")
+
 WORDS = """
     from mr_cli import count
     FORMAT, OUTPUT = "lines", "jsonl"

@@ -132,6 +132,7 @@ def test_errors_say_what_to_do(graphs):
     assert "pip install" in graphs.fail(job=JOB, status=2)
 
 
+@pytest.mark.long
 def test_real_cases_with_shuffled_ids(data):
     cases = benchmark.read_cases(data / "graphs")
     exact = list(benchmark.score(cases, "structure", "ngs", shuffle=True).values())

@@ -120,9 +120,7 @@ def test_what_a_result_does_not_depend_on_causes_no_work(case):
     assert case.run(10) == (0, 0)
 
 
-@each_of(
-    [Row("slow", "import subprocess", "int(subprocess.getoutput('sleep .1; echo 1'))")]
-)
+@each_of([Row("slow", "import subprocess", "int(subprocess.getoutput('sleep .1; echo 1'))")])
 def test_a_read_by_another_program_costs_at_most_one_remap(case):
     with read_all_along(case.project.write("README.md", "# Orders\n")):
         case.run(1)

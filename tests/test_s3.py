@@ -11,6 +11,9 @@ from harness import eventually, visible_files
 from s3fs import S3FileSystem
 from servers import ACCESS_KEY, HOST, SECRET_KEY, Dask, Relay, environment, seaweed
 
+# One process runs all of these, so that the server starts once.
+pytestmark = pytest.mark.xdist_group("s3")
+
 WORDS = """
     FORMAT, OUTPUT = "lines", "jsonl"
     def map(name, line):

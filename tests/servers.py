@@ -33,6 +33,8 @@ def environment(endpoint=None):
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
         "AWS_ENDPOINT_URL": endpoint or f"http://{HOST}:{free_ports(1)[0]}",
+        # No server here speaks TLS, and each client would spend 60 ms reading certificates.
+        "SSL_CERT_FILE": os.devnull,
     }
 
 

@@ -137,6 +137,20 @@ def test_what_the_job_needs_travels_and_is_never_stale(project, flag):
     assert project.run()["mapped"] == 300
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows what a command opens")
+def test_a_folder_in_which_a_command_reads_by_a_computed_path_travels(project, flag):
+    project.input("a", "")
+    project.job("""
+        import subprocess
+        def map(name, data): return name, subprocess.getoutput(f"cat rates/{name}")
+    """)
+    for rate in ("1", "2"):
+        project.write("rates/a", rate)
+        project.run(flag)
+        assert project.results() == {"a": rate}
+    assert project.run(flag)["mapped"] == 0
+
+
 def test_a_chain_with_a_side_input(project, flag):
     fill(project, 3)
     project.job(WORDS, "words")

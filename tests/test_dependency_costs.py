@@ -130,6 +130,21 @@ def test_a_native_side_file_that_changes_after_it_was_read_is_read_again(project
 
 
 @linux_only
+def test_a_log_that_a_command_began_does_not_keep_a_run_from_resuming(project):
+    project.job("""
+        import subprocess
+        def map(name, data):
+            subprocess.run("echo mapped >> calls.log", shell=True)
+            return name, int(data)
+    """)
+    project.input("a", "1")
+    project.input("b", "not a number")
+    assert project.start("job", "-q", "-j", 1).wait() == 1
+    project.input("b", "2")
+    assert "calls.log" not in project.run("-j", 1)["reason"]
+
+
+@linux_only
 def test_without_inotify_every_file_of_the_project_counts(project):
     project.input("a", "")
     # Every process is refused its watches, as it is at the system's limit.

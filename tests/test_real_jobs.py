@@ -46,6 +46,7 @@ def case(request, project):
         project.env["CLOCK_SHIFT"] = str(int(FIRST_RUN.timestamp() - time.time()))
     packages = str(project.root.parent / "site-packages")
     project.env |= {"TZ": "UTC0", "PYTHONPATH": ":".join([packages, str(project.root)])}
+    project.env["SHARED"] = str(project.root.parent / "shared")
     project.input("orders.txt", "apple\n")
     project.job(row.source(project.root.parent))
     with ExitStack() as held_open:

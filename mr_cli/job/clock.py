@@ -33,7 +33,11 @@ _DATE_PARTS = {
 _DATE_FORMAT = re.compile(r"([^%]|%-?[aAbBCdDeFgGhjmuUVwWxyY%])+").fullmatch
 _SQL_DATE = re.compile(r"\bcurrent_date\b|\btoday\(\)|\bdate\(\s*'now'", re.IGNORECASE)
 _SQL_TIME = re.compile(r"\bcurrent_time(stamp)?\b|\bnow\(\)|\([^()]*'now'", re.IGNORECASE)
-_SQL_STORES_IT = re.compile(r"\bdefault\b|\binsert\b.*\bvalues\b", re.IGNORECASE | re.DOTALL)
+_SQL_STORES_IT = re.compile(r"(?is)\bdefault\s+\(?(current_|\w+\()|\binsert\b.*\bvalues\b")
+# A query, or a piece of one such as "day < current_date". The bare word may be a key or a column.
+_SQL = re.compile(
+    r"(?i)\b(select|where|interval)\b|\('now'|[-<>=(]\s*current_date\b|\bcurrent_date\s*[-+<>]"
+)
 _LOG_METHODS = {
     "debug",
     "info",
@@ -84,6 +88,24 @@ def instrument(tree: ast.Module, is_job: bool) -> Reads:
     return Reads(sites, module.logged)
 
 
+def sites_in_sql(script: str) -> list[Site]:
+    """The statements of a file of SQL that read the clock."""
+    sites, line = [], 1
+    for statement in re.sub(r"--.*", "", script).split(";"):
+        first = line + statement.removesuffix(statement.lstrip()).count("\n")
+        sites.append(_query_site(statement, first))
+        line += statement.count("\n")
+    return list(filter(None, sites))
+
+
+def _query_site(query: str, line: int) -> Site | None:
+    if not _SQL.search(query) or _SQL_STORES_IT.search(query):
+        return None
+    timed, dated = _SQL_TIME.search(_SQL_DATE.sub("", query)), _SQL_DATE.search(query)
+    utc = "'now'" in query and "localtime" not in query
+    return Site(line, not timed, utc, False, in_query=True) if timed or dated else None
+
+
 class _Module:
     def __init__(self, tree: ast.Module, is_job: bool) -> None:
         self.logged: set[str] = set()
@@ -111,7 +133,7 @@ class _Module:
 
     def site(self, node: ast.AST) -> Site | None:
         parent = self._parents.get(node)
-        utc = in_query = reference = False
+        utc = reference = False
         match node:
             case ast.Call(function, arguments):
                 name = self._dotted(function)
@@ -141,19 +163,16 @@ class _Module:
                     parent, ast.JoinedStr | ast.FormattedValue | ast.Expr | ast.MatchValue
                 ):
                     return None
-                if not re.search(r"(?i)\b(select|where)\b", query) or _SQL_STORES_IT.search(query):
-                    return None
-                timed, dated = _SQL_TIME.search(_SQL_DATE.sub("", query)), _SQL_DATE.search(query)
-                most = _TIME if timed else _DATE if dated else _IGNORED
-                utc, in_query = "'now'" in query and "localtime" not in query, True
+                site = _query_site(query, node.lineno)
+                return site and site._replace(in_function=self._scope(node) is not self._tree)
             case _:
                 return None
-        if most and not (reference or in_query):
+        if most and not reference:
             most = min(most, self._use(node, True, set()))
         if not most:
             return None
         in_function = self._scope(node) is not self._tree
-        return Site(node.lineno, most == _DATE, utc, in_function, in_query, reference)
+        return Site(node.lineno, most == _DATE, utc, in_function, reference=reference)
 
     def _use(self, node: ast.AST, whole: bool, followed: set[tuple[ast.AST, str]]) -> int:
         """How much of the value of `node` matters. With `whole`, it is still a plain time."""
@@ -215,6 +234,8 @@ class _Module:
         if name == "print":
             return all(_LOGGER(ast.unparse(k.value)) for k in call.keywords if k.arg == "file")
         if name == "time.sleep" or (name == "log" and name in self._functions):
+            return True
+        if name == "logging.basicConfig" or name.endswith("FileHandler"):  # It names a log.
             return True
         return method in _LOG_METHODS and bool(_LOGGER(holder))
 

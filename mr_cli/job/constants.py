@@ -2,7 +2,7 @@
 
 import os
 import pickle
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from types import (
@@ -18,6 +18,8 @@ from typing import Any
 
 from xxhash import xxh3_128
 
+from mr_cli.job.recorder import Recorder
+
 SCALARS = {str, int, float, bool, bytes, complex, range, type(None)}
 # The `repr` of a value from one of these modules says all about it.
 _SPELT_OUT = (
@@ -27,6 +29,7 @@ _SPELT_OUT = (
 _HOLDERS = {"SimpleNamespace", "Namespace", "Template"}  # Standard classes that only hold values.
 _TABLE_LIBRARIES = {"numpy", "pandas", "polars", "pyarrow"}
 _WITHOUT_STATE = (ModuleType, BuiltinFunctionType, GetSetDescriptorType, MemberDescriptorType)
+_WITH_DEFAULTS = {"__init__", "__new__", "__call__"}  # A default may be computed.
 _MOST_TEXTS = 1000
 _SMALL = 100
 
@@ -48,9 +51,15 @@ class Constants:
         if kind in SCALARS or (f"{module}.".startswith(_SPELT_OUT) and not callable(value)):
             if isinstance(value, str | os.PathLike) and len(self.texts) < _MOST_TEXTS:
                 self.texts.append(os.fspath(value))
-            return repr(value).replace(self._root, "")  # A project may be moved.
-        if isinstance(value, str | int | float) or hasattr(kind, "__members__"):
-            return repr(value)  # An enum, or a number of NumPy's.
+            text = repr(value).replace(self._root, "")  # A project may be moved.
+            for folder in Recorder.temporary:  # Each loading gets another name.
+                text = text.replace(folder[:-1], "")
+            return text
+        is_member = hasattr(kind, "__members__") and not isinstance(value, type)  # Of an enum.
+        if is_member and module in self._modules:
+            return kind.__name__, value._name_, self.form(value._value_)
+        if is_member or isinstance(value, str | int | float):  # Or a number of NumPy's.
+            return repr(value)
         if module.partition(".")[0] in _TABLE_LIBRARIES and hasattr(kind, "shape"):
             return self._table(value)
         if id(value) in self._open:
@@ -69,9 +78,9 @@ class Constants:
     def _parts(self, value: Any) -> list[Any] | None:
         kind = type(value)
         if isinstance(value, dict | MappingProxyType):
-            return [*value, *value.values()]
+            return [*value, *value.values(), *self._besides_items(value)]
         if isinstance(value, list | tuple | set | frozenset | bytearray | deque):
-            return list(value)
+            return [*value, *self._besides_items(value)]
         if isinstance(value, type):
             if value.__module__ not in self._modules:
                 return None
@@ -94,6 +103,12 @@ class Constants:
             held = {name: getattr(value, name, None) for name in slots if name[:2] != "__"}
             return [kind, *_attributes(held | getattr(value, "__dict__", {}))]
         return None
+
+    def _besides_items(self, container: Any) -> Iterable[Any]:
+        if type(container).__module__ in self._modules:
+            yield from _attributes(getattr(container, "__dict__", {}))
+        if isinstance(container, defaultdict):
+            yield container.default_factory
 
     def _function(self, function: FunctionType) -> list[Any] | None:
         if function.__module__ not in self._modules:
@@ -131,4 +146,6 @@ class _HashingFile:
 
 def _attributes(namespace: Mapping[str, Any]) -> Iterable[Any]:
     """Names and values, without Python's own."""
-    return (part for item in namespace.items() if item[0][:2] != "__" for part in item)
+    for name, value in namespace.items():
+        if name[:2] != "__" or name in _WITH_DEFAULTS:
+            yield from (name, value)

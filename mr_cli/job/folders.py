@@ -8,14 +8,18 @@ from contextlib import suppress
 from mr_cli.job.spec import Listings
 
 _MOST_FOLDERS = 5000
-_OF_TOOLS = {"__pycache__", "node_modules", "site-packages"}
+_OF_TOOLS = {
+    *("__pycache__", "node_modules", "site-packages", ".git", ".hg", ".svn", ".jj", ".store"),
+    *(".idea", ".vscode", ".ipynb_checkpoints", ".tox", ".nox", ".direnv", ".pixi"),
+    *(".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis"),
+}
 _MARKS_AN_ENVIRONMENT = {"pyvenv.cfg", "conda-meta"}
 
 
 def walk(top: str, barred: Collection[str], listings: Listings) -> Iterator[str]:
     """The folders at and under `top`, the nearest first, and the links to files in them.
 
-    Hidden folders, Python environments and the `barred` real paths are left out. `listings`
+    Tools' folders, Python environments and the `barred` real paths are left out. `listings`
     spares listing a folder again, which other workers would take for the job's own doing.
     """
     pending = deque([(top, os.path.realpath(top))])
@@ -50,7 +54,9 @@ def _inner(folder: str, listings: Listings) -> list[str]:
             names = [e.name for e in entries if e.is_symlink() or e.is_dir()]
             if not _MARKS_AN_ENVIRONMENT.isdisjoint(entry.name for entry in entries):
                 names = []
-            listings[folder] = changed, [n for n in names if n[0] != "." and n not in _OF_TOOLS]
+            elif folder == os.path.expanduser("~"):  # There, every hidden folder is a tool's.
+                names = [name for name in names if name[0] != "."]
+            listings[folder] = changed, [name for name in names if name not in _OF_TOOLS]
     except OSError:
         return []
     return listings[folder][1]

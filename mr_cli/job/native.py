@@ -27,6 +27,9 @@ _QUOTED = re.compile(r"""'([^'\n]+)'|"([^"\n]+)\"""")
 _ADDRESS = re.compile(r"\A(?:file://|file:|\w+:///)|\?\w.*")
 _FILE_NAME = re.compile(r"[\w/~*?. -]*[\w*?]\.[A-Za-z]\w{0,9}").fullmatch
 _VARIABLE = re.compile(r"\$\{?([A-Z_][A-Z0-9_]*)|\A([A-Z_][A-Z0-9_]{2,})\Z")
+_SQL_WRITES = re.compile(
+    r"(?i)\b(insert\s+(or\s+\w+\s+)?into|create\s+(or\s+replace\s+)?table|delete\s+from)\s"
+).search
 _LONGEST_PATH = 1024
 _matcher = cache(Matcher.of)
 # What editors, SQLite, Python and mrun itself open beside a job's files.
@@ -43,6 +46,7 @@ class NativeReads:
         self._input_folder = os.path.realpath(ref.input)
         self._trees = {ref.root}  # The project, and the folders that the job names.
         self._watched: set[str] = set()
+        self._lone_files: set[str] = set()  # Watched by themselves, and not with their folders.
         self._globbed: set[str] = set()  # The folders of the globs that the job spells.
         self._read_in: set[str] = set()  # The folders at or under which it has read a file.
         self._literals: list[str] = []
@@ -57,7 +61,10 @@ class NativeReads:
             except OSError:
                 self._blind = True
         self._watch_tree(ref.root)
-        self._take_literals()
+        self.take_literals()
+        for name in [name for kind, name in recorder.seen if kind == "environment"]:
+            self.note_variable(name)
+        self.note_values(map(str, ref.parameters.values()))
         self.listen()
 
     def listen(self) -> None:
@@ -68,6 +75,7 @@ class NativeReads:
                 inotify.reshaped = False
                 for tree in self._trees:
                     self._watch_tree(tree)
+            self._watch(self._lone_files)  # One may have been replaced.
             inotify.take()
             inotify.overflowed = False
 
@@ -109,16 +117,24 @@ class NativeReads:
         for text in texts:
             self._note_spelt(text, literal=False)
 
+    def note_variable(self, name: str) -> None:
+        """The job may be about to read from the file or folder that this variable names."""
+        value = os.fsdecode(os.environb.get(os.fsencode(name), b""))
+        self._watch_alone(os.path.normpath(os.path.join(self._ref.root, value)))
+        self.note_values([value])
+
     def take_stock(self) -> None:
         """Record what has been opened since `listen`."""
-        self._take_literals()
+        self.take_literals()
         inotify = self._inotify
         usage = inotify.take() if inotify else {}
         if self._blind or (inotify and inotify.overflowed):  # Any file may have been read.
-            for path in folders.files_in(self._watched):
+            for path in [*folders.files_in(self._watched), *self._lone_files]:
                 if self._is_side_file(path):
                     self._recorder.read("spelt", path)
         for path, use in usage.items():
+            if path.endswith(".wal") and (use.changed_before or use.changed_after):
+                self._note_duckdb_write(path)
             if use.opened and not use.folder and self._is_side_file(path):
                 self._note_opened(path, use)
         for path, use in usage.items():
@@ -126,6 +142,15 @@ class NativeReads:
                 if name := self._recorder.name(path):
                     self.listed.add(name)
                     self._recorder.add("listing", name)
+
+    def _note_duckdb_write(self, log: str) -> None:
+        """DuckDB reads a database before it writes, which looks like an edit after the job's read.
+
+        So the change is put down to the job if it has the SQL to make one.
+        """
+        if "duckdb" in sys.modules and any(map(_SQL_WRITES, self._literals)):
+            self._recorder.wrote(log)
+            self._recorder.wrote(log.removesuffix(".wal"))
 
     def _note_opened(self, path: str, use: Usage) -> None:
         recorder, name = self._recorder, self._recorder.name(path)
@@ -136,6 +161,8 @@ class NativeReads:
         elif use.changed_before:
             if use.read:
                 recorder.add("output", name)
+            elif ("missing", name) in recorder.seen and ("path", name) not in recorder.seen:
+                recorder.wrote(path)  # Or a run that resumes would take it for a new side file.
         elif ("output", name) not in recorder.seen:
             # After a change, it is too late to learn what was read.
             recorder.add("opened", name, UNMATCHED if use.changed_after else None)
@@ -161,7 +188,8 @@ class NativeReads:
             return False
         return path in self._read_in or path in self._trees
 
-    def _take_literals(self) -> None:
+    def take_literals(self) -> None:
+        """Note the files that new modules name. Requires that they have not yet read any."""
         for path in self._importer.sources.keys() - self._sources:
             self._sources.add(path)
             with suppress(SyntaxError, ValueError):  # The job reports it on importing the module.
@@ -186,12 +214,24 @@ class NativeReads:
             if "*" in word and _FILE_NAME(word):
                 self._note_glob(paths[0])
             elif found := [path for path in paths if os.path.exists(path)]:
-                for path in found:
-                    self._note_existing(os.path.normpath(path))
+                for path in map(os.path.normpath, found):
+                    if literal:
+                        self._watch_alone(path)
+                    self._note_existing(path)
             elif literal and _FILE_NAME(word) and " " not in word:
                 self._recorder.read("missing", paths[0])
             elif "/" in word and os.path.isdir(folder := os.path.dirname(paths[0])):
                 self._note_existing(os.path.normpath(folder))  # As in f"rates/day-{day}.csv".
+            elif "/" in word and self._ref.mirror:
+                self._ask_for(os.path.normpath(folder))
+
+    def _ask_for(self, folder: str) -> None:
+        """A cluster's worker has only what the job asks for, and native code cannot ask."""
+        root, inputs = self._ref.root, self._ref.mirror + self._ref.input
+        own = (f"{inputs}/", f"{root}/fs/")
+        if folder.startswith(f"{root}/") and not f"{folder}/".startswith(own):
+            self.listed.add(name := folder.removeprefix(f"{root}/"))
+            self._recorder.add("listing", name)
 
     def _note_glob(self, pattern: str) -> None:
         folder, name = f"/{fixed_folder(pattern)}", self._recorder.name(pattern)
@@ -203,9 +243,17 @@ class NativeReads:
                 for path in matches(pattern, self._ref.root):
                     self._note_existing(path)
 
+    def _watch_alone(self, path: str) -> None:
+        """Only inotify can tell a named file that the job reads from one that it just writes."""
+        if self._inotify and os.path.isfile(path) and os.path.dirname(path) not in self._watched:
+            self._watch([path])
+            if not self._blind:
+                self._lone_files.add(path)
+
     def _note_existing(self, path: str) -> None:
         if os.path.isfile(path):
-            in_sight = self._inotify and os.path.dirname(path) in self._watched
+            in_folder = self._inotify and os.path.dirname(path) in self._watched
+            in_sight = in_folder or path in self._lone_files
             is_code = path in self._importer.sources or path.endswith(".py")
             if not is_code and (not in_sight or path.startswith(f"{self._ref.input}/")):
                 self._recorder.read("spelt", path)

@@ -39,7 +39,7 @@ _PROCESSES = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork"}
 # For each event that changes files: the positions of its paths, each with that of its `dir_fd`.
 _WRITES = {"os.remove": [(0, 1)], "os.rename": [(0, 2), (1, 3)], "os.mkdir": [(0, 2)]}
 _EVENTS = frozenset(
-    {"open", "sqlite3.connect", "tempfile.mkdtemp", *_LISTINGS, *_PROCESSES, *_WRITES}
+    {"open", "exec", "sqlite3.connect", "tempfile.mkdtemp", *_LISTINGS, *_PROCESSES, *_WRITES}
 )
 # The standard modules that read files out of Python's sight.
 NATIVE_MODULES = {"ctypes", "dbm", "multiprocessing", "sqlite3", "subprocess"}
@@ -166,6 +166,9 @@ class Observer:
     def _event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             self._open(arguments[0], arguments[2])
+        elif event == "exec":  # A module's top level may read the files that it names.
+            if self.native:
+                self.native.take_literals()
         elif event in _LISTINGS:
             self._listing("." if arguments[0] is None else arguments[0])
         elif event in _WRITES:
@@ -217,6 +220,8 @@ class Observer:
         recorder = self.recorder
         if not recorder.name(path) or _caller("<frozen", LIBRARY) not in self._importer.sources:
             return
+        if any(f.f_code.co_name in ("makedirs", "mkdir") for f in _library_frames()):
+            return  # What these look at depends on whether an earlier run made the folder.
         if not follows and os.path.islink(path):
             recorder.read("link", path)
         elif follows or not os.path.isdir(path):  # Resolving a path passes every folder above it.
@@ -234,6 +239,8 @@ class Observer:
                 self.recorder.add("environment", name, self._names_at_start)
         elif asked or self._importer.spells(os.fsencode(name)):
             self.recorder.add("environment", name)
+            if self.native:
+                self.native.note_variable(name)
 
     def _import(self, name: str, spec: ModuleSpec | None) -> None:
         """A module is about to be imported for the first time, or was sought in vain."""
@@ -327,6 +334,10 @@ def _frames() -> Iterator[Any]:
     while frame:
         yield frame
         frame = frame.f_back
+
+
+def _library_frames() -> Iterator[Any]:
+    return (f for f in _frames() if f.f_code.co_filename.startswith(("<frozen", LIBRARY)))
 
 
 def _caller(*passed_over: str) -> str:

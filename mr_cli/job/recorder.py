@@ -1,9 +1,10 @@
 """The list that a worker keeps of what its job has read and written."""
 
 import os
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from mr_cli.job.dependencies import CONTENT_KINDS, defer, look
+from mr_cli.job.dependencies import CONTENT_KINDS, clock_name, defer, look
 from mr_cli.job.packages import installed
 from mr_cli.store.records import Dependencies, Seen
 
@@ -17,13 +18,14 @@ class Observations(NamedTuple):
 
 
 class Recorder:
+    temporary: tuple[str, ...] = ()  # The folders that jobs in this process got from `tempfile`.
+
     def __init__(self, root: str) -> None:
         self.root = root
         self.seen: Dependencies = {}
         self.written: set[str] = set()
         self.input: str | None = None  # A `path` input is tracked as an input.
         self.input_globs: tuple[str, ...] = ()
-        self._temporary: tuple[str, ...] = ()  # The folders that the job got from `tempfile`.
         self._untold = Observations({}, set())
         self._phase = ""
 
@@ -38,7 +40,7 @@ class Recorder:
         if full == self.input or installed(f"{full}/") or full.startswith(_VOLATILE):
             return None
         name = "." if full == self.root else full.removeprefix(f"{self.root}/")
-        return None if f"{name}/".startswith(self._temporary) else name
+        return None if f"{name}/".startswith(self.temporary) else name
 
     def add(self, kind: str, name: str, seen: Seen | None = None) -> None:
         """Note a dependency as it is now, unless it has been noted before."""
@@ -49,6 +51,17 @@ class Recorder:
             seen = defer(kind, name, self.root, _LARGE_FILE_BYTES if kind == "file" else 1)
         seen = seen or look(kind, name, self.root)
         self._untold.read[kind, name] = self.seen.setdefault((kind, name), seen)
+        if kind in CONTENT_KINDS and name.endswith(".sql"):
+            self._add_clocks_of_sql(name)
+
+    def _add_clocks_of_sql(self, name: str) -> None:
+        from mr_cli.job.clock import sites_in_sql
+
+        if os.path.isfile(path := os.path.join(self.root, name)):
+            with suppress(OSError), open(path, errors="replace") as file:
+                for site in sites_in_sql(file.read(_LARGE_FILE_BYTES)):
+                    where = clock_name(f"{name}:{site.line}", 0 if site.utc else None)
+                    self.add("date" if site.daily else "clock", where)
 
     def read(self, kind: str, path: Any) -> None:
         if name := self.name(path):
@@ -61,7 +74,7 @@ class Recorder:
 
     def made_temporary(self, folder: Any) -> None:
         if name := self.name(folder):
-            self._temporary = (*filter(os.path.isdir, self._temporary), f"{name}/")
+            Recorder.temporary = (*filter(os.path.isdir, self.temporary), f"{name}/")
 
     def forget(self, key: tuple[str, str]) -> None:
         self.seen.pop(key, None)

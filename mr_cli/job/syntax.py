@@ -1,6 +1,7 @@
 """Which statements of a job each side depends on, so that editing `reduce` maps nothing."""
 
 import ast
+import os
 import re
 import sys
 from collections.abc import Iterable
@@ -17,6 +18,7 @@ _IGNORE_DOCSTRINGS = {
     *("NamedTuple", "TypedDict", "Enum", "IntEnum", "StrEnum", "Exception", "ValueError"),
 }
 _NOT_FILES = ("INPUT", "AFTER", "DEPENDS", "KEY_COLUMNS", "COLUMNS")
+_PATH_MAKERS = {"Path", "join", "abspath", "realpath", "expanduser"}
 _REQUESTS: dict[str | None, str] = {"param": "parameter", "results": "results"}
 _HARMLESS_CALLS = {
     *_REQUESTS,
@@ -89,10 +91,20 @@ def lines(statement: ast.stmt) -> range:
 
 
 def strings(statements: list[ast.stmt]) -> list[str]:
-    """The string literals, but for those of settings that do not name side files."""
+    """The string literals and the paths joined from them, but for settings that name no file."""
     kept = (s for s in statements if _defines(s).isdisjoint(_NOT_FILES))
-    nodes = (node for statement in kept for node in ast.walk(statement))
-    return [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+    nodes = [node for statement in kept for node in ast.walk(statement)]
+    paths = {"__file__": "file"}  # Relative to the module's folder.
+    for statement in statements:
+        if isinstance(statement, ast.Assign | ast.AnnAssign):
+            if path := _path(statement.value, paths):
+                paths |= dict.fromkeys(bound_names(statement), path)
+    joined = {_path(n, paths) for n in nodes if isinstance(n, ast.BinOp | ast.Call)} - {"", "file"}
+    # The folder of a path whose rest is computed, spelt as it would be in an f-string.
+    starts = (_path(_start(n), paths) for n in nodes if not _path(n, paths))
+    joined |= {f"{folder}/" for folder in starts if folder.strip("./")}
+    texts = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+    return texts + sorted(path for path in joined if os.path.basename(path) not in (".", ".."))
 
 
 def imports(statements: Iterable[ast.AST]) -> set[str]:
@@ -119,6 +131,35 @@ def requests(statements: Iterable[ast.stmt]) -> set[tuple[str, object]]:
     calls = (n for s in statements for n in ast.walk(s) if isinstance(n, ast.Call) and n.args)
     named = [(_last_name(call.func), getattr(call.args[0], "value", None)) for call in calls]
     return {(_REQUESTS[callee], name) for callee, name in named if callee in _REQUESTS}
+
+
+def _path(node: ast.AST | None, known: dict[str, str]) -> str:
+    """What an expression such as `Path.home() / "rates"` spells, or else nothing."""
+    parts: list[ast.expr] = []
+    match node:
+        case ast.Constant(str(text)):
+            return text
+        case ast.Name(name):
+            return known.get(name, "")
+        case ast.Call(ast.Attribute(attr="home"), []):
+            return "~"
+        case ast.Call(ast.Attribute(inner, "resolve" | "absolute" | "expanduser"), []):
+            parts = [inner]
+        case ast.Attribute(inner, "parent") | ast.Call(ast.Attribute(attr="dirname"), [inner]):
+            parts = [inner, ast.Constant("..")]
+        case ast.BinOp(left, ast.Div(), right):
+            parts = [left, right]
+        case ast.Call(function, arguments) if _last_name(function) in _PATH_MAKERS:
+            parts = arguments
+    texts = [_path(part, known) for part in parts]
+    return os.path.normpath(os.path.join(*texts)) if texts and all(texts) else ""
+
+
+def _start(node: ast.AST) -> ast.AST | None:
+    match node:
+        case ast.BinOp(first, ast.Div()) | ast.Call(ast.Attribute(attr="join"), [first, _, *_]):
+            return first
+    return None
 
 
 def _defines(statement: ast.stmt) -> set[str]:

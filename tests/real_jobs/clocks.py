@@ -71,6 +71,33 @@ ROWS = [
         "import sqlite3\nDB = sqlite3.connect(':memory:')",
         """DB.execute("select date('now')").fetchone()[0]""",
     ),
+    next_day(
+        "date-in-a-piece-of-sql",
+        "import sqlite3\nDAY = \"date(current_date), 'by default'\"",
+        "sqlite3.connect(':memory:').execute(f'select {DAY}').fetchone()[0]",
+    ),
+    next_day(
+        "date-in-a-file-of-sql",
+        "import sqlite3",
+        "sqlite3.connect(':memory:').execute(open('day.sql').read()).fetchone()[0]",
+        before={"day.sql": "-- Not now().\nselect current_date;"},
+    ),
+    next_day("date-in-an-enum", "import enum\nclass D(enum.Enum): A = date.today()", "D.A.value"),
+    next_day(
+        "date-in-a-default-of-init",
+        "class Sale:\n    def __init__(self, day=date.today()): self.day = day",
+        "Sale().day",
+    ),
+    next_day(
+        "date-in-a-subclass-of-dict",
+        "class Sales(dict):\n    def __init__(self): self.day = date.today()\nSALES = Sales()",
+        "SALES.day",
+    ),
+    next_day(
+        "date-in-a-defaultdict",
+        "import collections\nDAYS = collections.defaultdict(lambda day=date.today(): day)",
+        "DAYS[item]",
+    ),
     next_hour("time-at-the-top-level", "NOW = datetime.now()", "NOW.hour"),
     next_hour("time-from-now", "", "datetime.now(UTC).hour"),
     next_hour("time-in-seconds", "from time import time as now", "int(now() % 86400 // 3600)"),

@@ -151,6 +151,40 @@ ROWS = [
         *repriced("limits.toml", "apple = PRICE"),
     ),
     Row(
+        "path-joined-outside",
+        "from lxml import etree\nfrom pathlib import Path\n"
+        "SHARED = Path(__file__).parent.parent.parent / 'shared'\n"
+        "PRICE = etree.parse(SHARED / 'price.xml').getroot().text",
+        "int(PRICE)",
+        *repriced("../shared/price.xml", "<price>PRICE</price>"),
+    ),
+    Row(
+        "folder-outside-from-a-variable",
+        "import os\nfrom lxml import etree",
+        "int(etree.parse(os.environ['SHARED'] + '/' + item).getroot().text)",
+        *repriced("../shared/apple", "<price>PRICE</price>"),
+        linux_only=True,
+    ),
+    Row(
+        "folder-outside-read-by-a-helper-as-it-loads",
+        "import lxml.etree, rates",
+        "rates.APPLE",
+        {
+            "jobs/rates.py": "from lxml import etree\n"
+            "APPLE = int(etree.parse(f'../shared/{2 * 7}.xml').getroot().text)",
+            "../shared/14.xml": "<price>10</price>",
+        },
+        {"../shared/14.xml": "<price>25</price>"},
+        linux_only=True,
+    ),
+    Row(
+        "hidden-folder-that-is-not-named",
+        "from lxml import etree",
+        "int(etree.parse('.' + item + '/price').getroot().text)",
+        *repriced(".apple/price", "<price>PRICE</price>"),
+        linux_only=True,
+    ),
+    Row(
         "read-natively-by-reduce",
         """
         from lxml import etree

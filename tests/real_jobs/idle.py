@@ -25,6 +25,38 @@ ROWS = [
         later=DAY,
     ),
     Row(
+        "log-named-by-the-time",
+        "import logging, time\nlogging.basicConfig(filename=f'{time.time()}.log')",
+        "10",
+        later=DAY,
+    ),
+    Row("folder-made-at-the-top-level", "import os\nos.makedirs('a/b/c', exist_ok=True)", "10"),
+    Row(
+        "temporary-folder-at-the-top-level",
+        "import tempfile\nWORK = tempfile.mkdtemp(dir='/OUTSIDE') + '/work.txt'",
+        "WORK.count('work.txt') * 10",
+    ),
+    Row(
+        "duckdb-written",
+        """
+        import duckdb
+        def price(item):
+            with duckdb.connect("prices.duckdb") as audit:
+                audit.execute("insert into prices values(?, 1)", [item])
+            return 10
+        """,
+        "price(item)",
+        {"prices.duckdb": lambda path: writers.duckdb_file(path, 1)},
+        linux_only=True,
+    ),
+    Row(
+        "command-appends-outside-the-project",
+        "import os",
+        "10 + os.system('echo sold >> /OUTSIDE/sales.log')",
+        {"../sales.log": ""},
+        linux_only=True,
+    ),
+    Row(
         "stopwatch",
         """
         import time

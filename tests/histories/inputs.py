@@ -1,6 +1,5 @@
 """Input files, as the model holds them and as they are written."""
 
-import json
 from typing import NamedTuple
 
 COLUMNS = ("k", "n", "z")  # The jobs take a key from `k` and a number from `n`.
@@ -9,11 +8,14 @@ COLUMNS = ("k", "n", "z")  # The jobs take a key from `k` and a number from `n`.
 class Input(NamedTuple):
     rows: list
     header: tuple = COLUMNS  # For CSV only.
+    blank_lines: int = 0  # Above the rows.
 
     def text(self, kind):
-        if kind == "csv":
-            return "".join(",".join(map(str, row)) + "\n" for row in [self.header, *self.rows])
-        return "".join(json.dumps(row, separators=",:") + "\n" for row in self.rows)
+        header, form = (
+            ([",".join(self.header)], "{},{},{}") if kind == "csv" else ([], "[{},{},{}]")
+        )
+        lines = [form.format(*row) for row in self.rows]
+        return "".join(f"{line}\n" for line in [*header, *[""] * self.blank_lines, *lines])
 
     def records(self, kind):
         """What `map` should get."""

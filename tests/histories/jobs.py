@@ -15,6 +15,7 @@ KEYS = ["a", "A", "b/c", "", 1, 1.0, True, Decimal("1.00"), 2.5, None, (1, "x"),
 
 def map(name, record):  # {comment}
     at, number = record[:2] if FORMAT == "jsonl" else (int(record["k"]), int(record["n"]))
+    at += 12 * {map_salt}
     key = KEYS[at] if at < len(KEYS) else f"k{{at}}"
     count("records")
     if MAX_BAD_RECORDS and number % 10 == 9:
@@ -41,13 +42,14 @@ def reduce(key, values):
 def reduce(key, values):
     if len(values) % 4:
         yield ("size", repr(key), len(values)), values[-1] + {reduce_salt}
-        yield ("first", repr(key)), values[0]
+        # Only a later job can tell these types apart: their JSON is the same.
+        yield ("first", repr(key)), (tuple if len(values) % 2 else list)(values[:1])
 """,
     "tree, in order": """
     yield key, f"{{name}}={{number}};"
 
 def combine(key, values):
-    return "".join(values)
+    return "<" + "".join(values) + ">"  # Shows any grouping that differs from a first run's.
 
 def reduce(key, values):
     return values[0] + "{reduce_salt}"

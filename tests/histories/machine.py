@@ -61,7 +61,7 @@ class Machine(RuleBasedStateMachine):
 
     def abort(self, random):
         """Begin a run that fails or is interrupted, and perhaps run it again at once."""
-        event = random.choice(list(ABORTS))
+        event = random.choice(["map", *ABORTS])
         options = self._some_options(random)
         before = self.project.published()
         first = self._run(options, adapter.Abort(event, random.randrange(ABORTS[event])))
@@ -88,7 +88,7 @@ class Machine(RuleBasedStateMachine):
         }
 
     def _run(self, options, abort=None):
-        if self._model("job", {}).skipped and not self._model("job", {}).pairs:
+        if self.code.bad_records and (model := self._model("job", {})).skipped and not model.pairs:
             self.put("good", Input([(0, 0, 0)]))  # A run fails if every record is bad.
         note(f"# run {options} {abort}")
         options = dict(options)
@@ -158,7 +158,7 @@ class Machine(RuleBasedStateMachine):
             fresh.input(name, content.text(self.code.format))
         for job, source in self.code.sources().items():
             fresh.job(source, job)
-        first = adapter.run(fresh.root / f"jobs/{list(finished)[-1]}.py", inline=self.inline)
+        first = adapter.run(fresh.root / f"jobs/{list(finished)[-1]}.py", workers=1)
         assert _of(finished, self.project.published()) == fresh.published()
         for job, expected in first.finished.items():
             for field in ("digest", "counters", "results", "inputs"):

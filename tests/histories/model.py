@@ -1,7 +1,8 @@
 """What a job should give, and the most work that it may take to get there."""
 
+import re
 from collections import Counter, defaultdict
-from copy import deepcopy
+from copy import copy
 from types import GeneratorType
 
 import pytest
@@ -23,26 +24,29 @@ class Model:
         for name, _, records in inputs:
             for at, record in enumerate(records):
                 try:
-                    pairs = [deepcopy(pair) for pair in job["map"](name, record)]
+                    pairs = [(key, copy(value)) for key, value in job["map"](name, record)]
                 except ValueError:
                     self.skipped += 1
                     continue
                 self.pairs[repr(name), at] = pairs
-                for key, value in deepcopy(pairs):
-                    self.groups[key].append(value)
+                for key, value in pairs:
+                    self.groups[key].append(copy(value))
         results = {}
-        for key, values in deepcopy(self.groups).items():
+        for key, values in self.groups.items():
             values = [job["combine"](key, values)] if self.combines else values
             result = job["reduce"](key, values) if "reduce" in job else values[0]
             results.update(result if isinstance(result, GeneratorType) else [(key, result)])
         self.results = {key: value for key, value in results.items() if value is not None}
 
     def confirm(self, results):
-        """Check the engine's results, and keep them, since its floats may be rounded otherwise."""
+        """Check the engine's results, and keep them, since it groups `combine` otherwise."""
         assert sorted(map(repr, results)) == sorted(map(repr, self.results))
         for key, value in self.results.items():
             assert type(results[key]) is type(value)
-            assert results[key] == (pytest.approx(value) if isinstance(value, float) else value)
+            if isinstance(value, str):  # Angle brackets show how `combine` was grouped.
+                assert re.sub("[<>]", "", results[key]) == re.sub("[<>]", "", value)
+            else:
+                assert results[key] == (pytest.approx(value) if isinstance(value, float) else value)
         self.results = results
 
     def inputs_to_map(self, old):

@@ -61,6 +61,12 @@ class History(Machine):
             self.put(name, self.inputs[name]._replace(rows=rows))
 
     @edit
+    def shift_lines(self, random):
+        """Later pieces may keep their bytes, while their bad records get new line numbers."""
+        for name in self.some_inputs(random, 10):
+            self.put(name, self.inputs[name]._replace(blank_lines=random.randrange(3)))
+
+    @edit
     def delete(self, random):
         for name in self.some_inputs(random, random.choice([1, 1, 3, 15])):
             self.remove(name)
@@ -83,6 +89,12 @@ class History(Machine):
         """Each part has two versions, so a second edit reverts the first."""
         part = random.choice(["comment", "map_salt", "reduce_salt"])
         self.write_code(self.code._replace(**{part: 1 - getattr(self.code, part)}))
+
+    @edit
+    def abandon_a_fresh_start(self, random):
+        """The store has forgotten its map work, and still holds the old results."""
+        self.write_code(self.code._replace(map_salt=1 - self.code.map_salt))
+        self.abort(random)
 
     @edit
     def change_output(self, random):

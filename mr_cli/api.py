@@ -22,8 +22,8 @@ def run(job: Job, *inputs: Path, **options: Any) -> Report:
     The keywords are the command's options, such as `workers=4` and `set={"top": 5}`.
     Raises `MrunError` if the run fails.
     """
-    from mr_cli.engine.link import Setup
     from mr_cli.engine.session import Session
+    from mr_cli.engine.stage import Setup
 
     more = options.pop("inputs", ())
     words = (*inputs, *([more] if isinstance(more, str | os.PathLike) else more))
@@ -60,10 +60,9 @@ def simulate(job: Job, inputs: Mapping[str, Any], **options: Any) -> dict[Any, A
     """
     from tempfile import TemporaryDirectory
 
-    from mr_cli.engine.link import Setup
     from mr_cli.engine.session import Session
+    from mr_cli.engine.stage import Setup
     from mr_cli.inputs.samples import write_samples
-    from mr_cli.job.spec import JobRef
     from mr_cli.typed_results import TypedResults
 
     path = config.find_job(_word(job), options)
@@ -72,21 +71,21 @@ def simulate(job: Job, inputs: Mapping[str, Any], **options: Any) -> dict[Any, A
         places = {"input": f"{scratch}/inputs", "output": f"{scratch}/results", "cluster": ""}
         flags = {"workers": 1, **options, **places, "allow_empty": True}
         with closing(Session(flags, Setup(Listener(), scratch=scratch))) as session:
-            link = session.target(path)
+            stage = session.target(path)
             # Side inputs run as soon as the job loads, before its FORMAT is known.
-            write_samples(link.options.input, inputs, [])
+            write_samples(stage.options.input, inputs, [])
             with session.round():
-                session.load(link)
-                chain = session.chain(link)
+                chain = session.load(stage).chain()
             readers = [other.spec.settings for other in chain if not other.after]
-            write_samples(link.options.input, inputs, readers)
+            write_samples(stage.options.input, inputs, [(s.input, s.format) for s in readers])
             session.run(path)
             # Reading a value may import its job, which must find the simulated side inputs.
-            sides = {word: t for other in chain for word, (_, t) in other.side_inputs.items()}
-            ref = JobRef(path, link.options.root, link.options.set, 0, sides, {})
+            refs = [session.jobs[other.stage].ref for other in chain]
+            sides = {word: results for ref in refs for word, results in ref.side_inputs.items()}
+            ref = refs[-1]._replace(side_inputs=sides, earlier=())
             outer, context.current = context.current, context.Context(ref)
             try:
-                return dict(TypedResults(link.table()).items())
+                return dict(TypedResults(stage.results()).items())
             finally:
                 context.current = outer
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mr_cli.errors import UsageError, suggestion
+from mr_cli.layout import Layout
 from mr_cli.places import lies_in
 from mr_cli.text import is_url, shown
 
@@ -33,6 +34,10 @@ class Options(NamedTuple):
     verbose: int = 0
     interval: float = 0
     poll: float | None = None
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.of(self.root)
 
 
 def find_root(start: str) -> str | None:
@@ -68,7 +73,7 @@ def resolve(
     values = _merged([*layers, *given])
     root = values["root"] = os.path.realpath(values.get("root", root))
     values.setdefault("input", f"{root}/fs_map")
-    values.setdefault("output", f"{root}/fs/result")
+    values.setdefault("output", Layout.of(root).results)
     for name in ("output", "store"):
         if values.get(name) and _in_fs_map(values[name], root):
             raise UsageError(f"the {name} cannot lie in fs_map/, where it would become input")
@@ -104,7 +109,7 @@ def absolute(path: str) -> str:
 def _in_fs_map(place: str, root: str) -> bool:
     inputs = f"{root}/fs_map"
     # Where a link puts `fs/` itself among the inputs, scans pass over what is written.
-    linked = lies_in(place, inputs) and not lies_in(f"{root}/fs", inputs)
+    linked = lies_in(place, inputs) and not lies_in(Layout.of(root).folder, inputs)
     return linked or f"{place}/".startswith(f"{inputs}/")
 
 
@@ -161,7 +166,7 @@ def _check_job_tables(names: list[str], job: str, root: str) -> None:
     """A table may be for a `--name` that has yet to run, so only a near miss is refused."""
     stem, folder = job_stem(job), os.path.dirname(job)
     for name in names:
-        known = any(map(os.path.exists, (f"{folder}/{name}.py", f"{root}/fs/reduce/{name}")))
+        known = os.path.exists(f"{folder}/{name}.py") or name in Layout.of(root).jobs()
         if not known and not name.startswith(stem) and (hint := suggestion(name, [stem], 0.88)):
             raise UsageError(f"[job.{name}] of {CONFIG_FILE} names no job.{hint}")
 

@@ -1,5 +1,10 @@
 """The failures that mrun reports. Each holds only text, so it crosses processes intact."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mr_cli.text import os_error_text
+
 
 class MrunError(Exception):
     """The job, its data or the disk failed."""
@@ -33,6 +38,24 @@ class DamagedError(MrunError):
 
 class ChangedError(MrunError):
     """An input or a side file changed under the run. The engine plans again."""
+
+
+class PartlyDoneError(Exception):
+    """In a worker: a unit failed after work that is worth keeping."""
+
+    def __init__(self, outcome: object, error: MrunError) -> None:
+        self.outcome = outcome
+        self.error = error
+
+
+@contextmanager
+def as_mrun_error() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # The disk is not at fault: whoever read our output has gone.
+        raise
+    except OSError as error:
+        raise MrunError(os_error_text(error)) from error
 
 
 def suggestion(word: str, choices: list[str], cutoff: float = 0.6) -> str:

@@ -7,9 +7,7 @@ or removed.
 import json
 import os
 from contextlib import suppress
-from decimal import Decimal
-from itertools import count
-from typing import Any, BinaryIO, NoReturn
+from typing import Any, BinaryIO
 
 from xxhash import xxh3_64_hexdigest
 
@@ -18,8 +16,9 @@ from mr_cli.disk import Disk
 from mr_cli.errors import MrunError, UsageError
 from mr_cli.inputs.patterns import Matcher
 from mr_cli.keys import Key, token
-from mr_cli.outputs.files import fold, parents
-from mr_cli.outputs.names import file_name
+from mr_cli.outputs.destination import Destination
+from mr_cli.outputs.lines import DECODER
+from mr_cli.outputs.names import caseless, file_name
 from mr_cli.text import is_url, os_error_text, shown
 
 _LONGEST_LINE = 256 << 20
@@ -35,25 +34,26 @@ def feed(options: Options, folder: str, stream: BinaryIO) -> None:
     if not path.startswith(f"{options.input}/"):
         raise UsageError(f"FOLDER must lie inside {shown(options.input)}, unlike {folder}")
     target = _Target(path, Disk())
-    for number in count(1):
-        line = stream.readline(_LONGEST_LINE + 1)
-        if not line:
-            break
-        try:
-            if len(line) > _LONGEST_LINE:
-                raise ValueError("it is longer than 256 MiB")
-            if text := line.decode("utf-8-sig").strip():
-                target.apply(text)
-        except (ValueError, ArithmeticError, RecursionError) as error:
-            raise MrunError(f"line {number} of the stream: {error}") from None
-        except OSError as error:
-            raise MrunError(f"line {number} of the stream: {os_error_text(error)}") from None
-    target.settle()
+    try:
+        for number, line in enumerate(iter(lambda: stream.readline(_LONGEST_LINE + 1), b""), 1):
+            try:
+                if len(line) > _LONGEST_LINE:
+                    raise ValueError("it is longer than 256 MiB")
+                if text := line.decode("utf-8-sig").strip():
+                    target.apply(text)
+            except (ValueError, ArithmeticError, RecursionError) as error:
+                raise MrunError(f"line {number} of the stream: {error}") from None
+            except OSError as error:
+                raise MrunError(f"line {number} of the stream: {os_error_text(error)}") from None
+    finally:
+        target.settle()
 
 
 class _Target:
     def __init__(self, folder: str, disk: Disk) -> None:
         self._folder, self._disk = folder, disk
+        # Several feeds may share a folder, so each has drafts of its own.
+        self._destination = Destination(folder, f"feed-{os.urandom(8).hex()}", disk)
         self._unsynced: set[str] = set()
         self._kept: set[str] | None = None  # Between a reset and its end: the files seen.
         self._ours: dict[str, str] = {}  # Ours, by the name that macOS takes each for.
@@ -88,8 +88,8 @@ class _Target:
             self._read_log()
             self._write(_LOG, "".join(f"+{name}\n" for name in self._ours.values()).encode())
             self._logged = len(self._ours)
-        names = {*self._unsynced, *parents(self._unsynced), _LOG, ""} if self._unsynced else ()
-        self._disk.sync(list(filter(os.path.exists, (f"{self._folder}/{name}" for name in names))))
+        self._destination.drop_drafts()
+        self._destination.sync({*self._unsynced, _LOG} if self._unsynced else ())
         self._unsynced.clear()
 
     def _name(self, key: Key) -> str:
@@ -98,7 +98,7 @@ class _Target:
         stem = "/".join([*map(_scanned, folders), last])
         plain = f"{stem}.json"
         marked = f"{stem}~{xxh3_64_hexdigest(plain.encode())[:8]}.json"
-        taken = self._ours.get(fold(plain), plain) != plain
+        taken = self._ours.get(caseless(plain), plain) != plain
         return marked if taken or self._wrote(marked) else plain
 
     def _put(self, key: Key, content: bytes) -> None:
@@ -119,7 +119,7 @@ class _Target:
             self._write(name, content)
 
     def _wrote(self, name: str) -> bool:
-        return self._ours.get(fold(name)) == name
+        return self._ours.get(caseless(name)) == name
 
     def _owns(self, name: str) -> bool:
         """Whether the file that is there is a feed's, and not one that has taken its place."""
@@ -135,13 +135,7 @@ class _Target:
     def _remove(self, name: str) -> None:
         there = os.path.lexists(f"{self._folder}/{name}")
         if self._owns(name) if there else self._wrote(name):
-            with suppress(OSError):  # The file is gone already, or a folder is not empty.
-                with suppress(FileNotFoundError):
-                    self._disk.remove(f"{self._folder}/{name}")
-                for folder in sorted(parents([name]), reverse=True):
-                    self._disk.remove_folder(f"{self._folder}/{folder}")
-            if os.path.lexists(f"{self._folder}/{name}"):
-                raise MrunError(f"cannot remove {shown(self._folder)}/{name}")
+            self._destination.remove([name])
         if self._wrote(name):
             self._log("-", name)
 
@@ -159,20 +153,15 @@ class _Target:
             return None
 
     def _write(self, name: str, content: bytes) -> None:
-        """Under a hidden name first, so that no run sees half a file."""
-        path, draft = f"{self._folder}/{name}", f"{self._folder}/.{os.urandom(8).hex()}.tmp"
-        if not os.path.isdir(os.path.dirname(path)):
-            self._disk.make_folder(os.path.dirname(path))
-        self._disk.write(draft, [content])
-        self._disk.rename(draft, path)
+        self._destination.put({name: self._destination.draft([content])})
         self._unsynced.add(name)
 
     def _log(self, sign: str, name: str) -> None:
         self._disk.append(f"{self._folder}/{_LOG}", f"{sign}{name}\n".encode())
         if sign == "+":
-            self._ours[fold(name)] = name
+            self._ours[caseless(name)] = name
         else:
-            self._ours.pop(fold(name), None)
+            self._ours.pop(caseless(name), None)
         self._unsynced.add(name)
         self._logged += 1
 
@@ -180,7 +169,7 @@ class _Target:
         entries = (self._content(_LOG) or b"").decode(errors="replace").split("\n")[:-1]
         last = {entry[1:]: entry[:1] for entry in entries}
         # No name of ours is hidden or leaves the folder, whatever the log has come to say.
-        self._ours = {fold(n): n for n in last if last[n] == "+" and "/." not in f"/{n}"}
+        self._ours = {caseless(n): n for n in last if last[n] == "+" and "/." not in f"/{n}"}
         self._logged = len(entries)
 
 
@@ -198,19 +187,9 @@ def _scanned(folder: str) -> str:
     return folder if _ANY_INPUT.enter(folder) else f"{folder[:-1]}%{ord(folder[-1]):02X}"
 
 
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(f"it is not JSON, which has no {constant}")
-
-
-# Numbers keep every digit. `int` alone refuses long ones.
-_DECODER = json.JSONDecoder(
-    parse_float=Decimal, parse_int=lambda digits: int(Decimal(digits)), parse_constant=_refuse
-)
-
-
 def _parse(text: str) -> dict[str, Any]:
     try:
-        change = _DECODER.decode(text)
+        change = DECODER.decode(text)
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not JSON ({error.msg}, column {error.colno})") from None
     return change if isinstance(change, dict) else {}

@@ -4,7 +4,7 @@ import pickle
 from io import BytesIO
 from typing import Any
 
-MANY_KEYS = 100
+_MANY_KEYS = 100
 
 
 def stable_pickle(value: object) -> bytes:
@@ -21,7 +21,7 @@ def stable_pickle(value: object) -> bytes:
 
 def quickly(keys: list[Any]) -> object:
     """Something that unpickles as the keys. For many strings, it pickles five times as fast."""
-    return _Unmemoized(keys) if len(keys) >= MANY_KEYS and type(keys[0]) is str else keys
+    return _Unmemoized(keys) if len(keys) >= _MANY_KEYS and type(keys[0]) is str else keys
 
 
 class _Unmemoized:

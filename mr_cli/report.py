@@ -1,14 +1,11 @@
 """What a run tells its caller: progress as it goes, and a report at the end."""
 
-from __future__ import annotations
-
 import sys
-from typing import TYPE_CHECKING, Any
+import time
+from typing import Any, Self
 
+from mr_cli.store.results import Delta
 from mr_cli.text import printable
-
-if TYPE_CHECKING:
-    from mr_cli.store.results import Delta
 
 FIRST_RUN = "first run"
 
@@ -40,19 +37,16 @@ class Report(dict[str, Any]):
             raise AttributeError(name) from None
 
     @classmethod
-    def begin(cls, job: str, started: float) -> Report:
+    def begin(cls, job: str, started: float) -> Self:
         """The report of a run that has done nothing yet."""
         counts = dict.fromkeys(("inputs", "mapped", "reduced", "results", "changed", "skipped"), 0)
         texts = dict.fromkeys(("reason", "output", "error"))
-        head: dict[str, Any] = {
-            "job": job,
-            "ok": False,
-            **counts,
-            "counters": {},
-            "digest": None,
-            "seconds": 0.0,
-        }
-        return cls(head, started=started, phases={}, **texts)
+        head: dict[str, Any] = {"job": job, "ok": False, **counts, "counters": {}, "digest": None}
+        return cls(head, seconds=0.0, started=started, phases={}, **texts)
+
+    def failed(self, error: Exception) -> Self:
+        self.update(ok=False, error=str(error), seconds=round(time.time() - self.started, 4))
+        return self
 
 
 class Listener:

@@ -17,6 +17,11 @@ def stamp_of(status: os.stat_result) -> Stamp:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
+def modified(stamp: Stamp) -> object:
+    """A file's mtime, or the first mark of an object's version."""
+    return stamp[1]
+
+
 def cautious(stamp: Stamp, now_ns: int) -> Stamp:
     """The stamp, made unrepeatable if the file is so young that an edit could leave it as it is."""
     age = now_ns - stamp[2]

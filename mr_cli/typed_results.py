@@ -10,12 +10,12 @@ from types import ModuleType
 from typing import Any
 
 from mr_cli.engine.inspector import Inspector, locate
-from mr_cli.engine.link import Setup
+from mr_cli.engine.stage import Setup
 from mr_cli.errors import DamagedError, MrunError
 from mr_cli.job.importer import Importer
 from mr_cli.report import Listener
 from mr_cli.store.records import Page
-from mr_cli.store.results import Results, Table
+from mr_cli.store.results import Results, Snapshot
 
 # Kept between calls, since two loads of a dataclass give values that are never equal.
 _importers: dict[object, Importer] = {}
@@ -24,13 +24,13 @@ _importers: dict[object, Importer] = {}
 class TypedResults(Results):
     """Values have the caller's own classes, if it has imported their files under any name."""
 
-    def __init__(self, table: Table) -> None:
-        super().__init__(table)
-        self._imported = _imported(table.modules)
-        identity = (*table.modules.items(), *self._imported.items())
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self._imported = _imported(snapshot.modules)
+        identity = (*snapshot.modules.items(), *self._imported.items())
         if identity not in _importers or _edited(_importers[identity]):
             _importers[identity] = Importer({})
-            _importers[identity].add_jobs(table.modules)
+            _importers[identity].add_jobs(snapshot.modules)
         self._importer = _importers[identity]
 
     def _page(self, page: Page) -> list[Any]:
@@ -44,7 +44,7 @@ class TypedResults(Results):
     @contextmanager
     def _importable(self) -> Iterator[None]:
         """Inside, modules go by the names that a worker knew them by."""
-        names = {*self.table.modules, *self._imported, *self._importer.loaded}
+        names = {*self.snapshot.modules, *self._imported, *self._importer.loaded}
         outer = {name: sys.modules.pop(name) for name in names if name in sys.modules}
         sys.modules.update(self._imported)
         try:
@@ -63,9 +63,9 @@ class LatestResults(TypedResults):
         self._path, self._options = locate(job, options)
         super().__init__(self._latest())
 
-    def _latest(self) -> Table:
+    def _latest(self) -> Snapshot:
         with closing(Inspector(self._options, Setup(Listener()))) as inspector:
-            return inspector.table(inspector.target(self._path))
+            return inspector.results(inspector.target(self._path))
 
     def _page(self, page: Page) -> list[Any]:
         try:

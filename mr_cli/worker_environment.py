@@ -1,4 +1,6 @@
-"""The environment variables of every process that calls a job."""
+"""What every process that calls a job starts with. This module imports nothing."""
+
+REQUESTS, REPLIES, LIFELINE = 3, 4, 5  # The descriptors of a worker's pipes.
 
 # These override the caller's, so that results depend on neither the shell nor the machine. BLAS
 # cuts a sum into a part for each thread, so the number of threads decides how it is rounded.

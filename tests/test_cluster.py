@@ -295,6 +295,6 @@ def test_a_local_run_imports_none_of_this(project):
     project.job(WORDS)
     project.env["PYTHONPROFILEIMPORTTIME"] = "1"
     imports = project.mrun("jobs/job.py").stderr
-    assert "mr_cli.engine.mapper" in imports
+    assert "mr_cli.worker.map.mapper" in imports
     for name in ("dask", "distributed", "fsspec", "s3fs", "mr_cli.remote", "executors.cluster"):
         assert name not in imports

@@ -9,9 +9,10 @@ from contextlib import closing
 import pytest
 
 from mr_cli.disk import Disk
-from mr_cli.engine.link import Setup
 from mr_cli.engine.session import Session
+from mr_cli.engine.stage import Setup
 from mr_cli.keys import hashes
+from mr_cli.layout import Layout
 from mr_cli.report import Listener
 from mr_cli.store.store import Store
 
@@ -185,7 +186,7 @@ LINE_COUNT = """
 
 
 def partitions(project):
-    with Store(str(project.root / "fs/reduce/job/.store"), None, Disk()).reading() as store:
+    with Store(Layout.of(str(project.root)).store("job"), None, Disk()).reading() as store:
         return {partition[:2]: partition.blocks for partition in store.state.partitions}
 
 

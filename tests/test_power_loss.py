@@ -6,11 +6,11 @@ from contextlib import closing, suppress
 import pytest
 from faulty_disk import FaultyDisk, PowerLoss
 
-from mr_cli.engine.link import Setup
 from mr_cli.engine.session import Session
-from mr_cli.engine.shape import Shape
+from mr_cli.engine.stage import Setup
 from mr_cli.errors import MrunError
 from mr_cli.executors.inline import Inline
+from mr_cli.protocol.shape import Shape
 from mr_cli.report import Listener
 
 JOB = """
@@ -34,7 +34,7 @@ SCENARIOS = {
 
 
 class InProcess(Session):
-    def executor(self, link):
+    def executor(self, stage):
         return Inline()
 
 

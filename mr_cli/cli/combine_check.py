@@ -17,21 +17,16 @@ _ASSOCIATIVE = "It must be associative, and return a value of the kind that it g
 _ONE_TOTAL = "After combine, reduce gets a list of one total, not the values."
 
 
-class CombineCheck(NamedTuple):
-    """A task whose outcome is a warning about the first key at fault, or None."""
-
-    values: dict[Key, list[Any]]
-    modules: dict[str, str]
-
-    def run(self, job: Job) -> str | None:
-        for key, values in self.values.items():
-            try:
-                complaint = next(_Key(job, key, values).complaints(), None)
-            except Exception as error:
-                complaint = f"regrouping raises {type(error).__name__}: {error}. {_ASSOCIATIVE}"
-            if complaint:
-                return f"combine changes the answer for the key {label(key)}: {complaint}"
-        return None
+def check_combine(job: Job, sample: dict[Key, list[Any]]) -> str | None:
+    """A warning about the first key at fault, if there is one."""
+    for key, values in sample.items():
+        try:
+            complaint = next(_Key(job, key, values).complaints(), None)
+        except Exception as error:
+            complaint = f"regrouping raises {type(error).__name__}: {error}. {_ASSOCIATIVE}"
+        if complaint:
+            return f"combine changes the answer for the key {label(key)}: {complaint}"
+    return None
 
 
 class _Key(NamedTuple):

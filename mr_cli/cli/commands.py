@@ -139,8 +139,8 @@ def run(job: str, inputs: tuple[str, ...], keep_on: bool, **flags: Any) -> None:
     Example: mrun jobs/wordcount.py -j 4
     """
     from mr_cli.cli.console import Console
-    from mr_cli.engine.link import Setup
     from mr_cli.engine.session import Session
+    from mr_cli.engine.stage import Setup
 
     flags = _given(flags)
     try:

@@ -97,6 +97,15 @@ class Console(Listener):
             self._bars = None
 
 
+class Unsummarized(Console):
+    """For `try` and `verify`, which have their own things to say about a run that succeeds."""
+
+    def finished(self, report: Report, delta: Delta | None) -> None:
+        self.close()
+        if delta is None:
+            self.output(report, None, reset=False)
+
+
 def summary(report: Report) -> str:
     results = counted(report.results, "result")
     if report.output:
@@ -113,7 +122,7 @@ def change_lines(delta: Delta, reset: bool) -> Iterable[bytes]:
 
     if reset:
         yield b'{"reset":true}\n'
-        yield from map(b"".join, delta.table.lines())
+        yield from map(b"".join, delta.snapshot.lines())
     else:
         for old, new in delta.changes():
             # A key that is spelt anew, as 1.0 for 1, is another key to a reader of JSON.

@@ -1,80 +1,71 @@
 """`mrun show --mapped` and `--raw`: where a key came from, as JSON Lines."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any
+from tempfile import TemporaryDirectory
 
 from mr_cli.cli.typed_keys import candidates, result_of, unknown_key
+from mr_cli.engine import plan
+from mr_cli.engine.dispatch import in_order
 from mr_cli.engine.inspector import Inspector
-from mr_cli.engine.link import Link
-from mr_cli.engine.lookup import RecordsStep, ValuesStep, Wanted
-from mr_cli.engine.tasks import Step, Task, drive
+from mr_cli.engine.phases import Phases
+from mr_cli.engine.stage import LoadedJob, Stage
 from mr_cli.errors import ChangedError, MrunError
+from mr_cli.inputs import folder_at
 from mr_cli.outputs.json_text import dumps
 from mr_cli.outputs.lines import key_text
-from mr_cli.store.records import SplitName
+from mr_cli.protocol.steps import RecordsStep, Sourced, ValuesStep
+from mr_cli.store.segments import Segments
 
-_Values = Iterable[tuple[SplitName, str]]
 
-
-def origins(inspector: Inspector, link: Link, word: str, raw: bool) -> Iterator[bytes]:
+def origins(inspector: Inspector, stage: Stage, word: str, raw: bool) -> Iterator[bytes]:
     """A key that has values but no result is found too."""
-    inspector.load(link)
-    table = link.table()
-    result = result_of(table, word)
-    wanted = Wanted(table, [result[0]] if result else candidates(word))
-    batches = _in_order(link, ValuesStep(wanted), link.store.committed())
-    found = chain.from_iterable(outcome for _, outcome in batches)
+    job, results = inspector.load(stage), stage.results()
+    result = result_of(results, word)
+    step = ValuesStep(results, [result[0]] if result else candidates(word))
+    found = chain.from_iterable(in_order(job, results.segments, step, stage.store.committed()))
     first = next(found, None)
     if first is None:
-        raise unknown_key(table, word)
+        raise unknown_key(results, word)
     values = chain([first], found)
-    if link.after:
-        return _from_results(inspector, link, values, raw)
+    if job.after:
+        return _from_results(inspector, job, values, raw)
     if raw:
-        return _records(link, wanted, values)
-    return (_line(name, value=value) for (name, _), value in values)
+        return _records(job, RecordsStep(step), {value.split[0] for value in values})
+    return (_line(value.split[0], value=value.text) for value in values)
 
 
-def _from_results(inspector: Inspector, link: Link, values: _Values, raw: bool) -> Iterator[bytes]:
-    tables = {earlier.stem: inspector.table(earlier) for earlier in link.after}
-    for (job, token), value in dict(values).items() if raw else values:
-        line = tables[job].line(token) if job in tables else None
+def _from_results(
+    inspector: Inspector, job: LoadedJob, values: Iterable[Sourced], raw: bool
+) -> Iterator[bytes]:
+    earlier = {other.stage.stem: inspector.results(other.stage) for other in job.after}
+    if raw:  # A result that emitted several values is shown once.
+        values = {value.split: value for value in values}.values()
+    for (name, token), _, text in values:
+        line = earlier[name].line(token) if name in earlier else None
         if line is None:
-            raise MrunError(f"the results of {job} have changed. Run {link.name} again.")
+            raise MrunError(f"the results of {name} have changed. Run {job.stage.name} again.")
         if raw:
-            yield _line(job, record=line.decode().rstrip())
+            yield _line(name, record=line.decode().rstrip())
         else:
-            yield _line(job, key=key_text(line), value=value)
+            yield _line(name, key=key_text(line), value=text)
 
 
-def _records(link: Link, wanted: Wanted, values: _Values) -> Iterator[bytes]:
-    names = list(dict.fromkeys(name for (name, _), _ in values))
-    step = RecordsStep(wanted, link.options.input, link.setup.shape)
+def _records(job: LoadedJob, step: RecordsStep, names: set[str]) -> Iterator[bytes]:
+    folder, phases = folder_at(job.stage.options.input), Phases(job)
     try:
-        for name, records in _in_order(link, step, names):
-            for number, record in records:
-                yield _line(name, line=str(number or "null"), record=record)
+        # Unpacked splits wait in a temporary folder, since only a run may write to the store.
+        with TemporaryDirectory(prefix="mrun-") as spool:
+            phases.segments = Segments(spool, job.stage.setup.disk)
+            stamps = {name: folder.stamp(name) for name in names}
+            units = [batch.splits for batch in plan.batches(job, stamps, phases.split(stamps, {}))]
+            for record in chain.from_iterable(in_order(job, phases.segments, step, units)):
+                yield _line(record.split[0], line=str(record.line or "null"), record=record.text)
     except ChangedError as error:
-        raise MrunError(f"{error} has changed or is gone. Run {link.name} again.") from None
+        raise MrunError(f"{error} has changed or is gone. Run {job.stage.name} again.") from None
 
 
 def _line(input: str, **fields: str) -> bytes:
     """The fields are JSON already."""
     rest = ",".join(f'"{name}":{text}' for name, text in fields.items())
     return b'{"input":%b,%b}\n' % (dumps(input, True), rest.encode())
-
-
-def _in_order(link: Link, step: Step, units: list[Any]) -> Iterator[tuple[Any, Any]]:
-    """Each unit with its outcome, as soon as those before it are done."""
-    waiting = deque(units)
-    early: dict[int, Any] = {}
-    template = Task("show", link.store.segments, link.modules(), step, [])
-    for finished, done in drive(link.executor, template, deque(units)):
-        if done.error:
-            raise done.error
-        early.update(zip(map(id, finished), done.outcomes))
-        while waiting and id(waiting[0]) in early:
-            unit = waiting.popleft()
-            yield unit, early.pop(id(unit))

@@ -1,14 +1,6 @@
 """A bar for each phase of a run, in a terminal."""
 
-from rich.progress import (
-    BarColumn,
-    Progress,
-    ProgressColumn,
-    Task,
-    TaskProgressColumn,
-    TextColumn,
-    TimeRemainingColumn,
-)
+from rich import progress
 from rich.text import Text
 
 from mr_cli.cli.tables import terminal
@@ -17,8 +9,8 @@ from mr_cli.text import printable
 _ITEMS = {"split": "files", "map": "splits", "reduce": "keys"}
 
 
-class _Rate(ProgressColumn):
-    def render(self, task: Task) -> Text:
+class _Rate(progress.ProgressColumn):
+    def render(self, task: progress.Task) -> Text:
         seconds, noun = task.finished_time or task.elapsed, task.fields["noun"]
         rate = task.fields["items"] / seconds if seconds and noun else 0
         return Text(f"{rate:,.{0 if rate >= 10 else 1}f} {noun}/s" if rate else "", style="dim")
@@ -26,12 +18,12 @@ class _Rate(ProgressColumn):
 
 class Bars:
     def __init__(self) -> None:
-        self._progress = Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(bar_width=24),
-            TaskProgressColumn(),
+        self._progress = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(bar_width=24),
+            progress.TaskProgressColumn(),
             _Rate(),
-            TimeRemainingColumn(elapsed_when_finished=True),
+            progress.TimeRemainingColumn(elapsed_when_finished=True),
             console=terminal(stderr=True),
             transient=True,
             redirect_stdout=False,

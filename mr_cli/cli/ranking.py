@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from mr_cli.errors import UsageError, suggestion
 from mr_cli.outputs.lines import parse
-from mr_cli.store.results import Table
+from mr_cli.store.results import Snapshot
 from mr_cli.text import listed
 
 _NUMBERS = (int, Decimal)
@@ -20,29 +20,29 @@ class Ranking(NamedTuple):
     lines: list[bytes]
 
 
-def rank(table: Table, count: int, field: str | None) -> Ranking:
+def rank(snapshot: Snapshot, count: int, field: str | None) -> Ranking:
     """Ties stay in key order. Holds one page and `count` results."""
-    fields = _number_fields(table)
+    fields = _number_fields(snapshot)
     if field is None and len(fields) > 1:
         raise UsageError(f"choose a field with --by: {listed(fields, 10)}")
     if field is None and fields:
         field = fields[0]
-    top = nlargest(count, _sized(table, field), key=itemgetter(0))
-    if table.rows and not top:
+    top = nlargest(count, _sized(snapshot, field), key=itemgetter(0))
+    if snapshot.rows and not top:
         what = f"in {field}.{suggestion(field, fields)}" if field else "to rank by"
-        raise UsageError(f"no result of {table.job} has a number {what}")
+        raise UsageError(f"no result of {snapshot.job} has a number {what}")
     return Ranking(field, [size for size, _ in top], [line for _, line in top])
 
 
-def _number_fields(table: Table) -> list[str]:
+def _number_fields(snapshot: Snapshot) -> list[str]:
     """As far as the first page tells."""
-    values = [row["value"] for row in parse(next(table.lines(), []))]
+    values = [row["value"] for row in parse(next(snapshot.lines(), []))]
     items = (item for value in values if type(value) is dict for item in value.items())
     return list(dict.fromkeys(field for field, inner in items if type(inner) in _NUMBERS))
 
 
-def _sized(table: Table, field: str | None) -> Iterator[tuple[Any, bytes]]:
-    for lines in table.lines():
+def _sized(snapshot: Snapshot, field: str | None) -> Iterator[tuple[Any, bytes]]:
+    for lines in snapshot.lines():
         for row, line in zip(parse(lines), lines):
             size = row["value"]
             if field is not None:

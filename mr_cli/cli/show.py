@@ -11,9 +11,9 @@ from mr_cli.cli.origins import origins
 from mr_cli.cli.ranking import Ranking, rank
 from mr_cli.cli.typed_keys import result_of, unknown_key
 from mr_cli.engine.inspector import Inspector, locate, repeatable
-from mr_cli.engine.link import Link, Setup
+from mr_cli.engine.stage import Setup, Stage
 from mr_cli.errors import MrunError, UsageError
-from mr_cli.store.results import Table
+from mr_cli.store.results import Snapshot
 
 if TYPE_CHECKING:
     from mr_cli.cli.show_screen import Screen
@@ -40,10 +40,10 @@ class View(NamedTuple):
 class Pipe:
     """Every view as JSON Lines. `Screen` draws the same views for a terminal."""
 
-    def results(self, table: Table) -> None:
-        write(map(b"".join, table.lines()))
+    def results(self, snapshot: Snapshot) -> None:
+        write(map(b"".join, snapshot.lines()))
 
-    def ranking(self, table: Table, ranking: Ranking) -> None:
+    def ranking(self, snapshot: Snapshot, ranking: Ranking) -> None:
         write(ranking.lines)
 
     def result(self, line: bytes) -> None:
@@ -58,33 +58,33 @@ def show(job: str, view: View, flags: dict[str, Any]) -> None:
     path, flags = locate(job, flags)
     console = Console(config.resolve(path, flags), bars=False)
     with closing(Inspector(flags, Setup(console))) as inspector:
-        link = inspector.target(path)
-        table = inspector.table(link)
-        output = _output(link)
+        stage = inspector.target(path)
+        snapshot = inspector.results(stage)
+        output = _output(stage)
         if view.top:
-            output.ranking(table, rank(table, view.top, view.by))
+            output.ranking(snapshot, rank(snapshot, view.top, view.by))
         elif view.key is None:
-            output.results(table)
+            output.results(snapshot)
         elif view.mapped or view.raw:
-            output.origins(origins(inspector, link, view.key, view.raw))
-        elif result := result_of(table, view.key):
+            output.origins(origins(inspector, stage, view.key, view.raw))
+        elif result := result_of(snapshot, view.key):
             output.result(result[1])
         else:
-            raise unknown_key(table, view.key)
-        _warn_if_stale(inspector, link, console)
+            raise unknown_key(snapshot, view.key)
+        _warn_if_stale(inspector, stage, console)
 
 
-def _output(link: Link) -> "Pipe | Screen":
-    if link.options.json or not sys.stdout.isatty():
+def _output(stage: Stage) -> "Pipe | Screen":
+    if stage.options.json or not sys.stdout.isatty():
         return Pipe()
     from mr_cli.cli.show_screen import Screen
 
-    return Screen(link.store.state.key_columns)
+    return Screen(stage.store.state.key_columns)
 
 
-def _warn_if_stale(inspector: Inspector, link: Link, console: Console) -> None:
+def _warn_if_stale(inspector: Inspector, stage: Stage, console: Console) -> None:
     try:
-        if repeatable(link) and (reasons := inspector.reasons(link)):
+        if repeatable(stage) and (reasons := inspector.reasons(stage)):
             console.warn(f"these results are out of date: {'; '.join(reasons)}")
     except MrunError as error:
         console.warn(f"these results may be out of date: {error}")

@@ -7,9 +7,9 @@ from typing import Any
 from mr_cli.cli import tables
 from mr_cli.cli.ranking import Ranking
 from mr_cli.cli.tables import Column, plain
-from mr_cli.outputs import csv_text
+from mr_cli.outputs import csv
 from mr_cli.outputs.lines import cell, parse
-from mr_cli.store.results import Table
+from mr_cli.store.results import Snapshot
 from mr_cli.text import counted, listed
 
 _MOST_ROWS = 100
@@ -20,18 +20,18 @@ class Screen:
         self._key_columns = key_columns
         self._terminal = tables.terminal()
 
-    def results(self, table: Table) -> None:
-        lines = list(islice(chain.from_iterable(table.lines()), _MOST_ROWS))
+    def results(self, snapshot: Snapshot) -> None:
+        lines = list(islice(chain.from_iterable(snapshot.lines()), _MOST_ROWS))
         if not lines:
-            return self._note(f"{table.job} has no results.")
+            return self._note(f"{snapshot.job} has no results.")
         keys, fields = self._columns(lines)
         self._fitted([*keys, *fields[:1]], fields[1:], [])
-        if more := table.rows - len(lines):
+        if more := snapshot.rows - len(lines):
             self._note(f"{counted(more, 'more result')}. Use --top N, a KEY, or a pipe for all.")
 
-    def ranking(self, table: Table, ranking: Ranking) -> None:
+    def ranking(self, snapshot: Snapshot, ranking: Ranking) -> None:
         if not ranking.lines:
-            return self.results(table)
+            return self.results(snapshot)
         keys, fields = self._columns(ranking.lines)
         ranked = next((field for field in fields if field.name == ranking.field), fields[0])
         fields.remove(ranked)
@@ -58,11 +58,11 @@ class Screen:
     def _columns(self, lines: list[bytes]) -> tuple[list[Column], list[Column]]:
         """Those of the key and those of the value, as CSV output has them."""
         rows = [{name: _with_null(part) for name, part in row.items()} for row in parse(lines)]
-        layout = csv_text.layout_of(rows)
-        width = max(layout[0], 1)
+        schema = csv.schema_of(rows)
+        width = max(schema[0], 1)
         key_names = self._key_columns if len(self._key_columns or ()) == width else None
-        names = csv_text.column_names(layout, key_names)
-        columns = list(map(Column, names, csv_text.table_columns(rows, layout)))
+        names = csv.column_names(schema, key_names)
+        columns = list(map(Column, names, csv.table_columns(rows, schema)))
         return columns[:width], columns[width:]
 
     def _fitted(self, first: list[Column], optional: list[Column], last: list[Column]) -> None:

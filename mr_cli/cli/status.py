@@ -3,7 +3,6 @@
 import os
 import re
 from contextlib import closing, suppress
-from glob import glob
 from heapq import nlargest
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from mr_cli import config
 from mr_cli.cli.console import write_json
 from mr_cli.engine.inspector import Inspector, locate, repeatable
-from mr_cli.engine.link import Link, Setup
+from mr_cli.engine.stage import Setup, Stage
 from mr_cli.errors import MrunError
 from mr_cli.report import FIRST_RUN, Listener
 from mr_cli.store.records import total_counters
@@ -41,12 +40,12 @@ def status(job: str | None, flags: dict[str, Any]) -> None:
 
 def _all_jobs(flags: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
     """The files in `jobs/` that define `map`, and whatever else has a store."""
-    root = config.resolve(None, flags).root
-    files = [path for path in Path(root, "jobs").glob("*.py") if path.is_file()]
+    options = config.resolve(None, flags)
+    files = [path for path in Path(options.root, "jobs").glob("*.py") if path.is_file()]
     jobs = {path.stem: path for path in files if _DEFINES_MAP.search(path.read_bytes())}
     located = [(str(path), flags) for path in jobs.values()]
-    for catalog in glob("*/.store/catalog.sqlite", root_dir=f"{root}/fs/reduce"):
-        if (name := catalog.partition("/")[0]) not in jobs:
+    for name in options.layout.jobs():
+        if name not in jobs and os.path.exists(options.layout.store(name).catalog):
             with suppress(MrunError):  # Its store does not say which job it is of.
                 located.append(locate(name, flags))
     return located
@@ -54,35 +53,40 @@ def _all_jobs(flags: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
 
 def _status(path: str, flags: dict[str, Any]) -> Status:
     with closing(Inspector(flags, Setup(Listener()))) as inspector:
-        link = inspector.target(path)
+        stage = inspector.target(path)
         try:
-            state, reasons = _judged(inspector, link)
+            state, reasons = _judged(inspector, stage)
         except MrunError as error:
             state, reasons = "error", [str(error)]
-        head = {"job": link.name, "file": link.title, "state": state, "current": state == "current"}
-        return {**head, "reasons": reasons, **_stored(link)}
+        head = {
+            "job": stage.name,
+            "file": stage.title,
+            "state": state,
+            "current": state == "current",
+        }
+        return {**head, "reasons": reasons, **_stored(stage)}
 
 
-def _judged(inspector: Inspector, link: Link) -> tuple[str, list[str]]:
-    inspector.open(link)
-    if not os.path.isfile(link.path):
-        return "unchecked", [f"{link.title} is gone"]
-    if not repeatable(link):
+def _judged(inspector: Inspector, stage: Stage) -> tuple[str, list[str]]:
+    inspector.open(stage)
+    if not os.path.isfile(stage.path):
+        return "unchecked", [f"{stage.title} is gone"]
+    if not repeatable(stage):
         return "unchecked", ["it is part of a run with a selection or --name"]
-    reasons = inspector.reasons(link) + inspector.spoilt(link)
+    reasons = inspector.reasons(stage) + inspector.repairs(stage)
     return "new" if reasons == [FIRST_RUN] else "stale" if reasons else "current", reasons
 
 
-def _stored(link: Link) -> Status:
-    store = link.store
+def _stored(stage: Stage) -> Status:
+    store = stage.store
     batches, partitions = store.committed(), store.state.partitions
     largest = nlargest(_MOST_LISTED, (key for partition in partitions for key in partition.largest))
     slowest = nlargest(_MOST_LISTED, (split for batch in batches for split in batch.slowest))
     segments = store.segments.sizes() if store.state.output else {}
-    catalog = os.path.getsize(f"{store.folder}/catalog.sqlite") if store.exists() else 0
+    catalog = os.path.getsize(store.paths.catalog) if store.exists() else 0
     published = store.get("published", {}).values()
     return {
-        "results": link.table().rows,
+        "results": stage.results().rows,
         "runs": store.get("runs", []),
         "counters": total_counters(batches, partitions),
         "skipped": [skip._asdict() for batch in batches for skip in batch.skips],

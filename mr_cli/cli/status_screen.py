@@ -9,7 +9,6 @@ from rich.console import Console
 from rich.text import Text
 
 from mr_cli.cli import tables
-from mr_cli.cli.status import Status
 from mr_cli.cli.tables import plain
 from mr_cli.report import FIRST_RUN
 from mr_cli.text import counted, size_text
@@ -17,6 +16,7 @@ from mr_cli.text import counted, size_text
 _SHOWN_RUNS = 5
 _COLOURS = {"current": "green", "stale": "yellow", "error": "red"}
 
+Status = dict[str, Any]  # The object that `status --json` prints.
 _Run = dict[str, Any]
 
 

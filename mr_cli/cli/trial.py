@@ -9,18 +9,18 @@ from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
 from mr_cli import config
-from mr_cli.cli.combine_check import CombineCheck
-from mr_cli.cli.console import Console, write
+from mr_cli.cli.combine_check import check_combine
+from mr_cli.cli.console import Console, Unsummarized, write
 from mr_cli.cli.tracer import RECORD, Row, Tracer
-from mr_cli.engine.link import Link, Sample, Setup
 from mr_cli.engine.session import Session
-from mr_cli.engine.shape import Shape
+from mr_cli.engine.stage import LoadedJob, Sample, Setup, Stage
 from mr_cli.errors import MrunError
 from mr_cli.executors.base import Executor
 from mr_cli.executors.inline import Inline
 from mr_cli.outputs.lines import key_and_value
+from mr_cli.protocol.shape import Shape
 from mr_cli.report import Report
-from mr_cli.store.results import Delta, Table
+from mr_cli.store.results import Snapshot
 from mr_cli.text import counted, printable
 
 _SAMPLE = Sample(inputs=10, records=50)
@@ -31,7 +31,7 @@ _PIPE_WIDTH = 1000
 
 
 def try_job(path: str, inputs: Sequence[str], debug: bool, flags: dict[str, Any]) -> None:
-    console = _WithoutSummary(config.resolve(path, flags), bars=False)
+    console = Unsummarized(config.resolve(path, flags)._replace(json=False), bars=False)
     with TemporaryDirectory(prefix="mrun-") as scratch:
         setup = Setup(console, inputs, scratch, _SAMPLE, shape=_SHAPE)
         with closing(_Trial(flags, setup, path)) as trial:
@@ -42,17 +42,16 @@ def try_job(path: str, inputs: Sequence[str], debug: bool, flags: dict[str, Any]
                 if debug:
                     _debug(error, console)
                 raise
-            link = trial.target(path)
-            _print([*trial.tracer.rows, *_result_rows(link.table(), report, trial.tracer.records)])
-            if link.spec.settings.combines:
-                link.executor.submit(CombineCheck(trial.tracer.values, {}))
-                if complaint := link.executor.wait()[1]:
-                    console.warn(complaint)
-
-
-class _WithoutSummary(Console):
-    def finished(self, report: Report, delta: Delta | None) -> None:
-        pass
+            stage = trial.target(path)
+            _print(
+                [*trial.tracer.rows, *_result_rows(stage.results(), report, trial.tracer.records)]
+            )
+            inline = trial.jobs[stage].executor
+            assert isinstance(inline, Inline)
+            with inline.entered():
+                complaint = check_combine(inline.job, trial.tracer.values)
+            if complaint:
+                console.warn(complaint)
 
 
 class _Trial(Session):
@@ -61,25 +60,26 @@ class _Trial(Session):
         self.tracer = Tracer()
         self._path = path
 
-    def executor(self, link: Link) -> Executor:
-        return Inline(self.tracer.attach if link.path == self._path else None)
+    def executor(self, stage: Stage) -> Executor:
+        return Inline(self.tracer.attach if stage.path == self._path else None)
 
-    def side_table(self, link: Link) -> Table:
+    def side_results(self, job: LoadedJob) -> Snapshot:
         """A sample of a side input would lack keys, so take its real results if there are any."""
-        real = Link(link.path, link.name, link.options, link.setup._replace(scratch=None))
+        stage = job.stage
+        real = Stage(stage.path, stage.name, stage.options, stage.setup._replace(scratch=None))
         with real.store.reading():
             if real.store.state.output:
-                return real.table()
-        if not link.store.exists():
-            self.setup.listener.note(f"{link.name} has never run, so all of it is computed first")
-        return super().side_table(link)
+                return real.results()
+        if not stage.store.exists():
+            self.setup.listener.note(f"{stage.name} has never run, so all of it is computed first")
+        return super().side_results(job)
 
 
-def _result_rows(table: Table, report: Report, records: int) -> Iterator[Row]:
+def _result_rows(snapshot: Snapshot, report: Report, records: int) -> Iterator[Row]:
     sample = f"{counted(records, 'record')} of {counted(report.inputs, 'input')}"
     yield "", ""
     yield "", f"{counted(report.results, 'result')} from a sample of {sample}"
-    for line in islice(chain.from_iterable(table.lines()), _SHOWN_RESULTS):
+    for line in islice(chain.from_iterable(snapshot.lines()), _SHOWN_RESULTS):
         yield "  ", " -> ".join(key_and_value(line))
     if report.results > _SHOWN_RESULTS:
         yield "  ", f"and {report.results - _SHOWN_RESULTS:,} more"

@@ -12,7 +12,7 @@ from typing import Any
 from mr_cli.errors import MrunError, suggestion
 from mr_cli.keys import Key, token
 from mr_cli.outputs import lines
-from mr_cli.store.results import Table
+from mr_cli.store.results import Snapshot
 from mr_cli.text import listed
 
 _MOST = 500
@@ -20,25 +20,25 @@ _NEAR_PAGES = 4  # On each side.
 _WORDS = {"null": None, "none": None, "true": True, "false": False}
 
 
-def result_of(table: Table, word: str) -> tuple[Key, bytes] | None:
+def result_of(snapshot: Snapshot, word: str) -> tuple[Key, bytes] | None:
     """The likeliest key that has a result, with its line."""
-    return next(((k, line) for k in candidates(word) if (line := table.line(token(k)))), None)
+    return next(((k, line) for k in candidates(word) if (line := snapshot.line(token(k)))), None)
 
 
-def unknown_key(table: Table, word: str) -> MrunError:
+def unknown_key(snapshot: Snapshot, word: str) -> MrunError:
     """Suggests from the pages around where the key would be, so a million keys cost no more."""
     near: set[int] = set()
     for key in candidates(word):
-        page = table.page_of(token(key))
-        at = table.pages.index(page) if page else len(table.pages)
+        page = snapshot.page_of(token(key))
+        at = snapshot.pages.index(page) if page else len(snapshot.pages)
         near.update(range(at - _NEAR_PAGES, at + _NEAR_PAGES + 1))
-    pages = [page for at, page in enumerate(table.pages) if at in near]
-    rows = (row for some in table._replace(pages=pages).lines() for row in lines.parse(some))
+    pages = [page for at, page in enumerate(snapshot.pages) if at in near]
+    rows = (row for some in snapshot._replace(pages=pages).lines() for row in lines.parse(some))
     words = [_word(row["key"]) for row in rows]
     longer = [other for other in words if word.lower() in other.lower()]
     hint = suggestion(word, words) or suggestion(word, longer, cutoff=0)
     hint = hint or (f" Its keys are like {listed(words[:3])}." if words else "")
-    return MrunError(f"{table.job} has no key {word}.{hint}")
+    return MrunError(f"{snapshot.job} has no key {word}.{hint}")
 
 
 def _word(key: Any) -> str:

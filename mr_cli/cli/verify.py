@@ -6,16 +6,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from mr_cli import config
-from mr_cli.cli.console import Console, write_json
+from mr_cli.cli.console import Unsummarized, write_json
 from mr_cli.engine.inspector import Inspector, locate
-from mr_cli.engine.link import Link, Setup
+from mr_cli.engine.publishing import results_publication
 from mr_cli.engine.session import Session
+from mr_cli.engine.stage import Setup, Stage
 from mr_cli.errors import MrunError, UsageError
-from mr_cli.outputs.destination import destination_at
-from mr_cli.outputs.files import result_files
 from mr_cli.outputs.lines import key_and_value, key_text
-from mr_cli.outputs.publish import Publication
-from mr_cli.report import Report
 from mr_cli.store.results import Delta
 from mr_cli.text import counted, listed
 
@@ -23,21 +20,9 @@ _SHOWN = 5
 _LONGEST_VALUE = 100
 
 
-class _Progress(Console):
-    def __init__(self, options: config.Options) -> None:
-        super().__init__(options)
-        self.reports: dict[str, Report] = {}
-
-    def finished(self, report: Report, delta: Delta | None) -> None:
-        self.close()
-        self.reports[report.job] = report
-        if delta is None:
-            self.output(report, None, reset=False)
-
-
 def verify(job: str, flags: dict[str, Any]) -> None:
     path, flags = locate(job, flags)
-    console = _Progress(config.resolve(path, flags))
+    console = Unsummarized(config.resolve(path, flags))
     if (name := console.options.name or "").endswith(".selected"):
         raise UsageError(f"{name} keeps no list of its inputs. Verify the whole job.")
     failures = []
@@ -48,11 +33,11 @@ def verify(job: str, flags: dict[str, Any]) -> None:
         closing(Inspector(flags, Setup(console))) as inspector,
     ):
         session.run(path)
-        for fresh in session.chain(session.target(path)):
-            kept = Link(fresh.path, fresh.name, fresh.options, inspector.setup)
+        for fresh in session.reports:
+            kept = Stage(fresh.path, fresh.name, fresh.options, inspector.setup)
             inspector.open(kept)
             found = _differences(fresh, kept)
-            report = console.reports[fresh.name]
+            report = session.reports[fresh]
             if console.options.json:
                 write_json({**report, "ok": not found, "differences": found})
             if found:
@@ -63,9 +48,9 @@ def verify(job: str, flags: dict[str, Any]) -> None:
             raise MrunError("\n".join([*failures, _cause(inspector, inspector.target(path))]))
 
 
-def _cause(inspector: Inspector, target: Link) -> str:
+def _cause(inspector: Inspector, target: Stage) -> str:
     reasons = inspector.reasons(target) or [
-        reason for link in inspector.chain(target) for reason in inspector.spoilt(link)
+        reason for job in inspector.load(target).chain() for reason in inspector.repairs(job.stage)
     ]
     if reasons:
         return f"A run has work to do: {'; '.join(reasons)}."
@@ -75,18 +60,16 @@ def _cause(inspector: Inspector, target: Link) -> str:
     )
 
 
-def _differences(fresh: Link, kept: Link) -> list[str]:
+def _differences(fresh: Stage, kept: Stage) -> list[str]:
     found = []
     if kept.store.state.output:
-        changes = Delta(fresh.table(), kept.table()).changes()
+        changes = Delta(fresh.results(), kept.results()).changes()
         found += [_describe(old, new) for old, new in islice(changes, _SHOWN)]
         if more := sum(1 for _ in changes):
             found.append(f"and {counted(more, 'more key')}")
     elif fresh.store.state.output == "none":
         found.append("it has not been run")
-    files = result_files(fresh.name, fresh.store.segments, fresh.store.state)
-    destination = destination_at(fresh.options.output, fresh.name, fresh.setup.disk)
-    if wrong := Publication(destination, fresh.name, files, {}).survey():
+    if wrong := results_publication(fresh, fresh.store.state).survey():
         found.append(f"wrong, missing or left over: {listed(wrong)}")
     return found
 

@@ -1,1 +1,1 @@
-"""The one way through: scan, plan, map, reduce, collate, commit, publish."""
+"""The coordinator, which plans runs, hands out tasks and publishes. It never imports a job."""

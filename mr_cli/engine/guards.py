@@ -4,12 +4,12 @@ import os
 from collections.abc import Collection
 from glob import escape
 
-from mr_cli.engine.link import Link
+from mr_cli.engine.stage import LoadedJob, Stage
 from mr_cli.errors import MrunError, UsageError
 from mr_cli.inputs.folder import Folder
 from mr_cli.inputs.mounts import Mounts
 from mr_cli.inputs.patterns import Matcher, fixed_folder
-from mr_cli.outputs.files import parents
+from mr_cli.outputs.names import parents
 from mr_cli.places import lies_in, path_within
 from mr_cli.store.records import InputFolders
 from mr_cli.text import listed, shown
@@ -17,43 +17,47 @@ from mr_cli.text import listed, shown
 _ADVICE = "Use --allow-empty if that is right."
 
 
-def written_places(link: Link) -> list[str]:
+def written_places(stage: Stage) -> list[str]:
     """Where no input is looked for. Those in the input folder are spelt as it is."""
-    options = link.options
-    own = [f"{options.output.rstrip('/')}/{link.name}", f"{link.groups_place}/{link.name}"]
+    options = stage.options
+    own = [f"{options.output.rstrip('/')}/{stage.name}", f"{stage.layout.groups}/{stage.name}"]
     shared = [options.output, *filter(None, [options.store])]
     if any(path_within(place, options.input) == "" for place in shared) or any(
         lies_in(options.input, place) for place in own
     ):
         raise UsageError(f"{shown(options.input)} cannot hold both the inputs and what mrun writes")
-    places = [f"{options.root}/fs", link.groups_place, options.output, link.store.segments.place]
+    places = [
+        options.layout.folder,
+        stage.layout.groups,
+        options.output,
+        stage.store.segments.place,
+    ]
     inside = filter(None, (path_within(place, options.input) for place in (*places, *own, *shared)))
     return [*places, *own, *(f"{options.input.rstrip('/')}/{path}" for path in inside)]
 
 
-def check_no_feedback(link: Link, reader: Link) -> None:
+def check_no_feedback(job: LoadedJob) -> None:
     """A job with places of its own must not write among the inputs of the jobs that it reads."""
-    for earlier in reader.earlier():
-        check_no_feedback(link, earlier)
-        if earlier.spec.settings.after:
-            continue
+    stage = job.stage
+    for reader in (other for other in job.chain()[:-1] if not other.after):
+        earlier = reader.stage
         inputs = earlier.options.input
-        for place in {link.options.output, link.options.store} - {earlier.options.output}:
+        for place in {stage.options.output, stage.options.store} - {earlier.options.output}:
             if place and (path := path_within(place, inputs)) is not None:
                 passed_over = [p for p in written_places(earlier) if lies_in(p, inputs)]
-                matcher = Matcher.of(earlier.spec.settings.input)
-                stem = os.path.join(path, link.name)
+                matcher = Matcher.of(reader.spec.settings.input)
+                stem = os.path.join(path, stage.name)
                 read = matcher.inside(stem) or matcher.select([f"{stem}.jsonl", f"{stem}.csv"])
                 if read and not any(lies_in(place, p) for p in passed_over):
                     raise UsageError(
-                        f"{link.name} cannot write to {shown(place)}, where {earlier.name} would"
+                        f"{stage.name} cannot write to {shown(place)}, where {earlier.name} would"
                         " take it for input"
                     )
 
 
-def check_folders(link: Link, folder: Folder, inputs: Collection[str]) -> InputFolders:
+def check_folders(job: LoadedJob, folder: Folder, inputs: Collection[str]) -> InputFolders:
     """Compare a folder that has just been scanned with the last commit. Return what to commit."""
-    patterns, mounts = link.spec.settings.input, Mounts()
+    stage, patterns, mounts = job.stage, job.spec.settings.input, Mounts()
     matcher = Matcher.of(patterns)
     named = sorted(set(map(fixed_folder, patterns)) - {""})
 
@@ -66,11 +70,11 @@ def check_folders(link: Link, folder: Folder, inputs: Collection[str]) -> InputF
             if not folder.has_folder(name):
                 raise MrunError(f"the input folder {folder.title(name)} is missing. {_ADVICE}")
             anything = Matcher.of([f"{escape(name)}/**"])
-            if not any(folder.scan(anything, written_places(link), lambda _: None)):
+            if not any(folder.scan(anything, written_places(stage), lambda _: None)):
                 raise MrunError(f"the input folder {folder.title(name)} is now empty. {_ADVICE}")
 
-    if not (link.options.allow_empty or link.setup.selection):
-        before = link.store.state.folders
+    if not (stage.options.allow_empty or stage.setup.selection):
+        before = stage.store.state.folders
         for name, point in before.mounts:
             path = f"{folder.place}/{name}"
             # Otherwise the user has turned INPUT, --input or a link elsewhere.
@@ -85,10 +89,10 @@ def check_folders(link: Link, folder: Folder, inputs: Collection[str]) -> InputF
             if name in before.named or not (inputs or folder.has_folder(name)):
                 check_not_emptied(name)
         if not inputs:
-            where = shown(link.options.input)
+            where = shown(stage.options.input)
             raise MrunError(f"no input in {where} matches {listed(patterns)}. {_ADVICE}")
     # The project's own disk cannot go missing without the results, but it may move.
-    root = f"{link.options.root}/"
+    root = f"{stage.options.root}/"
     found = mounts.under(folder.place, folder.crossings)
     apart = {n: point for n, point in found.items() if not root.startswith(os.path.join(point, ""))}
     holding = parents(inputs) | {""} if apart.keys() - {""} else {""}

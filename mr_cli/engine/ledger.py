@@ -2,7 +2,7 @@
 
 import os
 
-from mr_cli.job.dependencies import (
+from mr_cli.dependencies.look import (
     PATH_KINDS,
     UNMATCHED,
     complete,
@@ -12,7 +12,7 @@ from mr_cli.job.dependencies import (
     look,
     look_again,
 )
-from mr_cli.job.recorder import Observations
+from mr_cli.protocol.job import Observations
 from mr_cli.store.records import Dependencies, Fingerprint, Seen
 
 _MARK = Seen(None, b"mark")

@@ -1,18 +1,20 @@
 """Bringing chains up to date: in a *round* each job runs at most once, the earlier ones first."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any
 
-from mr_cli.engine.attempts import as_mrun_error, note_failure, run_to_end
 from mr_cli.engine.chains import Chains
-from mr_cli.engine.link import Link, Setup
-from mr_cli.errors import DamagedError, MrunError, UsageError
+from mr_cli.engine.run import Demands, Run
+from mr_cli.engine.stage import LoadedJob, Setup, Stage
+from mr_cli.errors import ChangedError, DamagedError, MrunError, UsageError, as_mrun_error
 from mr_cli.executors.base import ATTEMPTS
 from mr_cli.report import Report
-from mr_cli.store.results import Table
+from mr_cli.store.results import Snapshot
+
+_SETTLE_SECONDS = 0.02
 
 
 class Session(Chains):
@@ -20,8 +22,14 @@ class Session(Chains):
 
     def __init__(self, flags: Mapping[str, Any], setup: Setup) -> None:
         super().__init__(flags, setup)
-        self.reports: dict[Link, Report] = {}  # Of this round, in the order of their ends.
-        self._errors: dict[Link, MrunError] = {}
+        self.reports: dict[Stage, Report] = {}  # Of this round, in the order of their ends.
+        self._errors: dict[Stage, MrunError] = {}
+        self._begun: dict[Stage, Report] = {}  # A report goes on through all attempts.
+        self._retries: Counter[Stage] = Counter()
+        self._running: Stage | None = None
+        self._damage: dict[Stage, str] = {}  # Why each of these must be rebuilt.
+        self._started_over: set[Stage] = set()
+        self._succeeded: set[Stage] = set()
         self._pins = ExitStack()
         self._began = time.time()  # Of the next job's run, whose time includes loading it.
 
@@ -31,81 +39,101 @@ class Session(Chains):
 
     @contextmanager
     def round(self) -> Iterator[None]:
-        """Until it ends, no other process removes the segments of a job that has run."""
-        self.reports, self._errors, self._began = {}, {}, time.time()
+        """Until the round ends, no other process removes the segments of a job that has run."""
+        self.reports, self._errors, self._begun, self._began = {}, {}, {}, time.time()
+        self._retries.clear()
         with self._pins:
             yield
 
-    def bring_up(self, link: Link) -> Report:
-        """Run the job's chain. Every failure is told to the listener as a report of the job."""
-        report = Report.begin(link.name, time.time())
-        try:
-            with as_mrun_error():
-                for _ in range(ATTEMPTS - 1):
-                    try:
-                        return self._check_and_update(link)
-                    except DamagedError as error:
-                        if not self._condemn(error):
-                            raise
-                return self._check_and_update(link)
-        except MrunError as error:
-            if link not in self.reports:
-                self._fail(link, report, error)
-            raise
+    def bring_up(self, target: Stage) -> Report:
+        """Run the job's chain. This is the one place where a failed run is tried again."""
+        wait = target.options.wait or self.setup.watching
+        while True:
+            self._running = None
+            try:
+                with as_mrun_error():
+                    job = self.load(target)
+                    if not self.setup.watching:  # A watch checks all its jobs together.
+                        self.check_parameters([job])
+                    self.check_selection(job)
+                    return self._update(job, wait)
+            except MrunError as error:
+                failed = self._running or target
+                if not self._prepare_retry(failed, error):
+                    if isinstance(error, ChangedError):
+                        error = MrunError(f"{error} keeps changing while it is read")
+                    self._fail([failed, target], error)
+                    raise error from error.__cause__
+                wait = True  # Another run may take the lock between two attempts.
 
-    def side_table(self, link: Link) -> Table:
-        self._update(link, wait=True)
-        return link.table()
+    def side_results(self, job: LoadedJob) -> Snapshot:
+        self._update(job, wait=True)
+        return job.stage.results()
 
-    def _check_and_update(self, link: Link) -> Report:
-        self.load(link)
-        if not self.setup.watching:  # A watch checks all its jobs together.
-            self.check_parameters([link])
-        self.check_selection(link)
-        return self._update(link, wait=link.options.wait or self.setup.watching)
-
-    def _update(self, link: Link, wait: bool) -> Report:
-        if link in self._errors:
-            raise self._errors[link]
-        if link not in self.reports:
-            store = link.store
-            if any(other.store.folder == store.folder for other in self.chain(link)[:-1]):
-                raise UsageError(f"two jobs of one chain have the name {link.name}")
-            waiting = self.setup.listener.note if wait else None
+    def _update(self, job: LoadedJob, wait: bool) -> Report:
+        stage, store = job.stage, job.stage.store
+        if stage in self._errors:
+            raise self._errors[stage]
+        if stage not in self.reports:
+            if any(other.stage.store.paths == store.paths for other in job.chain()[:-1]):
+                raise UsageError(f"two jobs of one chain have the name {stage.name}")
             # Later jobs are locked before earlier ones, so no two runs wait for each other.
-            with as_mrun_error(), store.locked(link.name, waiting):
-                self._run(link)
+            with store.locked(self.setup.listener.note if wait else None):
+                job = self.load(stage)  # It may have been edited while we waited for the lock.
+                for earlier in job.after:
+                    self._update(earlier, wait=True)
+                self._attempt(job)
                 self._pins.enter_context(store.pinned())
             if not self.setup.watching:
-                link.executor.close()
-        return self.reports[link]
+                job.executor.close()
+        return self.reports[stage]
 
-    def _run(self, link: Link) -> None:
-        self._prepare(link)
-        report = Report.begin(link.name, self._began)
+    def _attempt(self, job: LoadedJob) -> None:
+        self._running = stage = job.stage
+        report = self._begun.setdefault(stage, Report.begin(stage.name, self._began))
+        demands = Demands(
+            full=stage.options.full and stage not in self._started_over,
+            repeated=stage in self._succeeded,
+            last_attempt=self._retries[stage] + 1 >= ATTEMPTS,
+        )
         try:
-            run_to_end(link, report, partial(self._prepare, link))
-        except MrunError as error:
-            if not isinstance(error, DamagedError):  # Which `bring_up` may yet mend.
-                self._fail(link, report, error)
+            with as_mrun_error():
+                if stage in self._damage:
+                    why = self._damage[stage]
+                    self.setup.listener.warn(f"{why}. Rebuilding {stage.name} from its inputs.")
+                    stage.store.discard()
+                    del self._damage[stage]
+                Run(job, report, demands).execute()
+        except MrunError:
+            stage.store.check_intact()  # A deleted store explains any other error.
             raise
-        self.reports[link], self._began = report, time.time()
+        finally:
+            if report.reason:
+                self._started_over.add(stage)
+        self._succeeded.add(stage)
+        self.reports[stage], self._running, self._began = report, None, time.time()
 
-    def _prepare(self, link: Link) -> None:
-        self.load(link)  # It may have been edited while we waited for its lock.
-        for earlier in link.after:
-            self._update(earlier, wait=True)
-
-    def _condemn(self, error: DamagedError) -> bool:
-        """Have the earlier job whose segments are damaged rebuilt."""
-        for link in self.links.values():
-            if link.store.segments.place == error.segments:
-                link.damage = str(error)
-                self.reports.pop(link, None)
+    def _prepare_retry(self, failed: Stage, error: MrunError) -> bool:
+        """Tell whether another attempt may get past the error."""
+        self._retries[failed] += 1
+        retries = self._retries[failed]
+        if isinstance(error, ChangedError) and retries <= ATTEMPTS:
+            self.setup.listener.note(f"{failed.name}: {error} changed during the run; going on", 1)
+            time.sleep(_SETTLE_SECONDS * retries)
+            return True
+        if isinstance(error, DamagedError) and retries < ATTEMPTS:
+            owners = (s for s in self.stages.values() if s.store.segments.place == error.segments)
+            if owner := next(owners, None) if error.segments else self._running:
+                self._damage[owner] = str(error)
+                if self.reports.pop(owner, None):
+                    del self._begun[owner]
                 return True
         return False
 
-    def _fail(self, link: Link, report: Report, error: MrunError) -> None:
-        note_failure(report, error)
-        self.reports[link], self._errors[link], self._began = report, error, time.time()
-        self.setup.listener.finished(report, None)
+    def _fail(self, stages: list[Stage], error: MrunError) -> None:
+        for stage in stages:
+            if stage not in self.reports:
+                report = self._begun.get(stage) or Report.begin(stage.name, self._began)
+                self.reports[stage], self._errors[stage] = report.failed(error), error
+                self.setup.listener.finished(report, None)
+        self._began = time.time()

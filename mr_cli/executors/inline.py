@@ -5,12 +5,12 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
-from typing import Any
 
-from mr_cli.executors.base import Task
 from mr_cli.job.loader import Job
-from mr_cli.job.spec import JobRef, JobSpec, SideInputWanted
+from mr_cli.protocol.job import JobRef, JobSpec, SideInputWanted
+from mr_cli.protocol.tasks import Done, Task
 from mr_cli.text import printable
+from mr_cli.worker.tasks import run_task
 
 
 class _Escaping(io.TextIOWrapper):
@@ -36,35 +36,32 @@ class Inline:
         self._queue: deque[Task] = deque()
 
     def load(self, ref: JobRef) -> JobSpec | SideInputWanted:
-        self._job = Job(ref)
-        with self._entered():
-            answer = self._job.load()
+        self.job = Job(ref)
+        with self.entered():
+            answer = self.job.load()
         if self._loaded and isinstance(answer, JobSpec):
-            self._loaded(self._job)
+            self._loaded(self.job)
         return answer
-
-    def prepare(self) -> None:
-        pass
 
     def submit(self, task: Task) -> None:
         self._queue.append(task)
 
-    def wait(self) -> tuple[Any, Any]:
+    def wait(self) -> tuple[Task, Done]:
         task = self._queue.popleft()
-        with self._entered():
-            return task, task.run(self._job)
+        with self.entered():
+            return task, run_task(task, self.job)
 
     def cancel(self) -> None:
         self._queue.clear()
 
-    close = cancel
+    close = prepare = cancel  # There are no workers to start or to end.
 
     @contextmanager
-    def _entered(self) -> Iterator[None]:
+    def entered(self) -> Iterator[None]:
         with (
-            chdir(self._job.ref.root),
+            chdir(self.job.ref.root),
             redirect_stdout(self._output),
             redirect_stderr(self._output),
-            self._job.entered(),
+            self.job.entered(),
         ):
             yield

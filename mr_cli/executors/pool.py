@@ -3,8 +3,6 @@
 The stock pools hang or fail whole when a worker dies, and cannot stop a stuck call.
 """
 
-from __future__ import annotations
-
 import os
 import select
 import signal
@@ -12,15 +10,15 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mr_cli.errors import MrunError
 from mr_cli.executors import spawn
-from mr_cli.executors.base import ATTEMPTS, Task, receive, send
-from mr_cli.job.spec import JobRef, JobSpec, SideInputWanted
-
-if TYPE_CHECKING:
-    from mr_cli.executors.beacon import Beacon
+from mr_cli.executors.base import ATTEMPTS
+from mr_cli.protocol.beacon import Beacon
+from mr_cli.protocol.job import JobRef, JobSpec, SideInputWanted
+from mr_cli.protocol.pipes import receive, send
+from mr_cli.protocol.tasks import Done, Task
 
 _EXIT_SECONDS = 0.5
 _MOST_DEATHS = 8 * ATTEMPTS  # Of one task, in whatever calls.
@@ -53,8 +51,6 @@ class _Worker:
         self.attempt = attempt
         path = None
         if followed and not self.beacon:
-            from mr_cli.executors.beacon import Beacon
-
             self.beacon = Beacon()
             path = self.beacon.path
         self.send((attempt.task, followed, path))
@@ -122,13 +118,13 @@ class Pool:
     def prepare(self) -> None:
         self._grow(self.slots)
         for worker in self._workers:
-            worker.send(None)  # Which has it import ahead.
+            worker.send(None)  # This asks it to import what its tasks will need.
 
     def submit(self, task: Task) -> None:
         self._queue.append(_Attempt(task))
         self._dispatch()
 
-    def wait(self) -> tuple[Any, Any]:
+    def wait(self) -> tuple[Task, Done]:
         while True:
             self._dispatch()
             task, answer = self._next()

@@ -8,11 +8,9 @@ import os
 import sys
 from _signal import SIGIO, SIGKILL  # type: ignore[import-not-found]  # `signal` is slow to import.
 
-from mr_cli.worker_environment import ENVIRONMENT
+from mr_cli.worker_environment import ENVIRONMENT, LIFELINE
 
-REQUESTS, REPLIES, LIFELINE = 3, 4, 5
-
-_MAIN = "import sys; sys.path += sys.argv[1:]; import mr_cli.executors.worker as w; w.main()"
+_MAIN = "import sys; sys.path += sys.argv[1:]; import mr_cli.worker.main as w; w.main()"
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 
 

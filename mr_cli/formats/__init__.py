@@ -7,29 +7,19 @@ import codecs
 from collections.abc import Mapping
 
 from mr_cli.errors import UsageError, suggestion
-from mr_cli.formats.model import Piece, Reading
+from mr_cli.formats.model import Reading, Split
 from mr_cli.formats.packed import is_packed
 from mr_cli.formats.reader import Reader, check_size, cut
 
-__all__ = [
-    "FORMATS",
-    "MANY_RECORDS",
-    "Piece",
-    "Reader",
-    "Reading",
-    "check",
-    "check_size",
-    "cut",
-    "needs_cutting",
-]
+__all__ = ["MANY_RECORDS", "Reader", "Reading", "Split", "check_size", "cut"]
 
 FORMATS = ("bytes", "text", "json", "path", "lines", "jsonl", "csv", "parquet")
 MANY_RECORDS = ("lines", "jsonl", "csv", "parquet")
 _ALSO_KNOWN_AS = {"tsv": "csv", "ndjson": "jsonl", "txt": "text", "log": "lines", "binary": "bytes"}
 
 
-def needs_cutting(name: str, size: int, format: str, piece_size: int) -> bool:
-    return format in MANY_RECORDS and (format == "parquet" or size > piece_size or is_packed(name))
+def needs_cutting(name: str, size: int, format: str, split_size: int) -> bool:
+    return format in MANY_RECORDS and (format == "parquet" or size > split_size or is_packed(name))
 
 
 def check(reading: Reading) -> None:

@@ -7,7 +7,7 @@ from typing import BinaryIO
 from xxhash import xxh3_128_digest
 
 from mr_cli.formats.model import BadFileError, Peek, RefusedError
-from mr_cli.formats.packed import blocks, is_packed, unpack
+from mr_cli.formats.packed import chunks, is_packed, unpack
 from mr_cli.formats.text import HEAD, Decoder, count_lines, line_end
 
 MAX_ROW = 256 << 20
@@ -45,7 +45,7 @@ def source(name: str, file: BinaryIO, size: int, decoder: Decoder) -> tuple[Peek
         return file.read(max(0, min(length, size - offset)))
 
     def unpacked() -> Iterator[bytes]:
-        return unpack(name, blocks(file, size)) if is_packed(name) else blocks(file, size)
+        return unpack(name, chunks(file, size)) if is_packed(name) else chunks(file, size)
 
     peek = _Stream(unpacked).peek if is_packed(name) else plain
     start = decoder.utf8_start(peek(0, HEAD))
@@ -73,9 +73,9 @@ class _Stream:
             self._rewind()
         held = self._held
         while self._offset + len(held) < offset + length:
-            if (block := next(self._blocks, None)) is None:
+            if (chunk := next(self._blocks, None)) is None:
                 break
-            held += block
+            held += chunk
         del held[: offset - self._offset]
         self._offset = offset
         return bytes(memoryview(held)[:length])
@@ -130,18 +130,18 @@ def _record_start(data: bytes, size: int, quotes: Quotes | None) -> int:
     return start
 
 
-def pieces(
+def splits(
     peek: Peek, offset: int, line: int, size: int, quotes: Quotes | None, known: Mapping[bytes, int]
 ) -> Iterator[tuple[int, int, bytes, memoryview]]:
-    """The offset, first line, digest and bytes of each piece; of an empty one, if that is all.
+    """The offset, first line, digest and bytes of each split; of an empty one, if that is all.
 
     `known` gives the number of lines by digest. Ends are always found anew, which takes no time.
     """
     while True:
         data, end = take(peek, offset, line, size, quotes)
-        piece = memoryview(data)[:end]
-        digest = xxh3_128_digest(piece)
-        yield offset, line, digest, piece
+        split = memoryview(data)[:end]
+        digest = xxh3_128_digest(split)
+        yield offset, line, digest, split
         if end == len(data):
             return
         offset += end

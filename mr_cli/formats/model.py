@@ -21,8 +21,8 @@ class Reading(NamedTuple):
     columns: Columns | None
 
 
-class Piece(NamedTuple):
-    """A run of whole records of one file. A byte-order mark or CSV header is in no piece."""
+class Split(NamedTuple):
+    """A run of whole records of one file. A byte-order mark or CSV header is in no split."""
 
     offset: int  # In the file or, if spooled, in the unpacked stream.
     length: int

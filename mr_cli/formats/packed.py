@@ -6,23 +6,23 @@ from typing import Any, BinaryIO
 from mr_cli.formats.model import BadFileError
 
 EXTENSIONS = (".gz", ".bz2", ".xz", ".zst")
-BLOCK = 1 << 17
+CHUNK = 1 << 17
 
 
 def is_packed(name: str) -> bool:
     return name[-4:].lower().endswith(EXTENSIONS)
 
 
-def blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
+def chunks(file: BinaryIO, size: int) -> Iterator[bytes]:
     """The first `size` bytes of a file."""
     file.seek(0)
-    while size and (block := file.read(min(size, BLOCK))):
-        size -= len(block)
-        yield block
+    while size and (chunk := file.read(min(size, CHUNK))):
+        size -= len(chunk)
+        yield chunk
 
 
 def unpack(name: str, packed: Iterable[bytes]) -> Iterator[bytes]:
-    """Every member in turn, in bounded blocks.
+    """Every member in turn, in bounded chunks.
 
     The libraries' file classes take a damaged later member for trailing junk, and stop quietly.
     """
@@ -39,13 +39,13 @@ def unpack(name: str, packed: Iterable[bytes]) -> Iterator[bytes]:
                     break
                 member = start()
             try:
-                block = member.decompress(data, BLOCK)
+                chunk = member.decompress(data, CHUNK)
             except failure as error:
                 raise BadFileError(
                     f"the .{extension} data is damaged ({error}). {advice}"
                 ) from None
-            yield block
-            full = len(block) == BLOCK and not member.eof
+            yield chunk
+            full = len(chunk) == CHUNK and not member.eof
             # Only zlib hands back the input that it has not got to.
             data = member.unused_data if member.eof else getattr(member, "unconsumed_tail", b"")
     if not member.eof:

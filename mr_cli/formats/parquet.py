@@ -1,4 +1,4 @@
-"""Parquet. A piece is a run of one row group's rows, as an Arrow stream."""
+"""Parquet. A split is a run of one row group's rows, as an Arrow stream."""
 
 import tempfile
 from collections.abc import Iterator
@@ -9,25 +9,25 @@ import pyarrow
 import pyarrow.parquet
 from xxhash import xxh3_128_digest
 
-from mr_cli.formats.model import BadFileError, Cursor, Piece, quoted
-from mr_cli.formats.packed import blocks, is_packed, unpack
+from mr_cli.formats.model import BadFileError, Cursor, Split, quoted
+from mr_cli.formats.packed import chunks, is_packed, unpack
 
 # The sizes in the footer are of encoded data, which may be far smaller than the rows.
 _MAX_ROWS = 1 << 16
 _AT_ONCE = 1 << 10
 
 
-def cut(name: str, file: BinaryIO, size: int, piece_size: int) -> Iterator[tuple[Piece, bytes]]:
+def cut(name: str, file: BinaryIO, size: int, split_size: int) -> Iterator[tuple[Split, bytes]]:
     offset, row = 0, 1
     with ExitStack() as stack:
         file.seek(0)
         # Some writers name a file .parquet.gz for the compression inside it.
         if is_packed(name) and file.read(4) != b"PAR1":
-            packed, file = blocks(file, size), stack.enter_context(tempfile.TemporaryFile())
+            packed, file = chunks(file, size), stack.enter_context(tempfile.TemporaryFile())
             file.writelines(unpack(name, packed))
         try:
-            for data, count in _streams(file, piece_size):
-                yield Piece(offset, len(data), row, xxh3_128_digest(data), (), True), data
+            for data, count in _streams(file, split_size):
+                yield Split(offset, len(data), row, xxh3_128_digest(data), (), True), data
                 offset += len(data)
                 row += count
         except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
@@ -40,7 +40,7 @@ def cut(name: str, file: BinaryIO, size: int, piece_size: int) -> Iterator[tuple
             ) from None
 
 
-def _streams(file: BinaryIO, piece_size: int) -> Iterator[tuple[bytes, int]]:
+def _streams(file: BinaryIO, split_size: int) -> Iterator[tuple[bytes, int]]:
     table = pyarrow.parquet.ParquetFile(
         file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
     )
@@ -52,7 +52,7 @@ def _streams(file: BinaryIO, piece_size: int) -> Iterator[tuple[bytes, int]]:
         yield b"", 0
     for number in range(table.num_row_groups):
         group = table.metadata.row_group(number)
-        rows = min(_MAX_ROWS, piece_size * group.num_rows // max(1, group.total_byte_size))
+        rows = min(_MAX_ROWS, split_size * group.num_rows // max(1, group.total_byte_size))
         for batch in table.iter_batches(max(1, rows), [number], use_threads=False):
             sink = pyarrow.BufferOutputStream()
             with pyarrow.ipc.new_stream(sink, batch.schema) as writer:

@@ -6,8 +6,8 @@ from itertools import chain, pairwise
 from typing import Any, BinaryIO
 
 from mr_cli.errors import UnreadableError
-from mr_cli.formats.model import Bad, BadFileError, Cursor, Piece, Reading, RefusedError
-from mr_cli.formats.packed import blocks, is_packed, unpack
+from mr_cli.formats.model import Bad, BadFileError, Cursor, Reading, RefusedError, Split
+from mr_cli.formats.packed import chunks, is_packed, unpack
 
 MAX_FILE = 1 << 30
 Runs = Iterator[Iterable[object]]
@@ -23,9 +23,9 @@ def check_size(name: str, size: int, format: str) -> None:
 
 
 def cut(
-    name: str, file: BinaryIO, size: int, reading: Reading, piece_size: int, known: Sequence[Piece]
-) -> Iterator[tuple[Piece, bytes | None]]:
-    """A file's pieces, at least one, with the bytes of those that are spooled.
+    name: str, file: BinaryIO, size: int, reading: Reading, split_size: int, known: Sequence[Split]
+) -> Iterator[tuple[Split, bytes | None]]:
+    """A file's splits, at least one, with the bytes of those that are spooled.
 
     `known` is what an earlier version of the file gave. It saves time and changes nothing.
     """
@@ -33,9 +33,9 @@ def cut(
         if reading.format == "parquet":
             from mr_cli.formats import parquet
 
-            yield from parquet.cut(name, file, size, piece_size)
+            yield from parquet.cut(name, file, size, split_size)
             return
-        from mr_cli.formats.cutting import pieces, source
+        from mr_cli.formats.cutting import source, splits
         from mr_cli.formats.text import Decoder
 
         peek, start, spooled = source(name, file, size, Decoder(reading))
@@ -50,19 +50,19 @@ def cut(
 
             refuse_document(peek, start)
         lines = {
-            piece.digest: after.first_line - piece.first_line
-            for piece, after in pairwise(known)
-            if piece.offset + piece.length == after.offset
+            split.digest: after.first_line - split.first_line
+            for split, after in pairwise(known)
+            if split.offset + split.length == after.offset
         }
-        for offset, first, digest, data in pieces(peek, start, line, piece_size, quotes, lines):
-            piece = Piece(offset, len(data), first, digest, context, spooled)
-            yield piece, bytes(data) if spooled else None
+        for offset, first, digest, data in splits(peek, start, line, split_size, quotes, lines):
+            split = Split(offset, len(data), first, digest, context, spooled)
+            yield split, bytes(data) if spooled else None
     except BadFileError as error:
         raise _named(name, error) from None
 
 
 class Reader:
-    """Reads one file or piece after another. It imports only what its format needs."""
+    """Reads one file or split after another. It imports only what its format needs."""
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
@@ -88,11 +88,11 @@ class Reader:
 
             self._tables = Tables(reading.columns)
 
-    def records(self, name: str, data: bytes, piece: Piece | None, bad: Bad) -> Iterable[object]:
-        """The records of a piece or, if `piece` is None, of a whole file as it is on disk."""
+    def records(self, name: str, data: bytes, split: Split | None, bad: Bad) -> Iterable[object]:
+        """The records of a split or, if `split` is None, of a whole file as it is on disk."""
         if self._one is None:
             self._cursor = Cursor()
-            return chain.from_iterable(self._runs(name, data, piece, bad))
+            return chain.from_iterable(self._runs(name, data, split, bad))
         self._cursor.count = 0
         try:
             record = self._one(self._unpacked(name, data) if is_packed(name) else data)
@@ -114,16 +114,16 @@ class Reader:
 
     def _unpacked(self, name: str, data: bytes) -> bytes:
         whole = BytesIO()
-        for block in unpack(name, blocks(BytesIO(data), len(data))):
-            check_size(name, whole.tell() + len(block), self._reading.format)
-            whole.write(block)
+        for chunk in unpack(name, chunks(BytesIO(data), len(data))):
+            check_size(name, whole.tell() + len(chunk), self._reading.format)
+            whole.write(chunk)
         return whole.getvalue()
 
-    def _runs(self, name: str, data: bytes, piece: Piece | None, bad: Bad) -> Runs:
+    def _runs(self, name: str, data: bytes, split: Split | None, bad: Bad) -> Runs:
         """Records in runs, so that no Python code of ours need run for each one."""
         try:
-            if piece is not None:
-                yield from self._piece(data, piece.first_line, piece.context, bad)
+            if split is not None:
+                yield from self._split(data, split.first_line, split.context, bad)
             elif self._reading.format == "parquet" or is_packed(name):
                 for part, held in cut(name, BytesIO(data), len(data), self._reading, 1 << 21, ()):
                     yield from self._runs(name, held or b"", part, bad)
@@ -137,12 +137,12 @@ class Reader:
             return self._tables.whole(data, self._cursor, bad)
         if self._reading.format == "jsonl":
             self._documents.refuse_document(self._in_memory(data), 0)
-        return self._piece(data, 1, (), bad)
+        return self._split(data, 1, (), bad)
 
-    def _piece(self, data: bytes, line: int, context: tuple[Any, ...], bad: Bad) -> Runs:
+    def _split(self, data: bytes, line: int, context: tuple[Any, ...], bad: Bad) -> Runs:
         format, cursor = self._reading.format, self._cursor
         if format == "csv":
-            return self._tables.piece(data, line, context, cursor, bad)
+            return self._tables.split(data, line, context, cursor, bad)
         if format == "jsonl":
             return self._documents.values(data, line, cursor, bad)
         if format == "lines":

@@ -36,7 +36,7 @@ class Tables:
             self._converter = Converter(columns)
 
     def survey(self, peek: Peek, start: int) -> tuple[int, int, Quotes, tuple[Any, ...]]:
-        """The offset and line of a file's first row, its quoting, and its pieces' context."""
+        """The offset and line of a file's first row, its quoting, and its splits' context."""
         data, end = take(peek, start, 1, BATCH, None)
         layout, offset, line = self._header(data[:end])
         conventions = self._settle(self._batches(peek, start + offset, line, layout), layout)
@@ -56,7 +56,7 @@ class Tables:
                 found, ahead = tee(found)
         return self._rows(found, layout, self._settle(ahead, layout), cursor, bad)
 
-    def piece(
+    def split(
         self, data: bytes, line: int, context: tuple[Any, ...], cursor: Cursor, bad: Bad
     ) -> Iterator[Iterable[object]]:
         layout = Layout(*context[0])

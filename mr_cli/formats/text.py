@@ -52,13 +52,13 @@ class Decoder:
             return None
         return len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
 
-    def transcode(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+    def transcode(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """The same text in UTF-8, where no line-end byte lies inside a character."""
         decoder = webencodings.IncrementalDecoder(self._encoding, errors="strict")
         line, last = 1, b""
         try:
-            for block in blocks:
-                if data := decoder.decode(block).encode():
+            for chunk in chunks:
+                if data := decoder.decode(chunk).encode():
                     line += count_lines(last + data) - count_lines(last)
                     last = data[-1:]
                     yield data

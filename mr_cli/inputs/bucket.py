@@ -7,6 +7,8 @@ from io import SEEK_CUR, SEEK_END, BufferedReader, RawIOBase
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
+from xxhash import xxh3_128_digest
+
 from mr_cli.errors import ChangedError, MrunError
 from mr_cli.inputs.folder import Folder
 from mr_cli.inputs.patterns import Matcher
@@ -85,6 +87,9 @@ class Bucket(Folder):
         with self._still_there(name):
             return Remote(self.place).stamp(name)
 
+    def digest(self, name: str, size: int) -> bytes:
+        return xxh3_128_digest(self.read(name, size))
+
     def _fetch_ahead(self, count: int) -> None:
         self._fetched = Remote(self.place).read_all(self._coming[:count])
         del self._coming[:count]
@@ -109,8 +114,7 @@ class _Object(RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def seekable(self) -> bool:
-        return True
+    seekable = readable
 
     def seek(self, offset: int, whence: int = 0) -> int:
         self._at = offset + {SEEK_CUR: self._at, SEEK_END: int(self._stamp[0])}.get(whence, 0)

@@ -9,8 +9,8 @@ from typing import BinaryIO
 
 from mr_cli.errors import ChangedError, MrunError
 from mr_cli.inputs.patterns import Matcher
-from mr_cli.stamps import Stamp, cautious, stamp_of
-from mr_cli.text import is_url, shown
+from mr_cli.stamps import Stamp, cautious, file_digest, stamp_of
+from mr_cli.text import shown
 
 _Identity = tuple[int, int]
 _Follow = Callable[[str], bool]  # Tells whether a link is one to follow.
@@ -73,6 +73,14 @@ class Folder:
 
     def title(self, name: str) -> str:
         return shown(f"{self.place}/{name}")
+
+    def stamp(self, name: str) -> Stamp:
+        with self.open(name) as file:
+            folder = os.stat(os.path.dirname(f"{self.place}/{name}"))
+            return (*stamp_of(os.fstat(file.fileno())), folder.st_ino)
+
+    def digest(self, name: str, size: int) -> bytes:
+        return file_digest(f"{self.place}/{name}")
 
     def prefetch(self, names: Iterable[str]) -> None:
         """These whole files are about to be read."""
@@ -185,14 +193,6 @@ class Folder:
             )
         if not isinstance(error, FileNotFoundError):
             raise self._unreadable(name, error)
-
-
-def folder_at(place: str) -> Folder:
-    if not is_url(place):
-        return Folder(place)
-    from mr_cli.inputs.bucket import Bucket
-
-    return Bucket(place)
 
 
 def _inside(place: str) -> str:

@@ -9,23 +9,24 @@ from typing import Any
 
 from mr_cli.errors import UsageError
 from mr_cli.inputs.patterns import Matcher
-from mr_cli.job.spec import Settings
 from mr_cli.text import listed
 
 _BY_EXTENSION = {".json": "json", ".jsonl": "jsonl", ".csv": "csv"}
 _UNDECODED = frozenset({"bytes", "path"})
 
 
-def write_samples(folder: str, inputs: Mapping[str, Any], jobs: Sequence[Settings]) -> None:
-    """Each in the format of the job that reads it. With no jobs yet, in that of its extension."""
+def write_samples(
+    folder: str, inputs: Mapping[str, Any], jobs: Sequence[tuple[Sequence[str], str]]
+) -> None:
+    """`jobs` has the INPUT and FORMAT of each. With no jobs yet, extensions tell the formats."""
     os.makedirs(folder, exist_ok=True)
     for path, content in inputs.items():
         name = os.fspath(path)
         if name.startswith("/") or ".." in name.split("/"):
             raise UsageError(f"an input's name is a path under fs_map/, unlike {name!r}")
-        readers = [job.format for job in jobs if Matcher.of(job.input).select([name])]
+        readers = [format for globs, format in jobs if Matcher.of(globs).select([name])]
         if jobs and not readers:
-            patterns = listed([pattern for job in jobs for pattern in job.input])
+            patterns = listed([pattern for globs, _ in jobs for pattern in globs])
             raise UsageError(f"the input {name} does not match INPUT ({patterns})")
         format = readers[0] if readers else _BY_EXTENSION.get(os.path.splitext(name)[1], "lines")
         os.makedirs(os.path.dirname(f"{folder}/{name}"), exist_ok=True)

@@ -1,1 +1,1 @@
-"""Loading, checking, fingerprinting and calling a job."""
+"""Loading, checking, observing and fingerprinting a job, in the process that calls it."""

@@ -37,11 +37,11 @@ _SMALL = 100
 class Constants:
     """Other libraries' objects are left opaque: sessions and models hold addresses and times."""
 
-    def __init__(self, root: str, modules: Collection[str]) -> None:
+    def __init__(self, recorder: Recorder, modules: Collection[str]) -> None:
         """`modules` names the job's own, whose classes and functions are looked into."""
         self.texts: list[str] = []  # Some of the strings and paths met, which may name files.
         self.opaque = 0  # How many opaque objects have been met.
-        self._root, self._modules = root, modules
+        self._recorder, self._root, self._modules = recorder, recorder.root, modules
         self._open: set[int] = set()
 
     def form(self, value: Any) -> object:
@@ -52,7 +52,7 @@ class Constants:
             if isinstance(value, str | os.PathLike) and len(self.texts) < _MOST_TEXTS:
                 self.texts.append(os.fspath(value))
             text = repr(value).replace(self._root, "")  # A project may be moved.
-            for folder in Recorder.temporary:  # Each loading gets another name.
+            for folder in self._recorder.temporary:  # Each loading gets another name.
                 text = text.replace(folder[:-1], "")
             return text
         is_member = hasattr(kind, "__members__") and not isinstance(value, type)  # Of an enum.

@@ -1,15 +1,12 @@
 """The functions that a job may call, and the state behind them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from mr_cli.errors import UsageError
-
-if TYPE_CHECKING:
-    from mr_cli.job.spec import JobRef
+from mr_cli.protocol.job import JobRef
+from mr_cli.store.results import Results
 
 T = TypeVar("T")
 
@@ -27,8 +24,6 @@ class Context:
         self.counters: dict[str, int] | None = {}  # None inside `combine` and `unreduce`.
 
     def side_input(self, job: str) -> Mapping[Any, Any]:
-        from mr_cli.store.results import Results
-
         if job not in self.side_inputs:
             if not self.loading:
                 raise UsageError(f"call results({job!r}) at the job's top level")

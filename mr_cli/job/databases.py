@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
-from mr_cli.job.dependencies import defer
+from mr_cli.dependencies.look import defer
 from mr_cli.job.recorder import Recorder
 from mr_cli.store.records import Seen
 

@@ -6,11 +6,12 @@ import sys
 import time
 from collections.abc import Iterable
 
-from mr_cli.job import syntax
+from mr_cli.dependencies import syntax
+from mr_cli.dependencies.look import code_seen, digest, file_seen, look
 from mr_cli.job.constants import SCALARS, Constants
 from mr_cli.job.context import Context
-from mr_cli.job.dependencies import code_seen, digest, file_seen, look
 from mr_cli.job.importer import Importer
+from mr_cli.job.recorder import Recorder
 from mr_cli.store.pages import typed_digest_of
 from mr_cli.store.records import Dependencies, Seen
 from mr_cli.version import __version__
@@ -23,13 +24,15 @@ _OTHER_ROOTS = ("INPUT", "MAX_BAD_RECORDS", "TIMEOUT")  # These change no pair a
 class Sides:
     """Redoing the map side redoes both, so the reduce side lists only what it adds."""
 
-    def __init__(self, context: Context, importer: Importer, module: str) -> None:
+    def __init__(
+        self, context: Context, importer: Importer, module: str, recorder: Recorder
+    ) -> None:
         self._context, self._importer, self._module = context, importer, module
         self._root = context.ref.root
         self._path = importer.loaded[module]
         self._statements = {p: syntax.parse(importer.sources[p]) for p in importer.loaded.values()}
         self._helpers = {name: path for name, path in importer.loaded.items() if name != module}
-        self.constants = Constants(self._root, importer.loaded)
+        self.constants = Constants(recorder, importer.loaded)
 
         own = self._statements[self._path]
         self._of_helpers = [s for path in self._helpers.values() for s in self._statements[path]]
@@ -89,7 +92,7 @@ class Sides:
     def _side(self, part: syntax.Slice, more_imports: set[str]) -> Dependencies:
         code = digest(syntax.dump(part.statements))
         found = {("code", os.path.relpath(self._path, self._root)): Seen(None, code)}
-        everything = self._open or syntax.reflects(part)
+        everything = self._open or part.reflects
         names = vars(sys.modules[self._module]) if everything else part.names
         logged = self._importer.logged_times
         found |= self._values(self._module, [name for name in names if name not in logged])

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from mr_cli.job.spec import Listings
+from mr_cli.protocol.job import Listings
 
 _MOST_FOLDERS = 5000
 _OF_TOOLS = {

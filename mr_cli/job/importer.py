@@ -17,8 +17,8 @@ from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from mr_cli.config import job_stem
+from mr_cli.dependencies.packages import installed
 from mr_cli.job import context
-from mr_cli.job.packages import installed
 
 if TYPE_CHECKING:
     from mr_cli.job.clock import Site

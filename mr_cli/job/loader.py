@@ -8,12 +8,13 @@ from importlib import import_module
 from typing import Any
 
 from mr_cli import formats
+from mr_cli.dependencies import packages, syntax
+from mr_cli.dependencies.look import PATH_KINDS, file_seen
 from mr_cli.errors import DamagedError, MrunError, UsageError
-from mr_cli.job import context, fingerprint, packages, settings, syntax
-from mr_cli.job.dependencies import PATH_KINDS, file_seen
+from mr_cli.job import context, fingerprint, settings
 from mr_cli.job.importer import Importer, module_name
 from mr_cli.job.observer import NATIVE_MODULES, Observer
-from mr_cli.job.spec import JobRef, JobSpec, SideInputWanted
+from mr_cli.protocol.job import JobRef, JobSpec, SideInputWanted
 from mr_cli.store.records import Dependencies
 
 _OUTDATE_A_WORKER = {*PATH_KINDS, "package", "build", "matches", "date", "clock"} - {"code"}
@@ -62,8 +63,8 @@ class Job:
             logging.basicConfig(level=level, format="%(levelname)s %(name)s: %(message)s")
         name = module_name(path)
         self.importer.add_jobs({name: path})
-        for table in self.ref.side_inputs.values():
-            self.add_jobs(table.modules)
+        for results in self.ref.side_inputs.values():
+            self.add_jobs(results.modules)
         try:
             with self.calling({}):
                 namespace = vars(import_module(name))
@@ -87,7 +88,7 @@ class Job:
 
     def _spec(self, module: str) -> JobSpec:
         observer = self.observer
-        sides = fingerprint.Sides(self.context, self.importer, module)
+        sides = fingerprint.Sides(self.context, self.importer, module, observer.recorder)
         map_side, reduce_side = sides.map_side(), sides.reduce_side()
         observer.reduce_lines = sides.reduce_lines()
         observer.recorder.input_globs = self.settings.input
@@ -113,7 +114,7 @@ class Job:
             touched=touched | self._sources(),
             sources=self.importer.sources,
             listings=observer.native.listings if observer.native else {},
-            timely=bool(clocks),
+            loading_reads_clock=bool(clocks),
         )
 
     def add_jobs(self, modules: dict[str, str]) -> None:
@@ -144,11 +145,11 @@ class Job:
         from traceback import TracebackException
 
         active, self.observer.active = self.observer.active, False
-        link: TracebackException | None
-        link = report = TracebackException.from_exception(error)
-        while link:
-            link.stack[:] = [f for f in link.stack if f.filename in self.importer.sources]
-            link = link.__cause__ or link.__context__
+        cause: TracebackException | None
+        cause = report = TracebackException.from_exception(error)
+        while cause:
+            cause.stack[:] = [f for f in cause.stack if f.filename in self.importer.sources]
+            cause = cause.__cause__ or cause.__context__
         text = "".join(report.format()).replace(f'File "{self.ref.root}/', 'File "')
         self.observer.active = active
         return text.rstrip()

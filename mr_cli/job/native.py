@@ -13,14 +13,15 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from mr_cli.dependencies import syntax
+from mr_cli.dependencies.look import PASSING_VARIABLES, UNMATCHED, matches
 from mr_cli.inputs.patterns import Matcher, fixed_folder
-from mr_cli.job import folders, syntax
+from mr_cli.job import folders
 from mr_cli.job.databases import Databases
-from mr_cli.job.dependencies import PASSING_VARIABLES, UNMATCHED, matches
 from mr_cli.job.importer import Importer
 from mr_cli.job.inotify import Inotify, Usage
 from mr_cli.job.recorder import Recorder
-from mr_cli.job.spec import JobRef
+from mr_cli.protocol.job import JobRef
 
 _WORD = re.compile(r"""[^\s'"`(),;<>|&=\[\]{}]+""")
 _QUOTED = re.compile(r"""'([^'\n]+)'|"([^"\n]+)\"""")
@@ -264,15 +265,8 @@ class NativeReads:
                 self._watch_tree(path)
 
     def _watch_tree(self, top: str) -> None:
-        root = self._ref.root
-        own = (
-            self._ref.input,
-            self._ref.output,
-            f"{root}/fs",
-            f"{root}/fs/reduce",
-            f"{root}/fs_map",
-        )
-        self._watch(folders.walk(top, set(map(os.path.realpath, own)), self.listings))
+        barred = (self._ref.input, f"{self._ref.root}/fs_map", *self._ref.own)
+        self._watch(folders.walk(top, set(map(os.path.realpath, barred)), self.listings))
 
     def _watch(self, paths: Iterable[str]) -> None:
         for path in paths:

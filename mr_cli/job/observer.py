@@ -11,7 +11,7 @@ from functools import wraps
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from typing import TYPE_CHECKING, Any
 
-from mr_cli.job.dependencies import (
+from mr_cli.dependencies.look import (
     ALL_VARIABLES,
     CONTENT_KINDS,
     PASSING_VARIABLES,
@@ -19,10 +19,10 @@ from mr_cli.job.dependencies import (
     code_seen,
     look,
 )
+from mr_cli.dependencies.packages import LIBRARY, OWN, installed, package_name
 from mr_cli.job.importer import Importer
-from mr_cli.job.packages import LIBRARY, OWN, installed, package_name
-from mr_cli.job.recorder import Observations, Recorder
-from mr_cli.job.spec import JobRef
+from mr_cli.job.recorder import Recorder
+from mr_cli.protocol.job import JobRef, Observations
 from mr_cli.store.records import Dependencies
 
 if TYPE_CHECKING:

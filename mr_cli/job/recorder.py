@@ -2,26 +2,21 @@
 
 import os
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
-from mr_cli.job.dependencies import CONTENT_KINDS, clock_name, defer, look
-from mr_cli.job.packages import installed
+from mr_cli.dependencies.look import CONTENT_KINDS, clock_name, defer, look
+from mr_cli.dependencies.packages import installed
+from mr_cli.protocol.job import Observations
 from mr_cli.store.records import Dependencies, Seen
 
 _VOLATILE = ("/proc/", "/sys/", "/dev/")
 _LARGE_FILE_BYTES = 1 << 20
 
 
-class Observations(NamedTuple):
-    read: Dependencies
-    written: set[str]  # Files, and folders that the job made.
-
-
 class Recorder:
-    temporary: tuple[str, ...] = ()  # The folders that jobs in this process got from `tempfile`.
-
     def __init__(self, root: str) -> None:
         self.root = root
+        self.temporary: tuple[str, ...] = ()  # The folders that the job got from `tempfile`.
         self.seen: Dependencies = {}
         self.written: set[str] = set()
         self.input: str | None = None  # A `path` input is tracked as an input.
@@ -74,7 +69,7 @@ class Recorder:
 
     def made_temporary(self, folder: Any) -> None:
         if name := self.name(folder):
-            Recorder.temporary = (*filter(os.path.isdir, self.temporary), f"{name}/")
+            self.temporary = (*filter(os.path.isdir, self.temporary), f"{name}/")
 
     def forget(self, key: tuple[str, str]) -> None:
         self.seen.pop(key, None)

@@ -7,9 +7,9 @@ from typing import Any
 
 from mr_cli import formats
 from mr_cli.errors import UsageError, suggestion
-from mr_cli.job.spec import Settings
+from mr_cli.outputs import OUTPUTS
+from mr_cli.protocol.job import Settings
 
-OUTPUTS = ["files", "jsonl", "csv", "none"]
 _FUNCTIONS = {
     "map": ("name", "record"),
     "reduce": ("key", "values"),
@@ -33,8 +33,8 @@ def read(namespace: Mapping[str, Any], used: set[str]) -> tuple[Settings, format
     reading = formats.Reading(get("FORMAT", "bytes"), get("ENCODING", "utf-8"), get("COLUMNS"))
     formats.check(reading)
     output = get("OUTPUT", "files")
-    if output not in OUTPUTS:
-        hint = suggestion(str(output), OUTPUTS)
+    if output not in list(OUTPUTS):
+        hint = suggestion(str(output), list(OUTPUTS))
         raise UsageError(f"OUTPUT is one of {', '.join(OUTPUTS)}, not {output!r}.{hint}")
     after = _texts(namespace, "AFTER")
     if after and "INPUT" in namespace:

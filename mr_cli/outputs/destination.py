@@ -7,9 +7,10 @@ from stat import S_ISDIR, S_ISREG
 
 from mr_cli.disk import Disk
 from mr_cli.errors import MrunError
-from mr_cli.outputs.files import fold, parents
+from mr_cli.layout import drafts_name
+from mr_cli.outputs.names import caseless, parents
 from mr_cli.stamps import Stamp, stamp_of
-from mr_cli.text import is_url, shown
+from mr_cli.text import shown
 
 
 class Destination:
@@ -21,8 +22,9 @@ class Destination:
         self.place = place
         self._job = job
         self._disk = disk
-        self._drafts = f"{place}/.{job}.drafts"
+        self._drafts = f"{place}/{drafts_name(job)}"
         self._drafted = 0
+        self._unsynced: set[str] = set()  # The folders whose names have changed.
 
     def stamps(self, paths: Iterable[str]) -> dict[str, Stamp]:
         """Of those paths at which something is."""
@@ -47,7 +49,7 @@ class Destination:
 
     def check_way(self, new: Collection[str], taken: Iterable[str], gone: Collection[str]) -> None:
         """Raise now whatever would stop `put` or `remove` halfway."""
-        leaving = set(map(fold, gone))
+        leaving = set(map(caseless, gone))
         for folder in {"", *parents([*new, *gone])}:
             full = f"{self.place}/{folder}"
             if os.path.isdir(full):
@@ -58,13 +60,15 @@ class Destination:
                         f"{shown(full)} is on another file system than {shown(self.place)}, so no"
                         " result can be moved there whole. Name a folder there with --output."
                     )
-            elif os.path.lexists(full) and fold(folder) not in leaving:
+            elif os.path.lexists(full) and caseless(folder) not in leaving:
                 raise MrunError(f"{shown(full)} is in the way of a folder of results. Move it.")
         for path in taken:
             full = f"{self.place}/{path}"
             if S_ISDIR(os.lstat(full).st_mode):
                 inside = [f"{top}/{name}" for top, _, names in os.walk(full) for name in names]
-                if not inside or any(fold(n[len(self.place) + 1 :]) not in leaving for n in inside):
+                if not inside or any(
+                    caseless(n[len(self.place) + 1 :]) not in leaving for n in inside
+                ):
                     raise MrunError(f"the folder {shown(full)} is in the way of a result. Move it.")
 
     def is_folder(self, path: str) -> bool:
@@ -89,7 +93,7 @@ class Destination:
             self._disk.make_folder(folder)
         for path, draft in drafts.items():
             self._disk.rename(draft, f"{self.place}/{path}")
-        self._disk.sync([self.place, *folders])
+        self._unsynced.update([self.place, *folders])
 
     def remove(self, paths: Collection[str]) -> None:
         """The files, and the folders that this leaves empty."""
@@ -105,18 +109,17 @@ class Destination:
                     left.append(full)
                 else:
                     self._disk.remove_folder(full)
-        self._disk.sync(left)
+        self._unsynced.update(left)
+
+    def sync(self, paths: Iterable[str] = ()) -> None:
+        """Make all that `put` and `remove` have done durable, and the content of these files."""
+        every = [*(f"{self.place}/{path}" for path in paths), *sorted(self._unsynced)]
+        self._disk.sync(list(filter(os.path.exists, every)))
+        self._unsynced.clear()
 
     def drop_drafts(self) -> None:
+        self._drafted = 0
         with suppress(FileNotFoundError, NotADirectoryError):
             for name in os.listdir(self._drafts):
                 self._disk.remove(f"{self._drafts}/{name}")
             self._disk.remove_folder(self._drafts)
-
-
-def destination_at(place: str, job: str, disk: Disk) -> Destination:
-    if not is_url(place):
-        return Destination(place, job, disk)
-    from mr_cli.outputs.remote_destination import RemoteDestination
-
-    return RemoteDestination(place, job, disk)

@@ -2,15 +2,24 @@
 
 import json
 from decimal import Decimal
-from typing import Any
+from typing import Any, NoReturn
 
 _KEY_START = len('{"key":')
-_DECODER = json.JSONDecoder(parse_float=Decimal, parse_int=lambda text: int(Decimal(text)))
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"it is not JSON, which has no {constant}")
+
+
+# Numbers keep every digit. `int` alone refuses long ones.
+DECODER = json.JSONDecoder(
+    parse_float=Decimal, parse_int=lambda digits: int(Decimal(digits)), parse_constant=_refuse
+)
 
 
 def key_text(line: bytes) -> str:
     text = line.decode()
-    return text[_KEY_START : _DECODER.raw_decode(text, _KEY_START)[1]]
+    return text[_KEY_START : DECODER.raw_decode(text, _KEY_START)[1]]
 
 
 def key_and_value(line: bytes) -> tuple[str, str]:
@@ -24,7 +33,7 @@ def parse(lines: list[bytes]) -> list[dict[str, Any]]:
     try:
         rows = json.loads(text, parse_float=Decimal)
     except ValueError:  # An integer past Python's limit on digits.
-        rows = _DECODER.decode(text)
+        rows = DECODER.decode(text)
     return list(rows)
 
 

@@ -1,7 +1,8 @@
-"""The file name of a key."""
+"""The file name of a key, and what file systems make of names."""
 
 import os
 import re
+from collections.abc import Iterable
 from datetime import date
 
 from xxhash import xxh3_64_hexdigest
@@ -53,3 +54,20 @@ def _cut(name: str, most: int) -> str:
     if len(data) <= most:
         return name
     return f"{data[: most - _HASH_LENGTH].decode(errors='ignore')}~{xxh3_64_hexdigest(data)}"
+
+
+def caseless(name: str) -> str:
+    """What macOS compares: it ignores case and Unicode form."""
+    if name.isascii():
+        return name.lower()
+    from unicodedata import normalize
+
+    return normalize("NFC", normalize("NFD", name).casefold())
+
+
+def parents(paths: Iterable[str]) -> set[str]:
+    """Every folder above the relative paths."""
+    found: set[str] = set()
+    while paths := {path.rpartition("/")[0] for path in paths} - {""}:
+        found |= paths
+    return found

@@ -9,8 +9,11 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from mr_cli.errors import MrunError
+from mr_cli.layout import manifest_name
+from mr_cli.outputs import OUTPUTS
+from mr_cli.outputs.base import Files
 from mr_cli.outputs.destination import Destination
-from mr_cli.outputs.files import Files, fold
+from mr_cli.outputs.names import caseless
 from mr_cli.stamps import Stamp
 from mr_cli.text import shown
 
@@ -26,10 +29,13 @@ class Publication:
         self._job = job
         self._files = files
         self._before = before
-        self._manifest = f".{job}.files"
+        self._manifest = manifest_name(job)
         self._drafts: dict[str, str] = {}
         self._manifests: list[str] = []
         self._gone: list[str] = []
+
+    def exists(self) -> bool:
+        return bool(self._destination.stamps([self._manifest]))
 
     def survey(self) -> list[str]:
         """The paths that are wrong: missing, different or left over. Writes nothing."""
@@ -68,16 +74,20 @@ class Publication:
     def finish(self) -> Published:
         destination, wanted = self._destination, self._files.digests
         claim, release = self._manifests
+        # Each step is durable before the next begins, so the manifest never lacks a file of ours.
         if claim:
             destination.put({self._manifest: claim})
+            destination.sync()
         if self._gone:
             destination.remove(self._gone)
         if self._drafts:
             destination.put(self._drafts)
+        destination.sync()
         if release and wanted:
             destination.put({self._manifest: release})
         elif release:
             destination.remove([self._manifest])
+        destination.sync()
         if self._drafts or claim or release:
             self._stamps.pop(self._manifest, None)
             self._stamps |= destination.stamps([*self._drafts, self._manifest])
@@ -94,16 +104,16 @@ class Publication:
     def _check_ours(self, taken: list[str]) -> None:
         foreign = [path for path in taken if path not in self._ours]
         # Where case is ignored, a file of ours may answer to another spelling.
-        leaving = set(map(fold, self._gone)) if foreign else set()
+        leaving = set(map(caseless, self._gone)) if foreign else set()
         for path in foreign:
-            if fold(path) not in leaving and not self._destination.is_folder(path):
+            if caseless(path) not in leaving and not self._destination.is_folder(path):
                 place = shown(f"{self._destination.place}/{path}")
                 raise MrunError(f"{place} is in a result's way, and is not mrun's. Move it.")
 
     def _read_manifest(self) -> set[str]:
         """Only paths of this job count: the manifest says what may be deleted."""
         paths = os.fsdecode(self._destination.read(self._manifest)).split("\n")
-        tables = (f"{self._job}.jsonl", f"{self._job}.csv")
+        tables = [f"{self._job}.{output}" for output in OUTPUTS]
         inside = f"{self._job}/"
         return {p for p in paths if p in tables or (p.startswith(inside) and "/." not in p)}
 

@@ -3,16 +3,24 @@
 import pickle
 from typing import Any, NamedTuple
 
-from mr_cli.pickles import MANY_KEYS, quickly
+from mr_cli.pickles import quickly
+from mr_cli.store.blocks import Block
 from mr_cli.store.records import Batch, Counters, Skip, SplitName
 from mr_cli.store.segments import Pack, Segments, SegmentWriter
 
-# Keys, stored values, whether any of those is frozen, the number of records that were mapped,
-# and counters and skips if there are any.
-Leaf = tuple[list[Any], list[Any], bool, int, tuple[Counters, list[Skip]] | None]
+
+class Leaf(NamedTuple):
+    pairs: Block  # In the order emitted, so a key may come many times.
+    records: int
+    counters: Counters | None
+    skips: list[Skip] | None
+
+    def encode(self) -> bytes:
+        pairs = self.pairs
+        return pickle.dumps((quickly(pairs.keys), pairs.entries, pairs.frozen, self[1:]), 5)
 
 
-class Entry(NamedTuple):
+class LeafInfo(NamedTuple):
     name: SplitName
     stamp: Any
     digest: bytes
@@ -20,16 +28,17 @@ class Entry(NamedTuple):
     seconds: float
 
 
-def encode_leaf(leaf: Leaf) -> bytes:
-    return pickle.dumps(leaf if len(leaf[0]) < MANY_KEYS else (quickly(leaf[0]), *leaf[1:]), 5)
+def decode_leaf(blob: bytes) -> Leaf:
+    keys, entries, frozen, rest = pickle.loads(blob)
+    return Leaf(Block(keys, entries, frozen), *rest)
 
 
-def write_leaves(writer: SegmentWriter, index: list[Entry], leaves: list[bytes]) -> Pack:
+def write_leaves(writer: SegmentWriter, index: list[LeafInfo], leaves: list[bytes]) -> Pack:
     return writer.add([pickle.dumps(list(zip(*index)), 5), *leaves])
 
 
-def read_index(segments: Segments, batch: Batch) -> list[Entry]:
-    return list(map(Entry, *pickle.loads(segments.blob(batch.leaves))))
+def read_index(segments: Segments, batch: Batch) -> list[LeafInfo]:
+    return list(map(LeafInfo, *pickle.loads(segments.blob(batch.leaves))))
 
 
 def read_leaves(segments: Segments, batch: Batch) -> list[bytes]:

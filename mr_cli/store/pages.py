@@ -10,12 +10,12 @@ from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 from mr_cli.store.records import Page
 from mr_cli.store.segments import Pack, Segments
 
-TOKENS, LINES, KEYS, VALUES, SOURCES, FILES = range(6)
-# After the columns, what publishing needs: the page as CSV, or its files' names and digests.
-OUTPUT = 6
+TOKENS, LINES, KEYS, VALUES, YIELDED_BY, FILES = range(6)
+ENCODED = 6  # After the columns comes what the job's output has made of the whole page.
 
 # In place of a stored value that its line gives back exactly.
 IN_LINE = b""
+ResultFile = tuple[str, bytes]  # Its name and its content.
 
 
 class Rows(NamedTuple):
@@ -23,8 +23,8 @@ class Rows(NamedTuple):
     lines: list[Any]  # `{"key":…,"value":…}` and a line feed. In a change, None deletes the row.
     keys: list[Any]
     values: list[Any]  # Stored.
-    sources: list[Any]  # `(key,)` of the reduce call that yielded the row; None if it returned it.
-    files: list[Any]  # The name and content of the row's file, if it has one.
+    yielded_by: list[Any]  # `(key,)` of the reduce call that yielded the row, or else None.
+    files: list[Any]  # The row's `ResultFile`, if it has one.
 
     @classmethod
     def empty(cls) -> "Rows":

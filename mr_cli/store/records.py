@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from mr_cli.stamps import Stamp
 from mr_cli.store.segments import Pack
 
 FORMAT_VERSION = 2
@@ -58,8 +59,8 @@ class Partition(NamedTuple):
 
     depth: int
     prefix: int
-    weight: int | None  # Of its share of the nodes, if that has been summed.
-    blocks: dict[bytes, Pack]  # Its share of each branch of the tree, its totals and its notes.
+    weight: int | None  # Of its part of the nodes, if that has been summed.
+    blocks: dict[bytes, Pack]  # Its part of each branch of the tree, its totals and its notes.
     counters: Counters
     largest: list[tuple[int, str]]  # The number of values and the label of a few keys.
 
@@ -73,7 +74,7 @@ class Page(NamedTuple):
     size: int
     digest: bytes  # Of the results as text.
     typed_digest: bytes  # Of their keys and stored values.
-    layout: tuple[int, tuple[str, ...]] | None  # For CSV: the key's width and the value's fields.
+    schema: Any  # What the job's output needs to know of all pages before it reads any.
     pack: Pack
 
 
@@ -100,11 +101,18 @@ class InputFolders(NamedTuple):
     mounts: tuple[tuple[str, str], ...] = ()  # A folder's name, and the mount point that it is on.
 
 
+class KnownSplits(NamedTuple):
+    """What an input with this stamp was cut into."""
+
+    stamp: Stamp
+    splits: list[Any]  # Each is a `formats.Split`.
+
+
 class State(NamedTuple):
     """The last commit."""
 
     batches: list[bytes]
-    cuts: dict[str, Any]  # The stamp and pieces of each input that is read in pieces.
+    splits: dict[str, KnownSplits]  # For each input that is not mapped whole.
     folders: InputFolders
     reduce_side: Fingerprint | None  # None until every key has been reduced.
     partitions: list[Partition]

@@ -8,8 +8,8 @@ from mr_cli.compression import zstd
 from mr_cli.remote import Remote
 from mr_cli.store.segments import Segments
 
-_BLOCK_BYTES = 1 << 18
-_KEPT_BLOCKS = 128
+_CHUNK_BYTES = 1 << 18
+_KEPT_CHUNKS = 128
 
 
 class RemoteSegments(Segments):
@@ -36,11 +36,11 @@ class RemoteSegments(Segments):
         Remote(self.place).remove(list(segments))
 
     def fetch(self, segment: str, offset: int, size: int) -> bytes:
-        if size > _BLOCK_BYTES:
+        if size > _CHUNK_BYTES:
             return Remote(self.place).read(segment, offset, offset + size)
-        first, start = divmod(offset, _BLOCK_BYTES)
-        numbers = range(first, (offset + size - 1) // _BLOCK_BYTES + 1)
-        return b"".join(_block(self.place, segment, n) for n in numbers)[start : start + size]
+        first, start = divmod(offset, _CHUNK_BYTES)
+        numbers = range(first, (offset + size - 1) // _CHUNK_BYTES + 1)
+        return b"".join(_chunk(self.place, segment, n) for n in numbers)[start : start + size]
 
     def compress(self, blobs: Sequence[bytes]) -> Sequence[bytes]:
         return [blob and zstd.compress(blob, 1) for blob in blobs]
@@ -49,7 +49,7 @@ class RemoteSegments(Segments):
         return [blob and zstd.decompress(blob) for blob in blobs]
 
 
-@lru_cache(_KEPT_BLOCKS)
-def _block(place: str, segment: str, number: int) -> bytes:
+@lru_cache(_KEPT_CHUNKS)
+def _chunk(place: str, segment: str, number: int) -> bytes:
     """Small reads come in crowds, and a segment never changes, so one request serves many."""
-    return Remote(place).read(segment, number * _BLOCK_BYTES, (number + 1) * _BLOCK_BYTES)
+    return Remote(place).read(segment, number * _CHUNK_BYTES, (number + 1) * _CHUNK_BYTES)

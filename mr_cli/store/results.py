@@ -12,7 +12,7 @@ from mr_cli.store.records import Page
 from mr_cli.store.segments import Segments
 
 
-class Table(NamedTuple):
+class Snapshot(NamedTuple):
     """A job's results as of one commit."""
 
     job: str
@@ -40,23 +40,23 @@ class Table(NamedTuple):
 class Delta(NamedTuple):
     """Results, and those that were last reported, if any were."""
 
-    table: Table
-    before: Table | None
+    snapshot: Snapshot
+    before: Snapshot | None
 
     def changes(self) -> Iterator[tuple[bytes | None, bytes | None]]:
         """The old and the new line of each result that differs, in key order."""
-        before = self.before or self.table._replace(pages=[])
-        for old, new in hunks(before.pages, self.table.pages, lambda page: page.digest):
-            yield from _changes(_columns(before, old), _columns(self.table, new))
+        before = self.before or self.snapshot._replace(pages=[])
+        for old, new in hunks(before.pages, self.snapshot.pages, lambda page: page.digest):
+            yield from _changes(_columns(before, old), _columns(self.snapshot, new))
 
     def size(self) -> int:
         if self.before and self.before.pages:
             return sum(1 for _ in self.changes())
-        return self.table.rows
+        return self.snapshot.rows
 
 
-def _columns(table: Table, pages: list[Page]) -> Iterator[list[Any]]:
-    return (columns(table.segments, page, TOKENS, LINES) for page in pages)
+def _columns(snapshot: Snapshot, pages: list[Page]) -> Iterator[list[Any]]:
+    return (columns(snapshot.segments, page, TOKENS, LINES) for page in pages)
 
 
 def _changes(
@@ -84,16 +84,16 @@ def _changes(
 class Results(Mapping[Any, Any]):
     """Results with their Python types. Pages are read on demand, and each access gives a copy."""
 
-    def __init__(self, table: Table) -> None:
-        self.table = table
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
         self._known: dict[Any, Any] = {}
         self._read: set[str] = set()
 
     def __len__(self) -> int:
-        return self.table.rows
+        return self.snapshot.rows
 
     def __iter__(self) -> Iterator[Any]:
-        for page in self.table.pages:
+        for page in self.snapshot.pages:
             yield from self._page(page)[0]
 
     def __getitem__(self, key: Any) -> Any:
@@ -103,7 +103,7 @@ class Results(Mapping[Any, Any]):
         return self._thaw(value) if type(value) is bytes else value
 
     def __repr__(self) -> str:
-        return f"<results of {self.table.job}: {len(self):,} keys>"
+        return f"<results of {self.snapshot.job}: {len(self):,} keys>"
 
     def items(self) -> ItemsView[Any, Any]:
         return _Items(self)
@@ -113,7 +113,7 @@ class Results(Mapping[Any, Any]):
 
     def pairs(self) -> Iterator[tuple[Any, Any]]:
         """Every key and value in order, holding one page at a time."""
-        for page in self.table.pages:
+        for page in self.snapshot.pages:
             for key, value in zip(*self._page(page)):
                 yield key, self._thaw(value) if type(value) is bytes else value
 
@@ -121,7 +121,7 @@ class Results(Mapping[Any, Any]):
         from mr_cli.keys import InvalidKeyError, token
 
         try:
-            page = self.table.page_of(token(key))
+            page = self.snapshot.page_of(token(key))
         except InvalidKeyError:
             return
         if page and page.last not in self._read:
@@ -129,7 +129,7 @@ class Results(Mapping[Any, Any]):
             self._read.add(page.last)
 
     def _page(self, page: Page) -> list[Any]:
-        return typed_columns(self.table.segments, page)
+        return typed_columns(self.snapshot.segments, page)
 
     def _thaw(self, value: bytes) -> Any:
         return thaw_result(value)

@@ -10,13 +10,13 @@ from xxhash import xxh3_64_hexdigest
 
 from mr_cli.disk import Disk
 from mr_cli.errors import DamagedError, MrunError
+from mr_cli.layout import StorePaths
 from mr_cli.store.catalog import Catalog
 from mr_cli.store.locks import Lock
 from mr_cli.store.records import Batch, Dependencies, Fingerprint, InputFolders, Seen, State
 from mr_cli.store.segments import Pack, Segments, SegmentWriter
 from mr_cli.text import is_url, redacted, shown
 
-_CATALOG_FILES = [f"catalog.sqlite{ending}" for ending in ("", "-wal", "-shm", "-journal")]
 _COMPACT_ABOVE = 1.5  # Times the live bytes.
 _COMPACT_TO = 1.2
 _KEPT_RUNS = 10
@@ -26,11 +26,11 @@ _ADDITION = "observed "  # Begins the name of a record that adds to the map side
 class Store:
     """Holds the catalog's records in memory. Those with a `bytes` name are batches."""
 
-    def __init__(self, folder: str, elsewhere: str | None, disk: Disk) -> None:
+    def __init__(self, paths: StorePaths, elsewhere: str | None, disk: Disk) -> None:
         """`elsewhere` is where `--store` puts the segments."""
-        self.folder = folder
+        self.paths = paths
         self.disk = disk
-        self._catalog_path = f"{folder}/{_CATALOG_FILES[0]}"
+        self._catalog_files = [paths.catalog + end for end in ("", "-wal", "-shm", "-journal")]
         self._elsewhere = elsewhere
         self._records: dict[Any, Any] = {}
         self._inherited = InputFolders()  # From a catalog that was discarded.
@@ -64,7 +64,7 @@ class Store:
         return self._records.get(name, default)
 
     def exists(self) -> bool:
-        return os.path.exists(self._catalog_path)
+        return os.path.exists(self.paths.catalog)
 
     @contextmanager
     def reading(self) -> Iterator["Store"]:
@@ -74,7 +74,7 @@ class Store:
             if self.exists():
                 self._check_private()
                 stack.enter_context(self.pinned())
-                with closing(self._open_catalog(writable=False)) as catalog:
+                with closing(Catalog(self.paths.catalog, self.disk, writable=False)) as catalog:
                     self._records = catalog.load()
                 if self._elsewhere is None:
                     self.segments = self._segments_at(self.get("elsewhere"))
@@ -82,7 +82,7 @@ class Store:
 
     @contextmanager
     def pinned(self) -> Iterator[None]:
-        lock = Lock(f"{self.folder}/readers")
+        lock = Lock(self.paths.readers)
         try:
             lock.take(wait=True, shared=True)
             yield
@@ -90,13 +90,13 @@ class Store:
             lock.release()
 
     @contextmanager
-    def locked(self, job: str, waiting: Callable[[str], None] | None) -> Iterator[None]:
+    def locked(self, waiting: Callable[[str], None] | None) -> Iterator[None]:
         """Hold the job against other runs."""
         while True:
-            self.disk.make_lasting_folder(self.folder, 0o700)
-            self._lock = Lock(f"{self.folder}/lock")
+            self.disk.make_lasting_folder(self.paths.folder, 0o700)
+            self._lock = Lock(self.paths.lock)
             try:
-                self._lock.take_for_run(job, waiting)
+                self._lock.take_for_run(self.paths.job, waiting)
                 if self._lock.intact():
                     yield
                     return
@@ -110,9 +110,9 @@ class Store:
             self.disk.make_lasting_folder(self.segments.place, 0o700)
         self.segments.create()
         self._check_private()
-        if self.exists() and not os.path.getsize(self._catalog_path) and self.segments.sizes():
-            raise DamagedError(f"the catalog {shown(self._catalog_path)} is empty")
-        self._catalog = self._open_catalog(writable=True)
+        if self.exists() and not os.path.getsize(self.paths.catalog) and self.segments.sizes():
+            raise DamagedError(f"the catalog {shown(self.paths.catalog)} is empty")
+        self._catalog = Catalog(self.paths.catalog, self.disk, writable=True)
         with closing(self._catalog):
             self._records = self._catalog.load()
             place = self._elsewhere and redacted(self._elsewhere)
@@ -124,7 +124,7 @@ class Store:
                 self.record({"state": self.state._replace(folders=self._inherited)}, durable=True)
                 self._inherited = InputFolders()
             if not self.batches.keys() >= set(self.state.batches):
-                raise DamagedError(f"the catalog in {shown(self.folder)} lacks a record")
+                raise DamagedError(f"the catalog in {shown(self.paths.folder)} lacks a record")
             self._take_stock()
             yield
 
@@ -156,9 +156,9 @@ class Store:
         for folder in self._local_folders():
             self._check_owner(folder)
             os.chmod(folder, 0o700)
-        for name in _CATALOG_FILES:
+        for path in self._catalog_files:
             with suppress(FileNotFoundError):
-                self.disk.remove(f"{self.folder}/{name}")
+                self.disk.remove(path)
         self.segments.remove(self.segments.sizes())
 
     def record(self, records: dict[Any, object], durable: bool = False) -> None:
@@ -172,18 +172,28 @@ class Store:
             else:
                 self._records[name] = record
 
-    def record_progress(self, batches: dict[Any, object], observed: Dependencies) -> None:
+    def start_over(self, map_side: Fingerprint, owner: str) -> None:
+        """Forget all that was mapped. The results stay until new ones replace them."""
+        state = self.state._replace(batches=[], splits={}, partitions=[], reduce_side=None)
+        map_side = map_side._replace(observed=dict(map_side.observed))
+        records = {"state": state, "map side": map_side, "owner": owner}
+        self.record({**dict.fromkeys(self.batches), **records})
+
+    def record_progress(self, batches: list[Batch], observed: Dependencies) -> None:
         """Keep what has been mapped, and in the same transaction what mapping it has read."""
+        records: dict[Any, object] = {batch.id: batch for batch in batches}
         if observed:
-            batches = {**batches, f"{_ADDITION}{os.urandom(8).hex()}": observed}
-        if batches:
-            self.record(batches)
+            records[_ADDITION + os.urandom(8).hex()] = observed
+        if records:
+            self.record(records)
 
     def record_run(self, run: dict[str, Any], **records: object) -> None:
         self.record({"runs": [*self.get("runs", []), run][-_KEPT_RUNS:], **records})
 
-    def commit(self, state: State, **records: object) -> None:
+    def commit(self, state: State, map_side: Fingerprint, owner: str) -> None:
         """Make `state` the last commit, and drop every batch that it does not use."""
+        if (state, map_side, owner) == (self.state, self.map_side, self.get("owner")):
+            return
         batches = self.batches
         before = _segments_of(self._committed_packs(self.state, batches))
         packs = list(self._committed_packs(state, batches))
@@ -192,22 +202,18 @@ class Store:
         self.check_intact()
         # After the sync: a crash may orphan a segment, but never a record.
         unused = dict.fromkeys(batches.keys() - set(state.batches))
-        self.record({**unused, "state": state, **records}, durable=True)
+        self.record({**unused, "state": state, "map side": map_side, "owner": owner}, durable=True)
         self._untidy = True
 
-    def intact(self) -> bool:
-        """Whether this is still the folder that was locked."""
-        return self._lock.intact()
-
     def check_intact(self) -> None:
-        if not self.intact():
-            raise MrunError(f"{shown(self.folder)} was deleted during the run")
+        if not self._lock.intact():
+            raise MrunError(f"{shown(self.paths.folder)} was deleted during the run")
 
     def tidy(self, failed: bool = False) -> None:
         """Remove dead segments, and compact sparse ones. Waits for a later run if being read."""
-        if not (self._untidy or failed) or not self.intact():
+        if not (self._untidy or failed) or not self._lock.intact():
             return
-        readers = Lock(f"{self.folder}/readers")
+        readers = Lock(self.paths.readers)
         try:
             # A reader that comes after this check sees only what is live now.
             if readers.take(wait=False):
@@ -256,16 +262,12 @@ class Store:
         for name in state.batches:
             yield from batches[name].packs()
 
-    def _open_catalog(self, writable: bool) -> Catalog:
-        return Catalog(self._catalog_path, self.disk, writable)
-
     def _segments_at(self, elsewhere: str | None) -> Segments:
         if elsewhere is None:
-            return Segments(f"{self.folder}/segments", self.disk)
+            return Segments(self.paths.segments, self.disk)
         # Projects may share a place, and each removes the segments that it does not know.
-        job = os.path.basename(os.path.dirname(self.folder))
-        owner = xxh3_64_hexdigest(os.fsencode(f"{os.uname().nodename}:{self.folder}"))
-        place = f"{elsewhere.rstrip('/')}/{job}-{owner}"
+        owner = xxh3_64_hexdigest(os.fsencode(f"{os.uname().nodename}:{self.paths.folder}"))
+        place = f"{elsewhere.rstrip('/')}/{self.paths.job}-{owner}"
         if not is_url(place):
             return Segments(place, self.disk)
         from mr_cli.store.remote_segments import RemoteSegments
@@ -273,11 +275,11 @@ class Store:
         return RemoteSegments(place, self.disk)
 
     def _local_folders(self) -> list[str]:
-        return [place for place in (self.folder, self.segments.place) if not is_url(place)]
+        return [place for place in (self.paths.folder, self.segments.place) if not is_url(place)]
 
     def _check_private(self) -> None:
         """The store holds pickles, and loading one runs its author's code."""
-        for path in (*self._local_folders(), *(f"{self.folder}/{n}" for n in _CATALOG_FILES)):
+        for path in (*self._local_folders(), *self._catalog_files):
             with suppress(FileNotFoundError):
                 if self._check_owner(path).st_mode & 0o022:
                     raise DamagedError(f"other users can write {shown(path)}, so it is not trusted")

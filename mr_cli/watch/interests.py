@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from mr_cli.config import absolute
-from mr_cli.engine.link import Link
+from mr_cli.dependencies.look import PATH_KINDS
+from mr_cli.engine.chains import Chains
 from mr_cli.inputs.patterns import Matcher, fixed_folder
-from mr_cli.job.dependencies import PATH_KINDS
 from mr_cli.text import is_url
 
 
@@ -22,26 +22,31 @@ class Interests(NamedTuple):
     written: set[str]  # By mrun.
 
 
-def interests_of(links: Iterable[Link], files: Iterable[str]) -> Interests:
-    found = Interests(set(), set(files), set(), set(), set())
-    for link in links:
-        root, place = link.options.root, link.options.input
+def no_interests() -> Interests:
+    return Interests(set(), set(), set(), set(), set())
+
+
+def interests_of(chains: Chains, files: Iterable[str]) -> Interests:
+    found = no_interests()._replace(paths=set(files))
+    for stage in chains.stages.values():
+        root, place, state = stage.options.root, stage.options.input, stage.layout.folder
         found.roots.add(root)
-        found.paths.update([link.path, f"{root}/fs"])
-        found.written.update([f"{root}/fs", link.options.output, link.store.segments.place])
-        for kind, name in link.met:
+        found.paths.update([stage.path, state])
+        found.written.update([state, stage.options.output, stage.store.segments.place])
+        cached = chains.jobs[stage].cached if stage in chains.jobs else {}
+        for kind, name in cached:
             if kind in PATH_KINDS:
                 path = os.path.normpath(os.path.join(root, name))
                 (found.listings if kind == "listing" else found.paths).add(path)
-        if not link.loaded:  # Any module beside it may be the one to mend.
-            found.globs.add((os.path.dirname(link.path), "*.py"))
+        if stage not in chains.warm:  # Any module beside it may be the one to mend.
+            found.globs.add((os.path.dirname(stage.path), "*.py"))
             continue
-        settings = link.spec.settings
-        for glob in (*settings.depends, *(name for kind, name in link.met if kind == "matches")):
+        settings = chains.jobs[stage].spec.settings
+        for glob in (*settings.depends, *(name for kind, name in cached if kind == "matches")):
             start = "/" if os.path.isabs(glob) else root
             found.globs.update([_narrowed(start, glob), _narrowed(start, f"{glob}/**")])
         if not settings.after and not is_url(place):
-            globs = [*settings.input, "**/*"] if link.setup.selection else settings.input
+            globs = [*settings.input, "**/*"] if stage.setup.selection else settings.input
             found.paths.add(place)
             found.globs.update(_narrowed(place, glob) for glob in globs)
     return found

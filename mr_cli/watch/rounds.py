@@ -1,4 +1,4 @@
-"""The rounds of `mrun watch`: one warm session, for as long as the configuration stands."""
+"""The rounds of `mrun watch`: one warm session, until the configuration changes."""
 
 import time
 from collections.abc import Sequence
@@ -6,11 +6,10 @@ from contextlib import suppress
 from typing import Any
 
 from mr_cli.config import CONFIG_FILE, Options, resolve
-from mr_cli.engine.attempts import note_failure
-from mr_cli.engine.link import Setup
+from mr_cli.dependencies.look import differences, look, look_again
 from mr_cli.engine.session import Session
+from mr_cli.engine.stage import Setup
 from mr_cli.errors import MrunError, UsageError
-from mr_cli.job.dependencies import differences, look, look_again
 from mr_cli.report import Listener, Report
 from mr_cli.store.records import Dependencies
 from mr_cli.watch.interests import Interests, interests_of
@@ -49,35 +48,32 @@ class Rounds:
         try:
             self._reconfigure()
         except MrunError as error:
-            reports = [Report.begin(link.name, time.time()) for link in self._targets]
-            for report in reports:
-                note_failure(report, error)
-            return reports
+            return [Report.begin(stage.name, time.time()).failed(error) for stage in self._targets]
         self._expire_clocks(rescan)
         session = self._session
         with session.round():
             self._check_parameters()
-            for link in self._targets:
+            for stage in self._targets:
                 with suppress(MrunError):  # Its report says so.
-                    session.bring_up(link)
+                    session.bring_up(stage)
         session.drop_unused()
-        for link in session.links.values():
-            self._note_configuration(link.options.root)
+        for stage in session.stages.values():
+            self._note_configuration(stage.options.root)
         return list(session.reports.values())
 
     def interests(self) -> Interests:
         files = (path for _, path in self._configuration)
-        return interests_of(self._session.links.values(), files)
+        return interests_of(self._session, files)
 
     def _begin(self, flags: dict[str, Any]) -> None:
         session = Session(flags, self._setup)
         targets = list(map(session.target, self._paths))
-        if len({link.store.folder for link in targets}) < len(targets):
+        if len({stage.store.paths for stage in targets}) < len(targets):
             raise UsageError("two of the jobs have one name. Watch each under its own --name.")
         if len(targets) > 1 and targets[0].options.changes:
             raise UsageError("a change stream holds one job's results. Watch each job by itself.")
         self._session, self._targets = session, targets
-        self._view.targets = {link.name for link in targets}
+        self._view.targets = {stage.name for stage in targets}
 
     def _reconfigure(self) -> None:
         now = look_again(self._configuration, "/")
@@ -95,16 +91,16 @@ class Rounds:
         new_day = time.localtime()[:3] != time.localtime(self._clock_read)[:3]
         if new_day or (rescan and time.time() >= self._clock_read + _CLOCK_SECONDS):
             self._clock_read = time.time()
-            for link in self._session.links.values():
-                link.loaded = link.loaded and not (new_day or link.spec.timely)
+            for stage, job in self._session.jobs.items():
+                if new_day or job.spec.loading_reads_clock:
+                    self._session.warm.discard(stage)
 
     def _check_parameters(self) -> None:
         """Once: only a new command can mend a misspelt `--set`, but a later edit may be undone."""
         if not self._parameters_checked:
             try:
-                for link in self._targets:
-                    self._session.load(link)
+                jobs = list(map(self._session.load, self._targets))
             except (MrunError, OSError):
                 return  # The round meets it again, and reports it.
-            self._session.check_parameters(self._targets)
+            self._session.check_parameters(jobs)
             self._parameters_checked = True

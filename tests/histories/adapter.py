@@ -8,10 +8,10 @@ from unittest.mock import patch
 
 from mr_cli import MrunError
 from mr_cli.disk import Disk
-from mr_cli.engine.link import Setup
 from mr_cli.engine.session import Session
-from mr_cli.engine.shape import Shape
+from mr_cli.engine.stage import Setup
 from mr_cli.executors.inline import Inline
+from mr_cli.protocol.shape import Shape
 from mr_cli.report import Listener
 from mr_cli.store.results import Results
 
@@ -59,7 +59,7 @@ def run(path, *, inline=True, hasty=False, abort=None, **options):
         session = stack.enter_context(closing(Session({"allow_empty": True, **options}, setup)))
         stack.enter_context(patch("mr_cli.engine.phases.task_seconds", lambda _: 10 - 11 * hasty))
         if inline:
-            session.executor = lambda link: _inline(link, trap, calls)
+            session.executor = lambda stage: _inline(stage, trap, calls)
             # Two partitions at first, so that each holds many keys when it splits.
             stack.enter_context(patch("mr_cli.engine.phases.Phases._least_depth", lambda _: 1))
         try:
@@ -68,25 +68,25 @@ def run(path, *, inline=True, hasty=False, abort=None, **options):
             if PLANTED not in str(error):
                 raise
             aborted = True
-        links = {link.name: link for link in session.links.values()}
-        finished = {job: _finished(links[job], *told) for job, told in recorder.told.items()}
+        stages = {stage.name: stage for stage in session.stages.values()}
+        finished = {job: _finished(stages[job], *told) for job, told in recorder.told.items()}
     assert aborted == trap.sprung, "a failure went unreported"
     return Outcome(finished, calls, aborted)
 
 
-def _finished(link, report, changes):
-    results = dict(Results(link.table()).items())
-    skips = [tuple(skip) for batch in link.store.committed() for skip in batch.skips]
-    return Finished(report, changes, results, skips, len(link.store.state.partitions))
+def _finished(stage, report, changes):
+    results = dict(Results(stage.results()).items())
+    skips = [tuple(skip) for batch in stage.store.committed() for skip in batch.skips]
+    return Finished(report, changes, results, skips, len(stage.store.state.partitions))
 
 
-def _inline(link, trap, calls):
+def _inline(stage, trap, calls):
     """In this process, for speed, but dividing its work as for several workers."""
 
     def trapped(event, function):
         def call(first, second):
             if event == "map":
-                calls.append((link.name, repr(first), repr(second)))
+                calls.append((stage.name, repr(first), repr(second)))
             trap.passes(event, MemoryError(PLANTED))  # MAX_BAD_RECORDS never skips this kind.
             return function(first, second)
 
@@ -98,7 +98,7 @@ def _inline(link, trap, calls):
         job.combine = job.combine and trapped("reduce", job.combine)
 
     executor = Inline(loaded)
-    executor.slots = link.options.workers
+    executor.slots = stage.options.workers
     return executor
 
 

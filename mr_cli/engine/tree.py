@@ -1,0 +1,58 @@
+"""How splits gather into batches, and nodes into a tree.
+
+Boundaries come from hashes of names, so the grouping of `combine` depends on today's inputs
+alone: never on history, workers, memory or timing. That makes float sums repeat exactly.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
+
+from mr_cli.hunks import hunks
+from mr_cli.protocol.shape import Branch, TreeChange
+from mr_cli.store.records import Node
+
+_HASH_RANGE = float(1 << 64)
+
+
+def gather(codes: Iterable[int], weights: Iterable[float]) -> Iterator[slice]:
+    """Gather neighbours into spans that weigh 1 on average, at least 0.5 and at most about 2."""
+    start = stop = 0
+    total = 0.0
+    for code, weight in zip(codes, weights):
+        stop += 1
+        total += weight
+        if total >= 0.5 and (total >= 2 or code < 2 * _HASH_RANGE * weight):
+            yield slice(start, stop)
+            start, total = stop, 0.0
+    if start < stop:
+        yield slice(start, stop)
+
+
+def tree_change(old: list[Node], new: list[Node], fan_out: int | None) -> TreeChange:
+    """Without `fan_out`, the nodes are the top of the tree."""
+    before, after = (_levels(nodes, fan_out) if fan_out else [] for nodes in (old, new))
+    levels = zip_longest(before, after, fillvalue=list[Branch]())
+    return TreeChange(
+        nodes={node.id: node for node in new},
+        node_hunks=list(hunks(old, new, lambda node: node.id)),
+        branch_hunks=[list(hunks(*level, lambda branch: branch.id)) for level in levels],
+        top=[child.id for child in (after[-1] if after else new)],
+        fresh=not old,
+    )
+
+
+def _levels(nodes: list[Node], fan_out: int) -> list[list[Branch]]:
+    levels: list[list[Branch]] = []
+    below = [(node.id, node.first) for node in nodes]
+    while len(below) > 2 * fan_out:
+        seed = len(levels) + 1
+        codes = [xxh3_64_intdigest(ascii(first).encode(), seed) for _, first in below]
+        level = []
+        for span in gather(codes, [1 / fan_out] * len(below)):
+            children = [identity for identity, _ in below[span]]
+            level.append(Branch(xxh3_128_digest(b"".join(children)), below[span][0][1], children))
+        levels.append(level)
+        below = [(branch.id, branch.first) for branch in level]
+    return levels

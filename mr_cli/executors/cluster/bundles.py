@@ -1,0 +1,58 @@
+"""What travels with a job to a cluster: its code, side files and environment variables."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from mr_cli.dependencies.look import ALL_VARIABLES, CONTENT_KINDS, matches
+from mr_cli.layout import STATE_FOLDER
+from mr_cli.worker_environment import ENVIRONMENT
+
+_NOT_CODE = (STATE_FOLDER, "fs_map", "__pycache__", "node_modules")
+
+
+class Bundle(NamedTuple):
+    files: dict[str, bytes | None]  # By absolute path. None stands for a folder.
+    environment: dict[str, str | None]
+    deployment: bytes = b""  # The first bundle of a job has it, pickled.
+
+
+def travels(kind: str, name: str) -> bool:
+    """Packages, and files outside the root, must be on the workers already."""
+    by_path = kind in (*CONTENT_KINDS, "missing", "path", "listing", "glob", "matches", "code")
+    return kind == "environment" or (by_path and not os.path.isabs(name))
+
+
+def pack(root: str, dependencies: Iterable[tuple[str, str]], paths: Iterable[str] = ()) -> Bundle:
+    wanted = {root, *paths}
+    environment: dict[str, str | None] = {}
+    for kind, name in dependencies:
+        path = os.path.normpath(os.path.join(root, name))
+        if (kind, name) == ("environment", ALL_VARIABLES):
+            environment.update(os.environ | ENVIRONMENT)
+        elif kind == "environment":
+            environment[name] = os.environ.get(name)
+        elif kind in ("glob", "matches"):
+            wanted.update(os.path.normpath(f"{root}/{match}") for match in matches(name, root))
+        elif kind == "listing" and os.path.isdir(path):
+            wanted.update([path, *(f"{path}/{entry}" for entry in os.listdir(path))])
+        else:
+            wanted.add(path)
+    files: dict[str, bytes | None] = {path: None for path in wanted if os.path.isdir(path)}
+    for path in filter(os.path.isfile, wanted):
+        with open(path, "rb") as file:
+            files[path] = file.read()
+    return Bundle(files, environment)
+
+
+def modules_beside(job: str) -> Iterator[str]:
+    """All that the job could import from its folder, since a function may import late."""
+    for folder, inner, names in os.walk(os.path.dirname(job)):
+        inner[:] = [
+            name
+            for name in inner
+            if name.isidentifier()
+            and name not in _NOT_CODE
+            and not os.path.exists(f"{folder}/{name}/pyvenv.cfg")
+        ]
+        yield from (f"{folder}/{name}" for name in names if name.endswith(".py"))

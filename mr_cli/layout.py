@@ -1,0 +1,54 @@
+"""Every path under a project's `fs/` folder."""
+
+from typing import NamedTuple
+
+STATE_FOLDER = "fs"
+
+
+class StorePaths(NamedTuple):
+    """What one job keeps between runs."""
+
+    folder: str
+    job: str
+    lock: str  # Held by the job's one run.
+    readers: str  # Held by all who read segments, so that none is removed under them.
+    catalog: str
+    segments: str
+
+
+class Layout(NamedTuple):
+    folder: str
+
+    @classmethod
+    def of(cls, root: str) -> "Layout":
+        return cls(f"{root}/{STATE_FOLDER}")
+
+    @property
+    def results(self) -> str:
+        """Where results are published, unless `--output` names another place."""
+        return f"{self.folder}/result"
+
+    @property
+    def groups(self) -> str:
+        """It has a folder for each job, with the job's group files and its store."""
+        return f"{self.folder}/reduce"
+
+    def store(self, job: str) -> StorePaths:
+        folder = f"{self.groups}/{job}/.store"
+        inside = (f"{folder}/{name}" for name in ("lock", "readers", "catalog.sqlite", "segments"))
+        return StorePaths(folder, job, *inside)
+
+    def jobs(self) -> list[str]:
+        """The names that have a folder of their own."""
+        from glob import glob
+
+        return sorted(glob("*", root_dir=self.groups))
+
+
+def manifest_name(job: str) -> str:
+    """The list of the job's published files, which lies beside them."""
+    return f".{job}.files"
+
+
+def drafts_name(job: str) -> str:
+    return f".{job}.drafts"

@@ -1,0 +1,1 @@
+"""The plain records that cross between the coordinator and its workers."""

@@ -1,0 +1,69 @@
+"""What the coordinator and a worker tell each other of a job."""
+
+from typing import NamedTuple
+
+from mr_cli.store.records import Dependencies
+from mr_cli.store.results import Snapshot
+
+# For each folder: its ctime, and the names of its subfolders and links.
+Listings = dict[str, tuple[int, list[str]]]
+
+
+class JobRef(NamedTuple):
+    """All that a worker needs to load a job."""
+
+    path: str
+    root: str
+    parameters: dict[str, object]
+    verbose: int
+    side_inputs: dict[str, Snapshot]  # By the path that the job gives to `results`.
+    # By absolute path. Every worker of a run compiles these, whatever the disk holds by then.
+    sources: dict[str, bytes]
+    # By module name: the earlier jobs that must load as they did, to give their classes.
+    earlier: tuple[tuple[str, "JobRef"], ...] = ()
+    input: str = ""
+    own: tuple[str, ...] = ()  # The places that mrun writes to, which hold no side files.
+    listings: Listings = {}  # noqa: RUF012  # As the first worker found them.
+    # On a cluster: the folder under which the job's files stand again, and its variables.
+    mirror: str = ""
+    environment: tuple[tuple[str, str | None], ...] = ()
+
+
+class Settings(NamedTuple):
+    input: tuple[str, ...]
+    format: str
+    output: str
+    key_columns: tuple[str, ...] | None
+    after: str | tuple[str, ...] | None
+    depends: tuple[str, ...]
+    max_bad_records: int
+    timeout: float | None
+    combines: bool
+    unreduces: bool
+
+
+class JobSpec(NamedTuple):
+    """What a worker found on loading a job."""
+
+    settings: Settings
+    modules: dict[str, str]  # The job's file by its module's name.
+    parameters: list[str]  # Those that it reads.
+    map_side: Dependencies
+    reduce_side: Dependencies
+    touched: Dependencies  # What loading read. The spec holds until any of this changes.
+    sources: dict[str, bytes]
+    listings: Listings
+    loading_reads_clock: bool  # If so, its constants can go out of date with no file changing.
+
+
+class SideInputWanted(NamedTuple):
+    """In place of a spec: loading cannot go on without the results of this job."""
+
+    job: str
+
+
+class Observations(NamedTuple):
+    """What a job has read and written while it ran."""
+
+    read: Dependencies
+    written: set[str]  # Files, and folders that the job made.

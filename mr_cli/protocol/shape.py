@@ -1,0 +1,35 @@
+"""The sizes that shape the tree of a job's work, and how that tree has changed."""
+
+from typing import NamedTuple
+
+from mr_cli.store.records import Node, SplitName
+
+
+class Shape(NamedTuple):
+    """Typical sizes. Tests shrink them to get deep trees from little data."""
+
+    split_bytes: int = 2 << 20
+    batch_bytes: int = 4 << 20
+    batch_splits: int = 128
+    node_values: int = 1_000_000
+    fan_out: int = 16  # At least 4.
+    page_rows: int = 1024
+    page_bytes: int = 1 << 20
+
+
+class Branch(NamedTuple):
+    """A part of the tree above the nodes. Each partition holds its own keys of it."""
+
+    id: bytes
+    first: SplitName
+    children: list[bytes]
+
+
+class TreeChange(NamedTuple):
+    """The new tree, and where it differs from the last commit's."""
+
+    nodes: dict[bytes, Node]  # In order, by id.
+    node_hunks: list[tuple[list[Node], list[Node]]]
+    branch_hunks: list[list[tuple[list[Branch], list[Branch]]]]  # For each level, from below.
+    top: list[bytes]
+    fresh: bool  # There is no old tree.

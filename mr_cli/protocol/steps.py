@@ -1,0 +1,156 @@
+"""The steps that workers carry out. Each is followed by its unit and its outcome."""
+
+import pickle
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mr_cli.formats import Split
+from mr_cli.keys import Key
+from mr_cli.protocol.shape import Shape, TreeChange
+from mr_cli.stamps import Stamp
+from mr_cli.store.records import Batch, Page, Partition, SplitName
+from mr_cli.store.results import Snapshot
+from mr_cli.store.segments import Pack, Segments
+
+WHOLE = -1  # The number of a split that is a whole file.
+
+
+class CutStep(NamedTuple):
+    """Cuts a large or compressed input into a list of `StoredSplit`."""
+
+    place: str
+    split_bytes: int
+    most_splits: int | None
+    spool: bool  # Whether to keep unpacked splits in the store until the map phase.
+
+
+class CutUnit(NamedTuple):
+    name: str
+    stamp: Stamp
+    known: list[Split]  # What an earlier version of the input was cut into.
+
+
+class StoredSplit(NamedTuple):
+    split: Split
+    spool: Pack | None  # Its bytes, if they are not a plain range of the input.
+
+
+class MapStep(NamedTuple):
+    node_values: int
+    depth: int  # That of the partitions, as far as it can be foreseen.
+    seconds: float  # What a batch may take, beyond the time that its bytes call for.
+
+
+class FileSplits(NamedTuple):
+    place: str
+    listing: bytes  # The names and stamps, pickled once because they may be sent several times.
+    cut: dict[SplitName, StoredSplit]  # Those that are not whole files.
+    most_records: int | None
+
+    def listed(self) -> tuple[list[SplitName], list[Stamp]]:
+        names, stamps = pickle.loads(self.listing)
+        return names, stamps
+
+
+class ResultSplits(NamedTuple):
+    """Each result of a page is a split, so only changed results are mapped again."""
+
+    job: str
+    segments: Segments
+    page: Page
+    named: bool  # Whether `map` gets `(job name, key)`.
+
+
+class MapUnit(NamedTuple):
+    """A batch to be mapped, or a part of one."""
+
+    id: bytes
+    splits: FileSplits | ResultSplits
+    positions: Sequence[int]  # Of the splits to be looked at.
+    bases: list[Batch]  # Older batches whose leaves may serve.
+    whole: bool  # Whether to go on and merge all the batch's leaves.
+    share: bool = False  # Other workers are idle, so hand back the stale splits if there are many.
+
+
+class Mapped(NamedTuple):
+    batch: Batch | None
+    rest: list[int]  # The positions of the stale splits that were not mapped.
+    files: list[str]  # The inputs that were mapped, if they are files.
+    results: int  # Their number, if they are results of an earlier job.
+
+
+class ReduceStep(NamedTuple):
+    """Turns a `Partition` into `Reduced` or, if it is too heavy, into its two halves."""
+
+    tree: TreeChange
+    everything: bool  # Whether to reduce every key, and start the results afresh.
+    partition_weight: int
+    key_weight: int
+    page_rows: int
+
+
+class Spill(NamedTuple):
+    """Rows in key order, stored in chunks so that merging many spills takes little memory."""
+
+    pack: Pack
+    lasts: list[str]  # The last token of each chunk.
+
+
+class Changes(NamedTuple):
+    deletions: list[Spill]
+    insertions: list[Spill]
+    page_ends: list[str]  # Inserted tokens after which a page must end.
+
+
+class Reduced(NamedTuple):
+    partition: Partition
+    keys: int
+    results: Changes
+    groups: Changes
+    returned: int  # How many keys had a result by `return`.
+    lookalikes: int  # How many of those look like `return key, value`.
+
+
+class SortStep(NamedTuple):
+    """Merges changes into a range of pages, and gives the new pages."""
+
+    shape: Shape
+
+
+class SortUnit(NamedTuple):
+    """The tokens above `after` and up to `last`, both of which end a page."""
+
+    of_groups: bool  # Whether these are the pages of the group files, and not of the results.
+    after: str  # No token is empty.
+    last: str | None
+    old: list[Page]
+    spills: list[Spill]
+
+
+class Sourced(NamedTuple):
+    """A value or a record behind a key, as JSON."""
+
+    split: SplitName
+    line: int | None
+    text: str
+
+
+class ValuesStep(NamedTuple):
+    """Finds the values of some keys in a `Batch`, as a list of `Sourced`."""
+
+    results: Snapshot
+    keys: list[Key]  # All that a word on the command line may mean.
+
+
+class RecordsStep(NamedTuple):
+    """Maps `FileSplits` again to find the records that emit the keys, as a list of `Sourced`."""
+
+    values: ValuesStep
+
+
+Step = CutStep | MapStep | ReduceStep | SortStep | ValuesStep | RecordsStep
+
+
+def on_map_side(step: Step) -> bool:
+    """Whether what the job reads during this step can change its leaves."""
+    return isinstance(step, CutStep | MapStep)

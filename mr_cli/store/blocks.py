@@ -1,0 +1,126 @@
+"""Blocks: keys with their values, in memory.
+
+This is the only module that knows how a block is held. The rest of the engine merges, selects,
+scatters, compares and encodes blocks through it.
+"""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Set
+from itertools import compress
+from typing import Any
+
+from mr_cli.keys import HASH_BITS, Key, hashes, plain
+from mr_cli.pickles import quickly
+from mr_cli.values import Stored, any_frozen
+
+Keys = Set[Key] | None  # None stands for all keys.
+
+_MISSING = object()
+
+
+class Block:
+    """Each key has an *entry*: one stored value or, in a block of groups, a list of them."""
+
+    __slots__ = ("entries", "frozen", "keys")
+
+    def __init__(self, keys: list[Key], entries: list[Any], frozen: bool | None = None) -> None:
+        self.keys, self.entries = keys, entries
+        self.frozen = frozen  # Whether any value is frozen, if that is known.
+
+    @classmethod
+    def of(cls, entries: Mapping[Key, Any], frozen: bool | None = None) -> "Block":
+        return cls(list(entries), list(entries.values()), frozen)
+
+    @classmethod
+    def decode(cls, blob: bytes, frozen: bool | None = None) -> "Block":
+        keys, entries = pickle.loads(blob) if blob else ([], [])
+        return cls(keys, entries, frozen)
+
+    @classmethod
+    def joined(cls, blocks: Iterable["Block"]) -> "Block":
+        """One after another."""
+        whole = cls([], [])
+        for block in blocks:
+            whole.keys += block.keys
+            whole.entries += block.entries
+        return whole
+
+    def encode(self) -> bytes:
+        return pickle.dumps((quickly(self.keys), self.entries), 5) if self.keys else b""
+
+    def as_dict(self) -> dict[Key, Any]:
+        return dict(zip(self.keys, self.entries))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __add__(self, other: "Block") -> "Block":
+        return Block(self.keys + other.keys, self.entries + other.entries)
+
+    def select(self, keys: Keys) -> "Block":
+        return self if keys is None else self._where(list(map(keys.__contains__, self.keys)))
+
+    def without(self, keys: Keys) -> "Block":
+        return self._where([] if keys is None else [key not in keys for key in self.keys])
+
+    def within(self, depth: int, prefix: int) -> "Block":
+        """The keys whose hash begins with the `depth` bits of `prefix`."""
+        return self._where([code >> HASH_BITS - depth == prefix for code in hashes(self.keys)])
+
+    def scatter(self, skip: int, depth: int) -> list["Block"]:
+        """Cut the block by `depth` bits of its keys' hashes, after the first `skip` bits."""
+        keys: list[list[Key]] = [[] for _ in range(1 << depth)]
+        entries: list[list[Any]] = [[] for _ in range(1 << depth)]
+        shift, mask = HASH_BITS - skip - depth, (1 << depth) - 1
+        for code, key, entry in zip(hashes(self.keys), self.keys, self.entries):
+            part = code >> shift & mask
+            keys[part].append(key)
+            entries[part].append(entry)
+        return list(map(Block, keys, entries))
+
+    def differing(self, other: "Block") -> set[Key]:
+        """The keys whose entries differ in any way that a job could see, or whose spelling does."""
+        old, new = self.as_dict(), other.as_dict()
+        if old and new and not (self._has_one_spelling() and other._has_one_spelling()):
+            old, new = ({item[0]: repr(item) for item in side.items()} for side in (old, new))
+        changed = {key for key, entry in new.items() if old.get(key, _MISSING) != entry}
+        return changed | (old.keys() - new.keys())
+
+    def _has_one_spelling(self) -> bool:
+        return plain(self.keys) and plain(self.entries, (tuple, list))
+
+    def _where(self, kept: list[bool]) -> "Block":
+        keys, entries = compress(self.keys, kept), compress(self.entries, kept)
+        return Block(list(keys), list(entries), self.frozen)
+
+
+class Groups:
+    """Merges blocks into the values of each key, in order. A key keeps its first spelling."""
+
+    def __init__(self, only: Keys = None) -> None:
+        self.values: defaultdict[Key, list[Stored]] = defaultdict(list)
+        self.frozen = False
+        self._only = only
+
+    def add(self, block: Block) -> None:
+        """Add a block of single values."""
+        block = block.select(self._only)
+        if not self.frozen:
+            self.frozen = any_frozen(block.entries) if block.frozen is None else block.frozen
+        groups = self.values
+        for key, value in zip(block.keys, block.entries):
+            groups[key].append(value)
+
+    def extend(self, block: Block) -> None:
+        """Add a block of groups. Its lists are taken over, and may be changed."""
+        block = block.select(self._only)
+        self.frozen = self.frozen or block.frozen is not False
+        first = self.values.setdefault
+        for key, values in zip(block.keys, block.entries):
+            group = first(key, values)
+            if group is not values:
+                group += values
+
+    def block(self) -> Block:
+        return Block.of(self.values, self.frozen)

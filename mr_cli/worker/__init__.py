@@ -1,0 +1,1 @@
+"""The code that runs in worker processes, which load the job and call it."""

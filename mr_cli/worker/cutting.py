@@ -1,0 +1,32 @@
+"""Cutting a large or compressed input into splits."""
+
+from itertools import islice
+
+from mr_cli import formats
+from mr_cli.errors import ChangedError, UnreadableError
+from mr_cli.inputs import folder_at
+from mr_cli.job.loader import Job
+from mr_cli.protocol.steps import CutStep, CutUnit, StoredSplit
+from mr_cli.store.segments import Pack, SegmentWriter
+
+
+def cut(step: CutStep, job: Job, writer: SegmentWriter, unit: CutUnit) -> list[StoredSplit]:
+    def spool(data: bytes | None) -> Pack | None:
+        if data is None or not step.spool:
+            return None
+        from mr_cli.compression import zstd
+
+        return writer.add([zstd.compress(data, -1)])
+
+    folder = folder_at(step.place)
+    with folder.open(unit.name) as file:
+        # If the file was replaced after the scan, the scanned size could fall inside a record.
+        size = file.seek(0, 2)
+        file.seek(0)
+        found = formats.cut(unit.name, file, size, job.reading, step.split_bytes, unit.known)
+        try:
+            return [StoredSplit(s, spool(data)) for s, data in islice(found, step.most_splits)]
+        except UnreadableError:
+            if file.seek(0, 2) < size:
+                raise ChangedError(folder.title(unit.name)) from None
+            raise

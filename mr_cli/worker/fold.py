@@ -1,0 +1,25 @@
+"""Calling `combine`."""
+
+from mr_cli.job.loader import Job
+from mr_cli.keys import label
+from mr_cli.store.blocks import Block, Groups
+from mr_cli.values import ATOMS, Stored, freeze, thaw_all
+
+
+def fold(job: Job, groups: Groups, at_root: bool = False) -> Block:
+    """One stored value for each key. Only at the root is `combine` called for a lone value."""
+    combine, atoms, frozen = job.combine, ATOMS, groups.frozen
+    totals: list[Stored] = []
+    append = totals.append
+    lone = 0 if at_root else 1
+    try:
+        with job.calling(None):
+            for key, values in groups.values.items():
+                if len(values) == lone:
+                    append(values[0])
+                else:
+                    total = combine(key, thaw_all(values) if frozen else values)
+                    append(total if type(total) in atoms else freeze(total))
+    except BaseException as error:
+        raise job.failure(error, "combine", f"the key {label(key)}") from error
+    return Block(list(groups.values), totals)

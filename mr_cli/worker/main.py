@@ -1,0 +1,105 @@
+"""A worker process: it loads one job, then runs its tasks one at a time."""
+
+import fcntl
+import gc
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from mr_cli.errors import MrunError
+from mr_cli.job.loader import Job
+from mr_cli.protocol.pipes import receive, send
+from mr_cli.text import os_error_text
+from mr_cli.worker_environment import LIFELINE, REPLIES, REQUESTS
+
+_TASK_MODULES = ("tasks", "map.batch", "reduce.partition", "reduce.sorter")
+
+
+def main() -> None:
+    _die_with_coordinator()
+    for descriptor in (REQUESTS, REPLIES, LIFELINE):
+        os.set_inheritable(descriptor, False)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
+    sys.set_int_max_str_digits(0)
+    # Grouping makes millions of containers and no cycles, so collect seldom.
+    gc.set_threshold(200_000, 50, 100)
+    with suppress(EOFError, BrokenPipeError):
+        _serve()
+
+
+def _serve() -> None:
+    job = Job(receive(REQUESTS))
+    os.chdir(job.ref.root)
+    for name, value in job.ref.environment:
+        os.environ.pop(name, None)
+        os.environ.update({} if value is None else {name: value})
+    time.tzset()
+    job.observer.install()
+    beacon = None
+    with job.entered():
+        _answer(job.load)
+        gc.freeze()
+        while True:
+            if (request := receive(REQUESTS)) is None:
+                _warm_up(job)
+                continue
+            from mr_cli.worker.tasks import run_task  # A run with no change sends no task.
+
+            task, followed, beacon_path = request
+            if beacon_path:
+                from mr_cli.protocol.beacon import Beacon
+                from mr_cli.worker.following import following
+
+                beacon = Beacon(beacon_path)
+            with following(beacon, job) if beacon and followed else nullcontext():
+                _answer(partial(run_task, task, job))
+            gc.collect(1)
+
+
+def _warm_up(job: Job) -> None:
+    """Import what tasks will need, while the coordinator is still planning them."""
+    for module in _TASK_MODULES:
+        import_module(f"mr_cli.worker.{module}")
+    with suppress(Exception):  # The task that needs it will say what is wrong.
+        job.reader  # noqa: B018
+
+
+def _answer(work: Callable[[], Any]) -> None:
+    try:
+        answer = work()
+    except MrunError as error:
+        answer = error
+    except OSError as error:
+        answer = MrunError(os_error_text(error))
+    except MemoryError:
+        answer = MrunError("a worker ran out of memory")
+    except Exception:
+        from traceback import format_exc
+
+        answer = MrunError(f"a worker failed\n{format_exc().rstrip()}")
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(ValueError, OSError):  # The job has closed it.
+            stream.flush()
+    send(REPLIES, answer)
+
+
+def _die_with_coordinator() -> None:
+    """Have the kernel signal this process group when the lifeline closes.
+
+    On Linux SIGIO kills by default, so this works even inside native code that holds the GIL.
+    """
+    if sys.platform != "linux":
+        import signal
+
+        signal.signal(signal.SIGIO, lambda *_: os.killpg(0, signal.SIGKILL))
+    fcntl.fcntl(LIFELINE, fcntl.F_SETOWN, -os.getpid())
+    fcntl.fcntl(LIFELINE, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
+    with suppress(BlockingIOError):
+        os.read(LIFELINE, 1)
+        sys.exit()  # It closed before the signal was set up.

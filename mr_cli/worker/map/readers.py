@@ -1,0 +1,172 @@
+"""The splits of a batch as a worker reads them: from files, or from an earlier job's results."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from itertools import islice
+from typing import Any
+
+from xxhash import xxh3_128_digest
+
+from mr_cli import formats
+from mr_cli.errors import ChangedError
+from mr_cli.formats.model import Bad
+from mr_cli.inputs import folder_at
+from mr_cli.job.loader import Job
+from mr_cli.keys import label
+from mr_cli.protocol.steps import WHOLE, FileSplits, ResultSplits
+from mr_cli.stamps import file_digest, modified
+from mr_cli.store.pages import TOKENS, columns, thaw_result, typed_columns
+from mr_cli.store.records import SplitName
+from mr_cli.store.segments import Pack, Segments
+
+
+class SplitReader(ABC):
+    """Reads one split at a time: `load`, then perhaps `records`, then `unload`."""
+
+    names: list[SplitName]
+    stamps: list[Any]
+
+    @abstractmethod
+    def load(self, at: int) -> tuple[bytes, int]:
+        """The digest and the size of what would be mapped."""
+
+    @abstractmethod
+    def records(self, bad: Bad) -> tuple[Any, Iterable[Any]]:
+        """The first argument of `map`, and the second ones."""
+
+    @abstractmethod
+    def title(self) -> str: ...
+
+    def count(self) -> int:
+        return 1
+
+    def line(self) -> int | None:
+        """The line of the latest record."""
+
+    def where(self, line: int | None = None) -> str:
+        line = line or self.line()
+        return self.title() if line is None else f"{self.title()}:{line}"
+
+    def prefetch(self, positions: Sequence[int]) -> None:
+        """These splits are about to be loaded."""
+
+    def unload(self) -> None:
+        """Let go of the split."""
+
+    def confirm(self) -> None:
+        """Raise `ChangedError` if what has been read may not be what the stamps stand for."""
+
+
+def reader_of(splits: FileSplits | ResultSplits, job: Job, segments: Segments) -> SplitReader:
+    if isinstance(splits, FileSplits):
+        return _FileReader(splits, job, segments)
+    return _ResultReader(splits)
+
+
+class _FileReader(SplitReader):
+    def __init__(self, splits: FileSplits, job: Job, segments: Segments) -> None:
+        self.names, self.stamps = splits.listed()
+        self._splits = splits
+        self._folder = folder_at(splits.place)
+        self._job = job
+        self._segments = segments
+        self._format = job.settings.format
+        self._held: ExitStack | None = None
+        self._split: formats.Split | None = None
+        self._data = b""
+
+    def prefetch(self, positions: Sequence[int]) -> None:
+        if self._format != "path":
+            wanted = ((self.names[at], self.stamps[at][0]) for at in positions)
+            self._folder.prefetch(
+                n for (n, part), size in wanted if part == WHOLE and size < 1 << 23
+            )
+
+    def load(self, at: int) -> tuple[bytes, int]:
+        self._name, number = self.names[at]
+        size = self.stamps[at][0]
+        self._split = None
+        if number != WHOLE:
+            self._load_split(*self._splits.cut[self._name, number])
+            _, digest = self.stamps[at]  # The stamp of such a split is its length and digest.
+            return digest, size
+        if self._format == "path":
+            self._held = ExitStack()
+            path = self._held.enter_context(self._folder.local(self._name))
+            self._job.observer.begin_input(path)
+            digest = file_digest(path)
+            if self._job.importer.spells(b"mtime"):  # Then `touch` may change what it emits.
+                digest = xxh3_128_digest(digest + ascii(modified(self.stamps[at])).encode())
+            return digest, size
+        formats.check_size(self._name, size, self._format)
+        self._data = self._folder.read(self._name, size)
+        return xxh3_128_digest(self._data), size
+
+    def _load_split(self, split: formats.Split, spool: Pack | None) -> None:
+        self._split = split
+        if spool:
+            from mr_cli.compression import zstd
+
+            self._data = zstd.decompress(self._segments.blob(spool))
+            return
+        if not split.spooled:
+            self._data = self._folder.read_range(self._name, split.offset, split.length)
+        if split.spooled or xxh3_128_digest(self._data) != split.digest:
+            raise ChangedError(self._folder.title(self._name))
+
+    def records(self, bad: Bad) -> tuple[Any, Iterable[Any]]:
+        if self._format == "path":
+            from pathlib import Path
+
+            return self._name, [Path(self._job.observer.recorder.input or "")]
+        records = self._job.reader.records(self._name, self._data, self._split, bad)
+        if self._splits.most_records:
+            records = islice(records, self._splits.most_records)
+        return self._name, records
+
+    def count(self) -> int:
+        if self._format == "path":
+            return 1
+        return self._splits.most_records or self._job.reader.count()
+
+    def line(self) -> int | None:
+        return None if self._format == "path" else self._job.reader.line()
+
+    def title(self) -> str:
+        return self._name
+
+    def unload(self) -> None:
+        self._data = b""
+        if held := self._held:
+            self._held = self._job.observer.recorder.input = None
+            held.close()
+
+    def confirm(self) -> None:
+        splits = zip(self.names, self.stamps)
+        self._folder.confirm((name, stamp) for (name, part), stamp in splits if part == WHOLE)
+
+
+class _ResultReader(SplitReader):
+    def __init__(self, splits: ResultSplits) -> None:
+        self._splits = splits
+        (tokens,) = columns(splits.segments, splits.page, TOKENS)
+        self._keys, self._values = typed_columns(splits.segments, splits.page)
+        self.names: list[SplitName] = [(splits.job, token) for token in tokens]
+        self.stamps = [
+            xxh3_128_digest(ascii(k).encode() + v if type(v) is bytes else ascii((k, v)).encode())
+            for k, v in zip(self._keys, self._values)
+        ]
+
+    def load(self, at: int) -> tuple[bytes, int]:
+        self._at = at
+        return self.stamps[at], 0
+
+    def records(self, bad: Bad) -> tuple[Any, Iterable[Any]]:
+        key = self._keys[self._at]
+        value = self._values[self._at]
+        value = thaw_result(value) if type(value) is bytes else value
+        return (self._splits.job, key) if self._splits.named else key, (value,)
+
+    def title(self) -> str:
+        return f"the result {label(self._keys[self._at])} of {self._splits.job}"

@@ -1,0 +1,1 @@
+"""The reduce and sort phases: from nodes to pages of results."""

@@ -1,0 +1,128 @@
+"""Bringing one partition up to date: find its changed keys, gather their values, reduce them."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from heapq import nlargest
+
+from mr_cli.errors import MrunError
+from mr_cli.job.loader import Job
+from mr_cli.keys import Key, label
+from mr_cli.protocol.steps import Reduced, ReduceStep
+from mr_cli.store.blocks import Block, Groups, Keys
+from mr_cli.store.nodes import NodeReader, weight_of
+from mr_cli.store.records import Node, Partition
+from mr_cli.store.segments import SegmentWriter
+from mr_cli.text import size_text
+from mr_cli.values import any_frozen
+from mr_cli.worker.reduce.reducer import Reducer
+from mr_cli.worker.reduce.state import LARGEST, TOTALS, PartitionState
+from mr_cli.worker.reduce.totals import Totals
+
+_LARGEST = 5
+_DEEPEST = 20
+
+
+def reduce_partition(
+    step: ReduceStep, job: Job, writer: SegmentWriter, partition: Partition
+) -> Reduced | list[Partition]:
+    return _PartitionReducer(step, job, writer, partition).run(partition)
+
+
+class _PartitionReducer:
+    def __init__(
+        self, step: ReduceStep, job: Job, writer: SegmentWriter, partition: Partition
+    ) -> None:
+        self._step, self._tree, self._job, self._writer = step, step.tree, job, writer
+        self._range = partition.depth, partition.prefix
+        self._reader = _node_reader(writer)
+
+    def run(self, partition: Partition) -> Reduced | list[Partition]:
+        step, tree, state = self._step, self._tree, PartitionState(self._writer, partition)
+        weight = self._weight(partition)
+        if weight > step.partition_weight and self._divisible(partition.depth):
+            return state.halves()
+        if self._job.settings.combines:
+            totals, dirty = Totals(self._job, tree, state, self._blocks).update(self._dirty())
+            if step.everything:
+                totals, dirty = state.load(TOTALS), None
+            totals = totals.select(dirty)
+            groups = Block(totals.keys, [[t] for t in totals.entries], any_frozen(totals.entries))
+        else:
+            dirty = None if step.everything else self._dirty()
+            groups = self._gather(tree.nodes.values() if dirty != set() else (), dirty)
+            _note_largest(state, groups, dirty)
+        outcome = Reducer(self._job, self._writer, state, step.page_rows).run(groups, dirty)
+        dropped = {b.id for level in tree.branch_hunks for old, _ in level for b in old}
+        return Reduced(state.partition(weight, dropped), *outcome)
+
+    def _blocks(self, node: Node) -> Iterator[Block]:
+        return self._reader.blocks(node, *self._range)
+
+    def _weight(self, partition: Partition) -> int:
+        def weigh(nodes: Iterable[Node]) -> int:
+            weight, depth = self._reader.weight, partition.depth
+            return sum(weight(node, *self._range) >> max(depth - node.depth, 0) for node in nodes)
+
+        if partition.weight is None:
+            return weigh(self._tree.nodes.values())
+        return partition.weight + sum(weigh(new) - weigh(old) for old, new in self._tree.node_hunks)
+
+    def _divisible(self, depth: int) -> bool:
+        """Halving helps only while some node has finer blocks, or more than a few keys."""
+        nodes = self._tree.nodes.values()
+        return depth < _DEEPEST and any(n.depth > depth or n.keys >> depth > 1 for n in nodes)
+
+    def _dirty(self) -> Keys:
+        if self._tree.fresh:
+            return None
+        dirty: set[Key] = set()
+        for old, new in self._tree.node_hunks:
+            marks = [[self._reader.signature(n, *self._range) for n in side] for side in (old, new)]
+            if marks[0] != marks[1]:
+                if len(old) == len(new) == 1:  # No key comes twice, so there is nothing to merge.
+                    was, now = (Block.joined(self._blocks(side[0])) for side in (old, new))
+                else:
+                    was, now = self._gather(old, None), self._gather(new, None)
+                dirty |= was.differing(now)
+        return dirty
+
+    def _gather(self, nodes: Iterable[Node], only: Keys) -> Block:
+        groups = Groups(only)
+        combines, limit = self._job.settings.combines, self._step.key_weight
+        read, checked = 0, limit
+        for node in nodes:
+            for block in self._blocks(node):
+                groups.add(block) if combines else groups.extend(block)
+            read += self._reader.weight(node, *self._range)
+            if read > checked and not combines:
+                checked = read + limit // 8
+                _check_fits(groups, limit)
+        return groups.block()
+
+
+@lru_cache(1)
+def _node_reader(writer: SegmentWriter) -> NodeReader:
+    """One for each task, so that its partitions share the nodes' directories."""
+    return NodeReader(writer.segments)
+
+
+def _note_largest(state: PartitionState, groups: Block, dirty: Keys) -> None:
+    if dirty == set():
+        return
+    old = state.load(LARGEST).as_dict() if dirty else {}
+    sizes = {key: size for key, size in old.items() if key not in (dirty or ())}
+    lengths = list(map(len, groups.entries))
+    for at in nlargest(_LARGEST, range(len(lengths)), key=lengths.__getitem__):
+        sizes[groups.keys[at]] = lengths[at]
+    largest = {key: sizes[key] for key in nlargest(_LARGEST, sizes, key=sizes.__getitem__)}
+    if largest != old or dirty is None:
+        state.save(LARGEST, Block.of(largest))
+
+
+def _check_fits(groups: Groups, limit: int) -> None:
+    for key, values in nlargest(3, groups.values.items(), key=lambda item: len(item[1])):
+        if weight_of(values) > limit:
+            raise MrunError(
+                f"the values of the key {label(key)} need more than {size_text(limit)} of memory."
+                " Define combine, so that they are folded as they come, or raise --memory."
+            )

@@ -1,0 +1,159 @@
+"""Calling `reduce`, and turning what it gives into changes to the results."""
+
+from collections.abc import Iterator
+from itertools import compress
+from types import GeneratorType
+from typing import Any
+
+from mr_cli.errors import MrunError
+from mr_cli.job.loader import Job
+from mr_cli.keys import Key, label, token, tokens
+from mr_cli.outputs import json_text, output_named
+from mr_cli.outputs.names import file_name
+from mr_cli.protocol.steps import Changes
+from mr_cli.store.blocks import Block, Keys
+from mr_cli.store.pages import IN_LINE, Rows
+from mr_cli.store.records import Counters
+from mr_cli.store.segments import SegmentWriter
+from mr_cli.values import ATOMS, Stored, freeze, thaw_all
+from mr_cli.worker.map.mapper import checked
+from mr_cli.worker.reduce.spills import page_ends, write_spill
+from mr_cli.worker.reduce.state import COUNTERS, YIELDS, PartitionState
+
+
+class Reducer:
+    def __init__(
+        self, job: Job, writer: SegmentWriter, state: PartitionState, page_rows: int
+    ) -> None:
+        self._page_rows = page_rows
+        self._job, self._writer, self._state = job, writer, state
+        self._output = output_named(job.settings.output)
+        self._results, self._groups = Rows.empty(), Rows.empty()
+        self._yields: dict[Key, list[str]] = {}
+        self._counted: dict[Key, Counters] = {}
+        self._returned = self._lookalikes = 0
+
+    def run(self, groups: Block, dirty: Keys) -> tuple[int, Changes, Changes, int, int]:
+        """Reduce the groups. `dirty` also holds the keys that have gone; None starts afresh."""
+        if dirty == set():
+            return 0, Changes([], [], []), Changes([], [], []), 0, 0
+        self._reduce(groups)
+        old_yields = self._replace(YIELDS, self._yields, dirty)
+        self._replace(COUNTERS, self._counted, dirty)
+        stale_results, stale_groups = Rows.empty(), Rows.empty()
+        if dirty:
+            returned = {
+                key for key, by in zip(self._results.keys, self._results.yielded_by) if not by
+            }
+            for key in set(dirty) - returned - old_yields.keys():
+                _delete(stale_results, token(key), None)
+            for key, yielded in old_yields.items():
+                for result in yielded:
+                    _delete(stale_results, result, (key,))
+            for key in dirty - set(groups.keys) if self._output.keeps_groups else ():
+                _delete(stale_groups, token(key), None)
+        results = self._changes(stale_results, self._results)
+        changed_groups = self._changes(stale_groups, self._groups)
+        return len(groups), results, changed_groups, self._returned, self._lookalikes
+
+    def _reduce(self, groups: Block) -> None:
+        job, add, frozen = self._job, self._add, groups.frozen
+        keeps_groups = self._output.keeps_groups
+        reduce = job.reduce or _only_value
+        counters: Counters = {}
+        try:
+            with job.calling(counters):
+                for key, values in zip(groups.keys, groups.entries):
+                    if frozen:
+                        values = thaw_all(values)
+                    if keeps_groups:
+                        self._add_group(key, values)
+                    result = reduce(key, values)
+                    if type(result) is GeneratorType:
+                        self._add_all(key, result)
+                    elif result is not None:
+                        add(key, result, None)
+                        self._returned += 1
+                        if type(result) is tuple and len(result) == 2 and job.reduce:
+                            self._lookalikes += type(result[0]) is type(key) and result[0] == key
+                    if counters:
+                        self._counted[key] = dict(counters)
+                        counters.clear()
+        except _SecondValueError:
+            raise MrunError(
+                f"the key {label(key)} has {len(values):,} values, and the job has no reduce."
+                " Add `def reduce(key, values):`."
+            ) from None
+        except BaseException as error:
+            raise job.failure(error, "reduce", f"the key {label(key)}") from error
+        for rows in (self._results, self._groups):
+            rows.tokens.extend(tokens(rows.keys))
+
+    def _add_all(self, yielder: Key, results: Iterator[Any]) -> None:
+        yielded = self._yields[yielder] = []
+        for pair in results:
+            key, value = checked(pair)
+            yielded.append(token(key))
+            if value is not None:
+                self._add(key, value, (yielder,))
+
+    def _add(self, key: Key, value: Any, yielder: tuple[Key] | None) -> None:
+        rows, output = self._results, self._output
+        rows.files.append(output.encode_result(key, value, json_text.dumps))
+        rows.lines.append(json_text.line(key, value, output.lenient))
+        rows.values.append(value if type(value) in ATOMS else _stored(value))
+        rows.keys.append(key)
+        rows.yielded_by.append(yielder)
+
+    def _add_group(self, key: Key, values: list[Any]) -> None:
+        file = (file_name(key) + ".jsonl", json_text.lines(values))
+        row = (json_text.line(key, None, True), key, None, None, file)
+        for column, cell in zip(self._groups[1:], row):
+            column.append(cell)
+
+    def _replace(self, name: bytes, new: dict[Key, Any], dirty: Keys) -> dict[Key, Any]:
+        """Replace the reduced keys' entries in a block of the partition. Return the old ones."""
+        notes = self._state.load(name).as_dict() if dirty else {}
+        old = {key: notes.pop(key) for key in notes.keys() & (dirty or ())}
+        if old or new or dirty is None:
+            self._state.save(name, Block.of(notes | new))
+        return old
+
+    def _changes(self, deleted: Rows, inserted: Rows) -> Changes:
+        inserted = inserted.in_order()
+        for at in range(1, len(inserted.tokens) if self._yields else 0):
+            if inserted.tokens[at - 1] == inserted.tokens[at]:
+                raise clash(inserted.keys[at], *inserted.yielded_by[at - 1 : at + 1])
+        ends = list(compress(inserted.tokens, page_ends(inserted.tokens, self._page_rows)))
+        deletions = write_spill(self._writer, deleted.in_order())
+        return Changes(deletions, write_spill(self._writer, inserted), ends)
+
+
+def clash(key: Key, *yielders: tuple[Key] | None) -> MrunError:
+    one, other = sorted(label(yielder[0] if yielder else key) for yielder in yielders)
+    return MrunError(
+        f"two results have the key {label(key)}: reduce gave one for the key {one}, and one for"
+        f" the key {other}. Result keys must differ."
+    )
+
+
+def _stored(value: Any) -> Stored:
+    """A list of strings is the usual large result, as of an index. It is not kept twice."""
+    if type(value) is list and {str}.issuperset(map(type, value)):
+        return IN_LINE
+    return freeze(value, stable=True)
+
+
+class _SecondValueError(Exception):
+    pass
+
+
+def _only_value(key: Key, values: list[Any]) -> Any:
+    if len(values) > 1:
+        raise _SecondValueError
+    return values[0]
+
+
+def _delete(rows: Rows, result: str, yielder: tuple[Key] | None) -> None:
+    for column, cell in zip(rows, (result, None, None, None, yielder, None)):
+        column.append(cell)

@@ -1,7 +1,6 @@
 """`mrun show`: results, and what lies behind one of them."""
 
 import sys
-from collections.abc import Iterable
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -49,8 +48,7 @@ class Pipe:
     def result(self, line: bytes) -> None:
         write([line])
 
-    def origins(self, found: Iterable[bytes]) -> None:
-        write(found)
+    origins = staticmethod(write)
 
 
 def show(job: str, view: View, flags: dict[str, Any]) -> None:

@@ -1,7 +1,5 @@
 """What `mrun watch` shows: a live view in a terminal, and otherwise a line for each update."""
 
-from __future__ import annotations
-
 import os
 import stat
 import sys
@@ -9,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mr_cli import config
 from mr_cli.cli.console import Console, summary
@@ -18,9 +16,6 @@ from mr_cli.store.pages import digest_of
 from mr_cli.store.results import Delta
 from mr_cli.watch.loop import watch
 from mr_cli.watch.rounds import Rounds, View
-
-if TYPE_CHECKING:
-    from mr_cli.cli.board import Board
 
 _REMEMBERED = 1000
 
@@ -44,7 +39,7 @@ class _WatchConsole(Console, View):
     def __init__(self, options: config.Options, live: bool) -> None:
         super().__init__(options)
         self.live = False  # No progress bars.
-        self._board: Board | None = None
+        self._board = None
         if live:
             from mr_cli.cli.board import Board
 

@@ -32,18 +32,14 @@ def batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -> list
     if not job.after:
         return _file_batches(job.stage, inputs, splits)
     named = not isinstance(job.spec.settings.after, str)
-    return [
-        Planned(
-            xxh3_128_digest(page.typed_digest + stage.stem.encode()),
-            (stage.stem, page.first),
-            (stage.stem, page.last),
-            page.size,
-            page.rows,
-            ResultSplits(stage.stem, stage.store.segments, page, named),
-        )
-        for stage in sorted((earlier.stage for earlier in job.after), key=lambda s: s.stem)
-        for page in stage.store.state.results
-    ]
+    planned = []
+    for stage in sorted((earlier.stage for earlier in job.after), key=lambda stage: stage.stem):
+        for page in stage.store.state.results:
+            identity = xxh3_128_digest(page.typed_digest + stage.stem.encode())
+            first, last = (stage.stem, page.first), (stage.stem, page.last)
+            results = ResultSplits(stage.stem, stage.store.segments, page, named)
+            planned.append(Planned(identity, first, last, page.size, page.rows, results))
+    return planned
 
 
 def _file_batches(stage: Stage, inputs: Mapping[str, Stamp], splits: Splits) -> list[Planned]:

@@ -91,11 +91,8 @@ class Session(Chains):
     def _attempt(self, job: LoadedJob) -> None:
         self._running = stage = job.stage
         report = self._begun.setdefault(stage, Report.begin(stage.name, self._began))
-        demands = Demands(
-            full=stage.options.full and stage not in self._started_over,
-            repeated=stage in self._succeeded,
-            last_attempt=self._retries[stage] + 1 >= ATTEMPTS,
-        )
+        full = stage.options.full and stage not in self._started_over
+        demands = Demands(full, stage in self._succeeded, self._retries[stage] + 1 >= ATTEMPTS)
         try:
             with as_mrun_error():
                 if stage in self._damage:

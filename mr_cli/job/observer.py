@@ -265,13 +265,10 @@ class Observer:
             self.expect_native_reads()
             self.recorder.read("file", origin)
         elif "." not in name and (origin is None or installed(f"{origin}/")):
-            self._add_package(package_name(name, origin))
+            for kind in ("package", "build"):
+                self.recorder.add(kind, package_name(name, origin))
             if origin:
                 self.expect_native_reads()
-
-    def _add_package(self, package: str) -> None:
-        for kind in ("package", "build"):
-            self.recorder.add(kind, package)
 
     def _clock(self, path: str, site: Site, value: Any) -> None:
         loading = self.top_level_clocks is not None

@@ -11,7 +11,7 @@ from watchdog import events
 from watchdog.observers import Observer
 
 from mr_cli.text import shown
-from mr_cli.watch.interests import Coverage, Interests, no_interests, within
+from mr_cli.watch.interests import Coverage, Interests, within
 
 _EDITS = (events.FileModifiedEvent, events.FileAttribEvent, events.DirAttribEvent)
 # Without a filter, our own reading would wake us.
@@ -37,7 +37,7 @@ class Events(events.FileSystemEventHandler):
         self._observer = Observer()
         self._observer.start()
         self._watches: dict[_Watched, Any] = {}
-        self._interests = no_interests()
+        self._interests = Interests(set(), set(), set(), set(), set())
         self._coverage = Coverage(self._interests)
         self._reshaped: list[str] = []  # The folders and links that came or went since `follow`.
         self._wake, self._waker = os.pipe()

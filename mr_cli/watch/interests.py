@@ -22,12 +22,8 @@ class Interests(NamedTuple):
     written: set[str]  # By mrun.
 
 
-def no_interests() -> Interests:
-    return Interests(set(), set(), set(), set(), set())
-
-
 def interests_of(chains: Chains, files: Iterable[str]) -> Interests:
-    found = no_interests()._replace(paths=set(files))
+    found = Interests(set(), set(files), set(), set(), set())
     for stage in chains.stages.values():
         root, place, state = stage.options.root, stage.options.input, stage.layout.folder
         found.roots.add(root)

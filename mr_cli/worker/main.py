@@ -11,10 +11,9 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from mr_cli.errors import MrunError
+from mr_cli.errors import MrunError, as_mrun_error
 from mr_cli.job.loader import Job
 from mr_cli.protocol.pipes import receive, send
-from mr_cli.text import os_error_text
 from mr_cli.worker_environment import LIFELINE, REPLIES, REQUESTS
 
 _TASK_MODULES = ("tasks", "map.batch", "reduce.partition", "reduce.sorter")
@@ -72,11 +71,10 @@ def _warm_up(job: Job) -> None:
 
 def _answer(work: Callable[[], Any]) -> None:
     try:
-        answer = work()
+        with as_mrun_error():
+            answer = work()
     except MrunError as error:
         answer = error
-    except OSError as error:
-        answer = MrunError(os_error_text(error))
     except MemoryError:
         answer = MrunError("a worker ran out of memory")
     except Exception:

@@ -17,12 +17,8 @@ from mr_cli.worker.map.readers import reader_of
 def values(step: ValuesStep, job: Job, writer: SegmentWriter, batch: Batch) -> list[Sourced]:
     segments, keys = writer.segments, _emitted_keys(step)
     reader = NodeReader(segments)
-    blocks = (
-        block
-        for node in batch.nodes
-        for prefix in {code >> HASH_BITS - node.depth for code in hashes(list(keys))}
-        for block in reader.blocks(node, node.depth, prefix)
-    )
+    ranges = ((n, code >> HASH_BITS - n.depth) for n in batch.nodes for code in hashes(list(keys)))
+    blocks = (block for n, prefix in set(ranges) for block in reader.blocks(n, n.depth, prefix))
     if not any(block.select(keys) for block in blocks):
         return []
     return [

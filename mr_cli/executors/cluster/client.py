@@ -67,14 +67,11 @@ class Cluster:
         self._local.close()
         if isinstance(answer, JobSpec):
             self._ref, self._spec = ref._replace(sources=answer.sources), answer
-            self._connect()
+            self.prepare()
         return answer
 
-    def prepare(self) -> None:
-        self._connect()
-
     def submit(self, task: Task) -> None:
-        self._connect()
+        self.prepare()
         worker = self._least_busy()
         with self._explained():
             self._deployment = self._deployment or self._deploy(task)
@@ -141,7 +138,8 @@ class Cluster:
             bundle.release()
         self._deployment, self._bundles, self._shipped = None, [], {}
 
-    def _connect(self) -> None:
+    def prepare(self) -> None:
+        """Connect to the scheduler, unless the connection is up."""
         if self._client and self._client.status == "running":
             return
         if self._running:

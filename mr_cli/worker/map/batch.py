@@ -139,7 +139,7 @@ class _BatchMapper:
                 return base._replace(id=unit.id, leaves=pack)
         merger = self._merger
         if merger is None:
-            merger = self._patcher(leaves) or Merger(self._step, self._job, self._writer)
+            self._patch(merger := Merger(self._step, self._job, self._writer), leaves)
             for name, leaf in zip(names, leaves):
                 merger.add(name, decode_leaf(leaf))
         return Batch(
@@ -155,22 +155,21 @@ class _BatchMapper:
             slowest=nlargest(_SLOWEST, zip(seconds, names)),
         )
 
-    def _patcher(self, leaves: list[bytes]) -> Merger | None:
-        """A merger that calls `combine` only for the keys of the leaves that came or went."""
+    def _patch(self, merger: Merger, leaves: list[bytes]) -> None:
+        """If few leaves came or went, have the merger call `combine` only for their keys."""
         bases = [at for at, base in enumerate(self._unit.bases) if len(base.nodes) == 1]
         one_node = sum(info.pairs for info in self._index) <= self._step.node_values
         if not (self._job.settings.combines and one_node and bases):
-            return None
+            return
         base = bases[0]
         old = {(info.name, info.digest): at for at, info in enumerate(self._old_indexes[base])}
         came = [leaf for e, leaf in zip(self._index, leaves) if old.pop((e.name, e.digest), -1) < 0]
         if len(came) + len(old) > max(len(leaves) // 2, 2):
-            return None
+            return
         went = [self._old_leaf(_Place(base, at)) for at in old.values()]
         touched = {key for leaf in came + went for key in decode_leaf(leaf).pairs.keys}
         blocks = NodeReader(self._writer.segments).blocks(self._unit.bases[base].nodes[0])
-        kept = Block.joined(block.without(touched) for block in blocks)
-        return Merger(self._step, self._job, self._writer, touched, kept)
+        merger.keep(Block.joined(blocks), but=touched)
 
     def _old_leaf(self, place: _Place) -> bytes:
         base, at = place

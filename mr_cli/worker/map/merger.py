@@ -16,24 +16,20 @@ from mr_cli.worker.fold import fold
 class Merger:
     """Makes one node, or several if the leaves hold too much for one."""
 
-    def __init__(
-        self,
-        step: MapStep,
-        job: Job,
-        writer: SegmentWriter,
-        only: Keys = None,
-        kept: Block | None = None,
-    ) -> None:
-        """With `only`, the entries of all other keys are given as `kept`."""
+    def __init__(self, step: MapStep, job: Job, writer: SegmentWriter) -> None:
         self.records = 0
         self.counters: Counters = {}
         self.skips: list[Skip] = []
         self._step, self._job, self._writer = step, job, writer
-        self._kept = kept
+        self._kept = Block([], [])
         self._nodes: list[Node] = []
-        self._groups = Groups(only)
+        self._groups = Groups()
         self._first: SplitName | None = None
         self._pairs = 0
+
+    def keep(self, kept: Block, but: Keys) -> None:
+        """Take the entries of an older node, so that only the keys in `but` need merging."""
+        self._kept, self._groups = kept.without(but), Groups(but)
 
     def add(self, name: SplitName, leaf: Leaf) -> None:
         if self._pairs > self._step.node_values:

@@ -20,23 +20,20 @@ from mr_cli.worker.reduce.totals import Totals
 
 _LARGEST = 5
 _DEEPEST = 20
+Outcome = Reduced | list[Partition]
 
 
-def reduce_partition(
-    step: ReduceStep, job: Job, writer: SegmentWriter, partition: Partition
-) -> Reduced | list[Partition]:
-    return _PartitionReducer(step, job, writer, partition).run(partition)
+def reduce_partition(step: ReduceStep, job: Job, writer: SegmentWriter, unit: Partition) -> Outcome:
+    return _Reduction(step, job, writer, unit).run(unit)
 
 
-class _PartitionReducer:
-    def __init__(
-        self, step: ReduceStep, job: Job, writer: SegmentWriter, partition: Partition
-    ) -> None:
+class _Reduction:
+    def __init__(self, step: ReduceStep, job: Job, writer: SegmentWriter, unit: Partition) -> None:
         self._step, self._tree, self._job, self._writer = step, step.tree, job, writer
-        self._range = partition.depth, partition.prefix
+        self._range = unit.depth, unit.prefix
         self._reader = _node_reader(writer)
 
-    def run(self, partition: Partition) -> Reduced | list[Partition]:
+    def run(self, partition: Partition) -> Outcome:
         step, tree, state = self._step, self._tree, PartitionState(self._writer, partition)
         weight = self._weight(partition)
         if weight > step.partition_weight and self._divisible(partition.depth):

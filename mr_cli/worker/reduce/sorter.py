@@ -104,14 +104,6 @@ class _Pager:
         schema, encoded = self._output.encode_page(rows)
         blobs = list(map(stable_pickle, (*rows, encoded)))
         digest = xxh3_128_digest(b"".join(rows.lines))
-        page = Page(
-            first=rows.tokens[0],
-            last=rows.tokens[-1],
-            rows=len(rows.tokens),
-            size=size,
-            digest=digest,
-            typed_digest=xxh3_128_digest(digest + blobs[KEYS] + blobs[VALUES]),
-            schema=schema,
-            pack=self._writer.add(blobs),
-        )
-        self.pages.append(page)
+        typed = xxh3_128_digest(digest + blobs[KEYS] + blobs[VALUES])
+        first, last, pack = rows.tokens[0], rows.tokens[-1], self._writer.add(blobs)
+        self.pages.append(Page(first, last, len(rows.tokens), size, digest, typed, schema, pack))

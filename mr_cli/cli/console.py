@@ -1,7 +1,5 @@
 """Telling a run: progress and messages on standard error, reports and changes on the output."""
 
-from __future__ import annotations
-
 import os
 import sys
 import time

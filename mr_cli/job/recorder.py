@@ -1,6 +1,7 @@
 """The list that a worker keeps of what its job has read and written."""
 
 import os
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +10,7 @@ from mr_cli.dependencies.packages import installed
 from mr_cli.protocol.job import Observations
 from mr_cli.store.records import Dependencies, Seen
 
-_VOLATILE = ("/proc/", "/sys/", "/dev/")
+_VOLATILE = re.compile(r"/(proc|sys|dev(?!/shm))/").match
 _LARGE_FILE_BYTES = 1 << 20
 
 
@@ -32,7 +33,7 @@ class Recorder:
         above, climb, rest = text.rpartition("../")
         # After a link, `..` leads to the parent of the link's target.
         full = os.path.abspath(f"{os.path.realpath(above + climb)}/{rest}" if climb else text)
-        if full == self.input or installed(f"{full}/") or full.startswith(_VOLATILE):
+        if full == self.input or installed(f"{full}/") or _VOLATILE(full):
             return None
         name = "." if full == self.root else full.removeprefix(f"{self.root}/")
         return None if f"{name}/".startswith(self.temporary) else name

@@ -42,7 +42,7 @@ def cut(
         context: tuple[Any, ...] = ()
         line, quotes = 1, None
         if reading.format == "csv":
-            from mr_cli.formats.table import Tables
+            from mr_cli.formats.csv.table import Tables
 
             start, line, quotes, context = Tables(reading.columns).survey(peek, start)
         elif reading.format == "jsonl":
@@ -84,7 +84,7 @@ class Reader:
             if reading.format == "json":
                 self._one = lambda data: documents.document(decoder.text(data))
         elif reading.format == "csv":
-            from mr_cli.formats.table import Tables
+            from mr_cli.formats.csv.table import Tables
 
             self._tables = Tables(reading.columns)
 

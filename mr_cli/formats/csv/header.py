@@ -8,9 +8,9 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from mr_cli.errors import suggestion
+from mr_cli.formats.csv.row import fold, listed, matches
 from mr_cli.formats.cutting import MAX_ROW, UNCLOSED
 from mr_cli.formats.model import BadFileError, quoted
-from mr_cli.formats.row import fold, listed, matches
 from mr_cli.formats.text import from_utf8
 
 csv.field_size_limit(max(MAX_ROW, csv.field_size_limit()))

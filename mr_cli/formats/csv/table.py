@@ -8,10 +8,10 @@ from functools import lru_cache
 from itertools import tee
 from typing import Any, NamedTuple
 
+from mr_cli.formats.csv.header import Layout, find_header
+from mr_cli.formats.csv.row import listed, matches, row_maker
 from mr_cli.formats.cutting import UNCLOSED, Quotes, in_memory, take
-from mr_cli.formats.header import Layout, find_header
 from mr_cli.formats.model import Bad, BadFileError, Columns, Cursor, Peek
-from mr_cli.formats.row import listed, matches, row_maker
 from mr_cli.formats.text import BATCH, from_utf8, with_lf
 
 _quotes = lru_cache(maxsize=16)(Quotes)
@@ -31,7 +31,7 @@ class Tables:
         self._wanted = tuple(columns or ())
         self._converter = None
         if columns:
-            from mr_cli.formats.columns import Converter
+            from mr_cli.formats.csv.columns import Converter
 
             self._converter = Converter(columns)
 

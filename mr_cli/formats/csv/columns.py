@@ -9,9 +9,9 @@ from operator import itemgetter
 from typing import Any
 
 from mr_cli.errors import MrunError
-from mr_cli.formats import spellings
+from mr_cli.formats.csv import spellings
+from mr_cli.formats.csv.spellings import COMMA, DAY_FIRST, POINT
 from mr_cli.formats.model import Columns, RefusedError, quoted
-from mr_cli.formats.spellings import COMMA, DAY_FIRST, POINT
 
 Cells = Sequence[str]
 # An index into a cell's two readings, or None where the file shows neither.

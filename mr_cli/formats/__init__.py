@@ -4,6 +4,7 @@ Every run imports this package, so each format's own code is imported only when 
 """
 
 import codecs
+import re
 from collections.abc import Mapping
 
 from mr_cli.errors import UsageError, suggestion
@@ -24,11 +25,40 @@ def needs_cutting(name: str, size: int, format: str, split_size: int) -> bool:
 
 def check(reading: Reading) -> None:
     """Refuse settings that no file could be read by."""
-    format, encoding, columns = reading
+    format, encoding, columns = reading[:3]
     if format not in FORMATS:
         word = str(format).lower()
         hint = suggestion(_ALSO_KNOWN_AS.get(word, word), list(FORMATS))
         raise UsageError(f"FORMAT is {format!r}, but must be one of {', '.join(FORMATS)}.{hint}")
+    globs = encoding if isinstance(encoding, Mapping) else {"**": encoding}
+    for glob, name in globs.items():
+        _check_encoding(glob, name)
+    try:
+        codecs.lookup_error(reading.encoding_errors)
+    except (LookupError, TypeError, ValueError):
+        raise UsageError(
+            f"ENCODING_ERRORS is {reading.encoding_errors!r}, but must be a name that Python "
+            'knows, such as "replace", "ignore" or "backslashreplace".'
+        ) from None
+    if reading.record_start is not None:
+        _check_record_start(reading.record_start, format)
+    if columns is not None:
+        _check_columns(columns, format)
+    if format == "parquet":
+        from importlib.util import find_spec
+
+        if find_spec("pyarrow") is None:
+            raise UsageError(
+                'FORMAT = "parquet" needs pyarrow. Run `pip install pyarrow`, or install mrun '
+                "with its parquet extra: `pip install '.[parquet]'` in its checkout."
+            )
+
+
+def _check_encoding(glob: object, encoding: str) -> None:
+    if not isinstance(glob, str) or not glob or glob.startswith(("/", "!")):
+        raise UsageError(
+            f'ENCODING has {glob!r}, but needs globs under fs_map/, as in {{"2019/*": "cp1252"}}.'
+        )
     try:
         "a".encode(encoding)  # Unlike a look-up, this refuses codecs such as "base64".
     except (LookupError, TypeError, ValueError):
@@ -40,16 +70,19 @@ def check(reading: Reading) -> None:
         raise UsageError(
             'ENCODING cannot be UTF-32. Set FORMAT = "bytes", and decode the file in map.'
         )
-    if columns is not None:
-        _check_columns(columns, format)
-    if format == "parquet":
-        from importlib.util import find_spec
 
-        if find_spec("pyarrow") is None:
-            raise UsageError(
-                'FORMAT = "parquet" needs pyarrow. Run `pip install pyarrow`, or install mrun '
-                "with its parquet extra: `pip install '.[parquet]'` in its checkout."
-            )
+
+def _check_record_start(pattern: str | re.Pattern[str], format: str) -> None:
+    if format != "lines":
+        raise UsageError(
+            f'RECORD_START is for FORMAT = "lines", but FORMAT is {format!r}. Change or remove one.'
+        )
+    try:
+        re.compile(pattern).match("")
+    except (re.error, TypeError) as error:
+        raise UsageError(
+            f"RECORD_START is {pattern!r}, which is not a regular expression for text: {error}."
+        ) from None
 
 
 def _check_columns(columns: object, format: str) -> None:

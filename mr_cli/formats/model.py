@@ -1,5 +1,6 @@
 """What the engine and every format agree on."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import length_hint
 from typing import Any, NamedTuple, TypeVar
@@ -14,11 +15,14 @@ Peek = Callable[[int, int], bytes]
 
 
 class Reading(NamedTuple):
-    """A job's FORMAT, ENCODING and COLUMNS."""
+    """The settings of a job that decide what its records are."""
 
     format: str
-    encoding: str
-    columns: Columns | None
+    encoding: str | Mapping[str, str] = "utf-8"  # One for all inputs, or one for each glob.
+    columns: Columns | None = None
+    encoding_errors: str = "strict"
+    record_start: str | re.Pattern[str] | None = None
+    dialect: Mapping[str, Any] | None = None
 
 
 class Split(NamedTuple):

@@ -16,7 +16,8 @@ from mr_cli.store.pages import typed_digest_of
 from mr_cli.store.records import Dependencies, Seen
 from mr_cli.version import __version__
 
-_MAP_ROOTS = ("map", "combine", "unreduce", "FORMAT", "ENCODING", "COLUMNS", "AFTER", "DEPENDS")
+_READING = ("FORMAT", "ENCODING", "ENCODING_ERRORS", "RECORD_START", "COLUMNS", "DIALECT")
+_MAP_ROOTS = ("map", "combine", "unreduce", *_READING, "AFTER", "DEPENDS")
 _REDUCE_ROOTS = ("reduce", "OUTPUT", "KEY_COLUMNS")
 _OTHER_ROOTS = ("INPUT", "MAX_BAD_RECORDS", "TIMEOUT")  # These change no pair and no result.
 

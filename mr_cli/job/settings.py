@@ -17,6 +17,7 @@ _FUNCTIONS = {
     "unreduce": ("key", "total", "value"),
 }
 _SETTINGS = [
+    *("ENCODING_ERRORS", "RECORD_START", "DIALECT"),
     *("INPUT", "FORMAT", "ENCODING", "COLUMNS", "OUTPUT", "KEY_COLUMNS", "AFTER", "DEPENDS"),
     *("MAX_BAD_RECORDS", "TIMEOUT"),
 ]
@@ -30,7 +31,14 @@ def read(namespace: Mapping[str, Any], used: set[str]) -> tuple[Settings, format
     _check_names(namespace, used)
     _check_functions(namespace)
     get = namespace.get
-    reading = formats.Reading(get("FORMAT", "bytes"), get("ENCODING", "utf-8"), get("COLUMNS"))
+    reading = formats.Reading(
+        format=get("FORMAT", "bytes"),
+        encoding=get("ENCODING", "utf-8"),
+        columns=get("COLUMNS"),
+        encoding_errors=get("ENCODING_ERRORS", "strict"),
+        record_start=get("RECORD_START"),
+        dialect=get("DIALECT"),
+    )
     formats.check(reading)
     output = get("OUTPUT", "files")
     if output not in list(OUTPUTS):

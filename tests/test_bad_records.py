@@ -77,3 +77,39 @@ def test_a_file_that_is_one_record(project):
     project.input("b", "{")
     assert project.run()["skipped"] == 1
     assert project.results() == {"records": 1, "sum": 12}
+
+
+REFUSING = """
+from mr_cli import MrunError, param
+FORMAT = "lines"
+MAX_BAD_RECORDS = param("allowed", 0)
+if MAX_BAD_RECORDS < 0:
+    raise MrunError("Allow none or more.")
+
+def map(name, line):
+    if line == "odd":
+        raise MrunError("That is odd.")
+    if line == "late":
+        param("late", 0)
+    return line, 1
+
+def reduce(key, values):
+    if len(values) > 1:
+        raise MrunError("Once is enough.")
+    return 1
+"""
+
+
+def test_a_job_refuses_in_a_plain_sentence(project):
+    def refusal(lines, allowed, status=1):
+        project.input("a", lines)
+        done = project.mrun("jobs/job.py", "-q", "--set", f"allowed={allowed}", status=status)
+        return done.stderr
+
+    project.job(REFUSING)
+    assert refusal("x", -1, status=2) == "error: jobs/job.py: Allow none or more.\n"
+    assert refusal("x\nodd", 0) == "error: map failed on a:2: That is odd.\n"
+    assert refusal("x\nx", 0).endswith(": Once is enough.\n")
+    assert "a:2: That is odd." in refusal("x\nodd", 1, status=0)
+    assert project.results() == {"x": 1}
+    assert "top level" in refusal("x\nlate", 1), "an error of mrun's own is never skipped"

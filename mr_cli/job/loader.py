@@ -75,6 +75,8 @@ class Job:
         except UsageError as error:
             raise UsageError(f"{title}: {error}") from None
         except (Exception, SystemExit) as error:
+            if self.refused(error):
+                raise UsageError(f"{title}: {error}") from None
             raise UsageError(f"{title} failed to load\n{self.traceback(error)}") from error
         self.context.loading = False
         used = syntax.names_read(self.importer.sources[path])
@@ -133,7 +135,10 @@ class Job:
             and type(error) is not KeyboardInterrupt
         ):
             return error
-        if self.raised(error):
+        if self.refused(error):
+            text = "\n".join([str(error), *getattr(error, "__notes__", ())])
+            failure = MrunError(f"{function} failed on {where}: {text}")
+        elif self.raised(error):
             failure = MrunError(f"{function} failed on {where}\n{self.traceback(error)}")
         else:  # What the call gave back was at fault.
             failure = MrunError(f"{function} failed on {where}: {str(error) or repr(error)}")
@@ -163,6 +168,15 @@ class Job:
             return True
         # Python wraps a generator's StopIteration outside the generator's frame.
         return isinstance(error.__cause__, StopIteration) and self.raised(error.__cause__)
+
+    def refused(self, error: BaseException) -> bool:
+        """Whether it is a `MrunError` of the job's own, and not one of mrun's passing through."""
+        from traceback import walk_tb
+
+        if not isinstance(error, MrunError) or not self.raised(error):
+            return False
+        *_, (origin, _) = walk_tb(error.__traceback__)
+        return not origin.f_globals.get("__name__", "").startswith("mr_cli.")
 
     def _sources(self) -> Dependencies:
         names = {os.path.relpath(path, self.ref.root): path for path in self.importer.sources}

@@ -150,9 +150,10 @@ class Mapper:
                 for key in pairs.keys[mark:]:
                     if type(key) is not str:
                         check([key])
-            except _NEVER_SKIPPED:
-                raise
             except BaseException as error:
+                refused = self._job.refused(error)
+                if isinstance(error, _NEVER_SKIPPED) and not refused:
+                    raise
                 if len(self._skips) >= self._allowed:
                     error.add_note(f"This makes more than MAX_BAD_RECORDS = {self._allowed}.")
                     raise
@@ -160,7 +161,8 @@ class Mapper:
                 counters.clear()
                 counters.update(counted)
                 self._failed += 1
-                self._bad(None, f"{type(error).__name__}: {self._clarified(error)}")
+                kind = "" if refused else f"{type(error).__name__}: "
+                self._bad(None, f"{kind}{self._clarified(error)}")
         return record is not _NOTHING
 
     def _clarified(self, error: BaseException) -> BaseException:

@@ -20,6 +20,7 @@ class Options(NamedTuple):
     output: str
     workers: int
     set: dict[str, object]
+    state: str | None = None
     store: str | None = None
     name: str | None = None
     memory: int | None = None
@@ -37,7 +38,7 @@ class Options(NamedTuple):
 
     @property
     def layout(self) -> Layout:
-        return Layout.of(self.root)
+        return Layout.of(self.root, self.state)
 
 
 def find_root(start: str) -> str | None:
@@ -73,8 +74,15 @@ def resolve(
     values = _merged([*layers, *given])
     root = values["root"] = os.path.realpath(values.get("root", root))
     values.setdefault("input", f"{root}/fs_map")
-    values.setdefault("output", Layout.of(root).results)
-    for name in ("output", "store"):
+    if state := values.get("state"):
+        if is_url(state):
+            raise UsageError("the state must be a local folder. --output and --store take URLs.")
+        if lies_in(root, state):
+            raise UsageError(f"the state needs a folder of its own, but {state} holds the project")
+        values["state"] = absolute(state)
+    layout = Layout.of(root, values.get("state"))
+    values.setdefault("output", layout.results)
+    for name in ("state", "output", "store"):
         if values.get(name) and _in_fs_map(values[name], root):
             raise UsageError(f"the {name} cannot lie in fs_map/, where it would become input")
     values.setdefault("workers", _cores())
@@ -147,9 +155,10 @@ def _from_file(
             name: _table(table, f"[{group}.{name}] of {shown(path)}", root)
             for name, table in tables.items()
         }
+    for name, table in groups["job"].items():
+        if "state" in table:  # Jobs find each other there, and so does `status`.
+            raise UsageError(f"state is for all jobs, so move it out of [job.{name}]")
     names = (job and job_stem(job), chosen.get("name"))
-    if job and groups["job"].keys().isdisjoint(names):
-        _check_job_tables(list(groups["job"]), job, root)
     layers = [_table(top, shown(path), root)]
     for table in (groups["job"].get(name, {}) for name in later):
         layers.append({name: table[name] for name in ("set", "input") if name in table})
@@ -159,14 +168,17 @@ def _from_file(
             hint = suggestion(profile, list(groups["profile"]))
             raise UsageError(f"{shown(path)} has no [profile.{profile}].{hint}")
         layers.append(groups["profile"][profile])
+    if job and groups["job"].keys().isdisjoint(names):
+        layout = Layout.of(root, _merged([*layers, chosen]).get("state"))
+        _check_job_tables(list(groups["job"]), job, layout)
     return layers
 
 
-def _check_job_tables(names: list[str], job: str, root: str) -> None:
+def _check_job_tables(names: list[str], job: str, layout: Layout) -> None:
     """A table may be for a `--name` that has yet to run, so only a near miss is refused."""
     stem, folder = job_stem(job), os.path.dirname(job)
     for name in names:
-        known = os.path.exists(f"{folder}/{name}.py") or name in Layout.of(root).jobs()
+        known = os.path.exists(f"{folder}/{name}.py") or name in layout.jobs()
         if not known and not name.startswith(stem) and (hint := suggestion(name, [stem], 0.88)):
             raise UsageError(f"[job.{name}] of {CONFIG_FILE} names no job.{hint}")
 
@@ -268,7 +280,7 @@ def _cores() -> int:
 
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("root", "input", "output", "store"), _place),
+    **dict.fromkeys(("root", "input", "state", "output", "store"), _place),
     **dict.fromkeys(("full", "wait", "allow_empty", "changes", "json", "quiet"), parse_switch),
     "name": _name,
     "workers": _at_least(1, int),

@@ -1,4 +1,4 @@
-"""Every path under a project's `fs/` folder."""
+"""Every path under a project's state folder: `fs/`, or what `--state` names."""
 
 from typing import NamedTuple
 
@@ -14,14 +14,15 @@ class StorePaths(NamedTuple):
     readers: str  # Held by all who read segments, so that none is removed under them.
     catalog: str
     segments: str
+    birthplace: str  # Holds the host name that the segments under `--store` are filed by.
 
 
 class Layout(NamedTuple):
     folder: str
 
     @classmethod
-    def of(cls, root: str) -> "Layout":
-        return cls(f"{root}/{STATE_FOLDER}")
+    def of(cls, root: str, state: str | None = None) -> "Layout":
+        return cls(state or f"{root}/{STATE_FOLDER}")
 
     @property
     def results(self) -> str:
@@ -35,8 +36,8 @@ class Layout(NamedTuple):
 
     def store(self, job: str) -> StorePaths:
         folder = f"{self.groups}/{job}/.store"
-        inside = (f"{folder}/{name}" for name in ("lock", "readers", "catalog.sqlite", "segments"))
-        return StorePaths(folder, job, *inside)
+        names = ("lock", "readers", "catalog.sqlite", "segments", "birthplace")
+        return StorePaths(folder, job, *(f"{folder}/{name}" for name in names))
 
     def jobs(self) -> list[str]:
         """The names that have a folder of their own."""

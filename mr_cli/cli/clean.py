@@ -38,7 +38,7 @@ def _private_copies(options: config.Options, name: str) -> dict[str, str]:
     copies = {}
     for copy in (job for job in options.layout.jobs() if job.startswith(f"{name}.")):
         with suppress(MrunError):
-            path, _ = locate(copy, {"root": options.root})
+            path, _ = locate(copy, {"root": options.root, "state": options.state})
             stem = config.job_stem(path)
             if copy in (f"{name}{part}.{stem}" for part in ("", ".all", ".selected")):
                 copies[copy] = path

@@ -12,12 +12,14 @@ def _switch(names: str, text: str) -> Option:
 
 
 ROOT = _value("--root", "DIR", "The folder that holds fs_map/ and fs/.")
+STATE = _value("--state", "DIR", "Keep there all that fs/ would hold.")
 JSON = _switch("--json", "Print JSON Lines on standard output.")
 WAIT = _switch("--wait", "Queue behind another run of the job.")
 QUIET = _switch("-q --quiet", "Show only warnings and errors.")
 
 PROJECT = [
     ROOT,
+    STATE,
     _value("--input", "DIR_OR_URL", "Read inputs there, not in fs_map/."),
     _value("--output", "DIR_OR_URL", "Keep results there, not in fs/result/."),
     _value("--store", "DIR_OR_URL", "Keep the store's segments there."),

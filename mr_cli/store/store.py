@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
-from xxhash import xxh3_64_hexdigest
-
 from mr_cli.disk import Disk
 from mr_cli.errors import DamagedError, MrunError
 from mr_cli.layout import StorePaths
+from mr_cli.store import placement, trust
 from mr_cli.store.catalog import Catalog
 from mr_cli.store.locks import Lock
 from mr_cli.store.records import Batch, Dependencies, Fingerprint, InputFolders, Seen, State
-from mr_cli.store.segments import Pack, Segments, SegmentWriter
+from mr_cli.store.segments import Pack, SegmentWriter
 from mr_cli.text import is_url, redacted, shown
 
 _COMPACT_ABOVE = 1.5  # Times the live bytes.
@@ -34,7 +33,7 @@ class Store:
         self._elsewhere = elsewhere
         self._records: dict[Any, Any] = {}
         self._inherited = InputFolders()  # From a catalog that was discarded.
-        self.segments = self._segments_at(elsewhere)
+        self.segments = placement.segments_at(paths, elsewhere, disk)
 
     @property
     def state(self) -> State:
@@ -64,7 +63,7 @@ class Store:
         return self._records.get(name, default)
 
     def exists(self) -> bool:
-        return os.path.exists(self.paths.catalog)
+        return trust.exists(self.paths.catalog)
 
     @contextmanager
     def reading(self) -> Iterator["Store"]:
@@ -76,8 +75,8 @@ class Store:
                 stack.enter_context(self.pinned())
                 with closing(Catalog(self.paths.catalog, self.disk, writable=False)) as catalog:
                     self._records = catalog.load()
-                if self._elsewhere is None:
-                    self.segments = self._segments_at(self.get("elsewhere"))
+                elsewhere = self._elsewhere or self.get("elsewhere")
+                self.segments = placement.segments_at(self.paths, elsewhere, self.disk)
             yield self
 
     @contextmanager
@@ -93,6 +92,8 @@ class Store:
     def locked(self, waiting: Callable[[str], None] | None) -> Iterator[None]:
         """Hold the job against other runs."""
         while True:
+            if trust.exists(self.paths.folder):
+                trust.check_owner(self.paths.folder)
             self.disk.make_lasting_folder(self.paths.folder, 0o700)
             self._lock = Lock(self.paths.lock)
             try:
@@ -106,6 +107,7 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Load the catalog for a run, and check its segments. Requires `locked`."""
+        self.segments = placement.segments_at(self.paths, self._elsewhere, self.disk)
         if not is_url(self.segments.place):
             self.disk.make_lasting_folder(self.segments.place, 0o700)
         self.segments.create()
@@ -118,6 +120,8 @@ class Store:
             place = self._elsewhere and redacted(self._elsewhere)
             if "state" in self._records and self.get("elsewhere") != place:
                 raise DamagedError("--store names another place than in the last run")
+            if place:
+                placement.settle(self.paths, self.disk)
             if self.get("elsewhere") != place:
                 self.record({"elsewhere": place})
             if any(self._inherited):
@@ -152,10 +156,9 @@ class Store:
         # The disk that took the segments away may have held inputs too.
         self._inherited = self.state.folders
         self.segments.create()
-        # First, so that nobody else can put anything back.
-        for folder in self._local_folders():
-            self._check_owner(folder)
-            os.chmod(folder, 0o700)
+        trust.make_private(self._local_folders())  # First, so that nobody can put anything back.
+        if self._elsewhere:
+            placement.remove_strays(self.paths, self._elsewhere, self.disk)
         for path in self._catalog_files:
             with suppress(FileNotFoundError):
                 self.disk.remove(path)
@@ -262,37 +265,11 @@ class Store:
         for name in state.batches:
             yield from batches[name].packs()
 
-    def _segments_at(self, elsewhere: str | None) -> Segments:
-        if elsewhere is None:
-            return Segments(self.paths.segments, self.disk)
-        # Projects may share a place, and each removes the segments that it does not know.
-        owner = xxh3_64_hexdigest(os.fsencode(f"{os.uname().nodename}:{self.paths.folder}"))
-        place = f"{elsewhere.rstrip('/')}/{self.paths.job}-{owner}"
-        if not is_url(place):
-            return Segments(place, self.disk)
-        from mr_cli.store.remote_segments import RemoteSegments
-
-        return RemoteSegments(place, self.disk)
-
     def _local_folders(self) -> list[str]:
         return [place for place in (self.paths.folder, self.segments.place) if not is_url(place)]
 
     def _check_private(self) -> None:
-        """The store holds pickles, and loading one runs its author's code."""
-        for path in (*self._local_folders(), *self._catalog_files):
-            with suppress(FileNotFoundError):
-                if self._check_owner(path).st_mode & 0o022:
-                    raise DamagedError(f"other users can write {shown(path)}, so it is not trusted")
-
-    @staticmethod
-    def _check_owner(path: str) -> os.stat_result:
-        status = os.stat(path)
-        if status.st_uid != os.geteuid():
-            raise MrunError(
-                f"{shown(path)} belongs to another user, so it is not trusted."
-                " Run as its owner, or delete it."
-            )
-        return status
+        trust.check_private([*self._local_folders(), *self._catalog_files])
 
 
 def _cut_short(pack: Pack, sizes: dict[str, int]) -> bool:

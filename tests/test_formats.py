@@ -259,6 +259,54 @@ def test_append_changes_only_the_last_piece_whatever_is_known(format):
             assert pieces(data, reading, size, known=[piece for piece, _ in known]) == fresh
 
 
+def rows_of(kind, rng, count):
+    if kind == "distinct":
+        return [f"{rng.random()} {'x' * rng.randrange(40)}\n" for _ in range(count)]
+    if kind == "quoted":
+        return [f'{rng.random()},"a\n{rng.random()},""\n"\r\n' for _ in range(count)]
+    words = {"identical": ["the same line"], "few": ["GET /a 200", "GET /b 404", "PUT /c 200"]}
+    return [rng.choice(words[kind]) + "\n" for _ in range(2 * count)]
+
+
+@pytest.mark.parametrize("kind", ["distinct", "quoted", "identical", "few"])
+def test_an_edit_moves_only_the_cuts_near_it(kind):
+    rng, reading = random.Random(kind), Reading("csv" if kind == "quoted" else "lines")
+    rows = ["a,b\n", *rows_of(kind, rng, 60_000)]
+
+    def identities(rows):
+        found = pieces("".join(rows).encode(), reading, 1 << 16)
+        return [(split.digest, split.context) for split, _ in found]
+
+    before = identities(rows)
+    assert len(before) > 20
+    for at in (1, 900, 2500):
+        for edited in ([*rows[:at], "new,row\n", *rows[at:]], rows[:at] + rows[at + 1 :]):
+            assert len(set(identities(edited)) - set(before)) <= 3
+    assert identities([*rows, "new,row\n"])[: len(before) - 1] == before[:-1]
+    assert identities([rows[0], *rows[700:]])[-3] in before
+
+
+@pytest.mark.parametrize("format", ["lines", "csv"])
+def test_compression_changes_no_split(format):
+    data = "".join(["\ufeffa,b\n", *rows_of("quoted", random.Random(0), 200)]).encode()
+    for size in (1000, len(data)):
+        plain = pieces(data, Reading(format), size)
+        packed = pieces(gzip.compress(data), Reading(format), size, "f.gz")
+        assert [s._replace(spooled=True) for s, _ in plain] == [s for s, _ in packed]
+    ((split, held),) = packed
+    assert (split.digest, split.context, held) == (xxh3_128_digest(data), (), data)
+
+
+def test_what_a_name_decides_is_in_the_context():
+    reading = Reading("lines", {"2019/*": "cp1252", "**/*.txt": "UTF8"})
+    names = ["a.log", "b/c.txt", "2019/a.log", "2019/b/c.log"]
+    first, second, third, fourth = (formats.name_context(name, reading) for name in names)
+    assert first == second == () != third == fourth
+    assert pieces(gzip.compress(b"a"), reading, 9, "2019/a.gz")[0][0].context == third
+    assert formats.name_context("a.gz", Reading("bytes")) != ()
+    assert formats.name_context("a.gz", Reading("path")) == ()
+
+
 def test_parquet():
     pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
 

@@ -8,14 +8,14 @@ import re
 from collections.abc import Mapping
 
 from mr_cli.errors import UsageError, suggestion
-from mr_cli.formats.model import Reading, Split
+from mr_cli.formats.model import MANY_RECORDS, Reading, Split
+from mr_cli.formats.names import name_context
 from mr_cli.formats.packed import is_packed
 from mr_cli.formats.reader import Reader, check_size, cut
 
-__all__ = ["MANY_RECORDS", "Reader", "Reading", "Split", "check_size", "cut"]
+__all__ = ["MANY_RECORDS", "Reader", "Reading", "Split", "check_size", "cut", "name_context"]
 
 FORMATS = ("bytes", "text", "json", "path", "lines", "jsonl", "csv", "parquet")
-MANY_RECORDS = ("lines", "jsonl", "csv", "parquet")
 _ALSO_KNOWN_AS = {"tsv": "csv", "ndjson": "jsonl", "txt": "text", "log": "lines", "binary": "bytes"}
 
 

@@ -1,12 +1,14 @@
 """Finds where records end in UTF-8 bytes, without parsing them."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import BinaryIO
 
 from xxhash import xxh3_128_digest
 
-from mr_cli.formats.model import BadFileError, Peek, RefusedError
+from mr_cli.formats.anchors import anchored
+from mr_cli.formats.model import BadFileError, Peek, RefusedError, Split
 from mr_cli.formats.packed import chunks, is_packed, unpack
 from mr_cli.formats.text import HEAD, Decoder, count_lines, line_end
 
@@ -37,21 +39,28 @@ class Quotes:
         return was_inside != data.count(b'"', start, end) % 2
 
 
-def source(name: str, file: BinaryIO, size: int, decoder: Decoder) -> tuple[Peek, int, bool]:
-    """A file's text as UTF-8, the offset at which it starts, and whether it is spooled."""
+class Content:
+    """The bytes of a file, unpacked if it is compressed."""
 
-    def plain(offset: int, length: int) -> bytes:
-        file.seek(offset)
-        return file.read(max(0, min(length, size - offset)))
+    def __init__(self, name: str, file: BinaryIO, size: int) -> None:
+        self._name, self._file, self._size = name, file, size
+        self.spooled = is_packed(name)
+        self.peek: Peek = _Stream(self._chunks).peek if self.spooled else self._plain
 
-    def unpacked() -> Iterator[bytes]:
-        return unpack(name, chunks(file, size)) if is_packed(name) else chunks(file, size)
+    def as_utf8(self, decoder: Decoder) -> tuple[Peek, int, bool]:
+        """The text as UTF-8, the offset at which it starts, and whether it is spooled."""
+        start = decoder.utf8_start(self.peek(0, HEAD))
+        if start is None:
+            return _Stream(lambda: decoder.transcode(self._chunks())).peek, 0, True
+        return self.peek, start, self.spooled
 
-    peek = _Stream(unpacked).peek if is_packed(name) else plain
-    start = decoder.utf8_start(peek(0, HEAD))
-    if start is None:
-        return _Stream(lambda: decoder.transcode(unpacked())).peek, 0, True
-    return peek, start, is_packed(name)
+    def _plain(self, offset: int, length: int) -> bytes:
+        self._file.seek(offset)
+        return self._file.read(max(0, min(length, self._size - offset)))
+
+    def _chunks(self) -> Iterator[bytes]:
+        stored = chunks(self._file, self._size)
+        return unpack(self._name, stored) if self.spooled else stored
 
 
 def in_memory(data: bytes) -> Peek:
@@ -83,15 +92,22 @@ class _Stream:
 
 def take(peek: Peek, offset: int, line: int, size: int, quotes: Quotes | None) -> tuple[bytes, int]:
     """Bytes from `offset` on, and the length of the fewest records in them that fill `size`."""
-    wanted, most = size + _SLACK, size + MAX_ROW + 2
+    return _filled(peek, offset, line, size, quotes, peek(offset, size + _SLACK), size + _SLACK)
+
+
+def _filled(
+    peek: Peek, offset: int, line: int, size: int, quotes: Quotes | None, data: bytes, wanted: int
+) -> tuple[bytes, int]:
+    """Goes on from `data`, which is what asking for `wanted` bytes gave."""
+    most = max(wanted, size + MAX_ROW + 2)
     while True:
-        data = peek(offset, wanted)
         end, unclosed = _record_end(data, size, quotes)
         # Records must end short of what was read: a last CR may have an LF to come.
         if end < wanted or wanted == most:
             break
         del data
         wanted = min(wanted * 4, most)
+        data = peek(offset, wanted)
     if unclosed or end > MAX_ROW:
         start = _record_start(data, size, quotes)
         line += count_lines(data, start)
@@ -131,18 +147,30 @@ def _record_start(data: bytes, size: int, quotes: Quotes | None) -> int:
 
 
 def splits(
-    peek: Peek, offset: int, line: int, size: int, quotes: Quotes | None, known: Mapping[bytes, int]
-) -> Iterator[tuple[int, int, bytes, memoryview]]:
-    """The offset, first line, digest and bytes of each split; of an empty one, if that is all.
+    peek: Peek, first: Split, size: int, quotes: Quotes | None, known: Sequence[Split]
+) -> Iterator[tuple[Split, bytes | None]]:
+    """Each split with its bytes, if it is spooled. There is one even if there are no bytes.
 
-    `known` gives the number of lines by digest. Ends are always found anew, which takes no time.
+    `first` says where to start, and has the fields that all the splits share.
     """
+    anchors = dict(split.anchor for split in known)
+    lines = {
+        split.digest: after.first_line - split.first_line
+        for split, after in pairwise(known)
+        if split.offset + split.length == after.offset
+    }
+    offset, line = first.offset, first.first_line
     while True:
-        data, end = take(peek, offset, line, size, quotes)
-        split = memoryview(data)[:end]
-        digest = xxh3_128_digest(split)
-        yield offset, line, digest, split
+        data = peek(offset, size + _SLACK)
+        least, anchor = anchored(data, size, anchors) if len(data) > size else (size, (0, 0))
+        data, end = _filled(peek, offset, line, least, quotes, data, size + _SLACK)
+        held = memoryview(data)[:end]
+        digest = xxh3_128_digest(held)
+        split = first._replace(
+            offset=offset, length=end, first_line=line, digest=digest, anchor=anchor
+        )
+        yield split, bytes(held) if split.spooled else None
         if end == len(data):
             return
         offset += end
-        line += known.get(digest) or count_lines(data, end)
+        line += lines.get(digest) or count_lines(data, end)

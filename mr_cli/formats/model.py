@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
+MANY_RECORDS = ("lines", "jsonl", "csv", "parquet")
+
 Columns = Mapping[str, Callable[[str], object]]
 # Takes a line and a reason. It raises, or returns to have the record skipped.
 Bad = Callable[[int | None, str], None]
@@ -26,7 +28,10 @@ class Reading(NamedTuple):
 
 
 class Split(NamedTuple):
-    """A run of whole records of one file. A byte-order mark or CSV header is in no split."""
+    """A run of whole records of one file.
+
+    Splits with one digest and one context have the same records, whatever their files are named.
+    """
 
     offset: int  # In the file or, if spooled, in the unpacked stream.
     length: int
@@ -34,6 +39,9 @@ class Split(NamedTuple):
     digest: bytes
     context: tuple[Any, ...]  # Builtins only: all else that decides its records.
     spooled: bool  # Its bytes are not a plain range of the file.
+    # It is all of a small file, unpacked. No other split has a byte-order mark or a CSV header.
+    whole: bool = False
+    anchor: tuple[int, int] = (0, 0)  # Saves the next cut from choosing this split's end again.
 
 
 class BadFileError(Exception):

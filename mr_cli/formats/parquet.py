@@ -10,6 +10,7 @@ import pyarrow.parquet
 from xxhash import xxh3_128_digest
 
 from mr_cli.formats.model import BadFileError, Cursor, Split, quoted
+from mr_cli.formats.names import partitions
 from mr_cli.formats.packed import chunks, is_packed, unpack
 
 # The sizes in the footer are of encoded data, which may be far smaller than the rows.
@@ -18,7 +19,7 @@ _AT_ONCE = 1 << 10
 
 
 def cut(name: str, file: BinaryIO, size: int, split_size: int) -> Iterator[tuple[Split, bytes]]:
-    offset, row = 0, 1
+    offset, row, context = 0, 1, (partitions(name),)
     with ExitStack() as stack:
         file.seek(0)
         # Some writers name a file .parquet.gz for the compression inside it.
@@ -27,7 +28,7 @@ def cut(name: str, file: BinaryIO, size: int, split_size: int) -> Iterator[tuple
             file.writelines(unpack(name, packed))
         try:
             for data, count in _streams(file, split_size):
-                yield Split(offset, len(data), row, xxh3_128_digest(data), (), True), data
+                yield Split(offset, len(data), row, xxh3_128_digest(data), context, True), data
                 offset += len(data)
                 row += count
         except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:

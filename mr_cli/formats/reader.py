@@ -1,15 +1,21 @@
 """Picks the code for a format, and gives its failures the file's name."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from io import BytesIO
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any, BinaryIO
+
+from xxhash import xxh3_128_digest
 
 from mr_cli.errors import UnreadableError
 from mr_cli.formats.model import Bad, BadFileError, Cursor, Reading, RefusedError, Split
+from mr_cli.formats.names import encoding_of, unpacked_context
 from mr_cli.formats.packed import chunks, is_packed, unpack
 
 MAX_FILE = 1 << 30
+# A part of a file is UTF-8 already, so it may read otherwise than a whole file of the same bytes.
+_PART = ("part",)
 Runs = Iterator[Iterable[object]]
 
 
@@ -35,11 +41,19 @@ def cut(
 
             yield from parquet.cut(name, file, size, split_size)
             return
-        from mr_cli.formats.cutting import source, splits
+        from mr_cli.formats.cutting import Content, splits
         from mr_cli.formats.text import Decoder
 
-        peek, start, spooled = source(name, file, size, Decoder(reading))
-        context: tuple[Any, ...] = ()
+        content = Content(name, file, size)
+        if content.spooled or size <= split_size:
+            data = content.peek(0, split_size + 1)
+            if len(data) <= split_size:
+                digest, context = xxh3_128_digest(data), unpacked_context(name, reading)
+                split = Split(0, len(data), 1, digest, context, content.spooled, whole=True)
+                yield split, data if split.spooled else None
+                return
+        peek, start, spooled = content.as_utf8(Decoder(reading, encoding_of(name, reading)))
+        context = _PART
         line, quotes = 1, None
         if reading.format == "csv":
             from mr_cli.formats.csv.table import Tables
@@ -49,14 +63,9 @@ def cut(
             from mr_cli.formats.documents import refuse_document
 
             refuse_document(peek, start)
-        lines = {
-            split.digest: after.first_line - split.first_line
-            for split, after in pairwise(known)
-            if split.offset + split.length == after.offset
-        }
-        for offset, first, digest, data in splits(peek, start, line, split_size, quotes, lines):
-            split = Split(offset, len(data), first, digest, context, spooled)
-            yield split, bytes(data) if spooled else None
+        yield from splits(
+            peek, Split(start, 0, line, b"", context, spooled), split_size, quotes, known
+        )
     except BadFileError as error:
         raise _named(name, error) from None
 
@@ -67,22 +76,27 @@ class Reader:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._cursor = Cursor()
-        self._one: Callable[[bytes], object] | None = None
+        self._one: Callable[[str, bytes], object] | None = None
         if reading.format in ("bytes", "path"):
-            self._one = bytes
+            self._one = lambda name, data: data
             return
         from mr_cli.formats import text
 
         self._text = text
-        self._decoder = decoder = text.Decoder(reading)
+        decoders = cache(partial(text.Decoder, reading))
+
+        def decoder(name: str) -> text.Decoder:
+            return decoders(encoding_of(name, reading))
+
+        self._decoder = decoder
         if reading.format == "text":
-            self._one = lambda data: text.with_lf(decoder.text(data))
+            self._one = lambda name, data: text.with_lf(decoder(name).text(data))
         elif reading.format in ("json", "jsonl"):
             from mr_cli.formats import cutting, documents
 
             self._documents, self._in_memory = documents, cutting.in_memory
             if reading.format == "json":
-                self._one = lambda data: documents.document(decoder.text(data))
+                self._one = lambda name, data: documents.document(decoder(name).text(data))
         elif reading.format == "csv":
             from mr_cli.formats.csv.table import Tables
 
@@ -95,7 +109,7 @@ class Reader:
             return chain.from_iterable(self._runs(name, data, split, bad))
         self._cursor.count = 0
         try:
-            record = self._one(self._unpacked(name, data) if is_packed(name) else data)
+            record = self._one(name, self._unpacked(name, data) if is_packed(name) else data)
         except RefusedError as error:
             raise _named(name, error) from None
         except BadFileError as error:
@@ -122,13 +136,13 @@ class Reader:
     def _runs(self, name: str, data: bytes, split: Split | None, bad: Bad) -> Runs:
         """Records in runs, so that no Python code of ours need run for each one."""
         try:
-            if split is not None:
+            if split and not split.whole:
                 yield from self._split(data, split.first_line, split.context, bad)
-            elif self._reading.format == "parquet" or is_packed(name):
+            elif not split and (self._reading.format == "parquet" or is_packed(name)):
                 for part, held in cut(name, BytesIO(data), len(data), self._reading, 1 << 21, ()):
                     yield from self._runs(name, held or b"", part, bad)
             else:
-                yield from self._whole(self._decoder.utf8(data), bad)
+                yield from self._whole(self._decoder(name).utf8(data), bad)
         except BadFileError as error:
             raise _named(name, error) from None
 

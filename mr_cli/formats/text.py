@@ -25,12 +25,10 @@ _UTF16 = re.compile(
 class Decoder:
     """Decodes strictly, by the byte-order mark or else by ENCODING."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading, encoding: str) -> None:
         self._headed = reading.format == "csv"  # NULs in its header are a surer sign of UTF-16.
         # Python's names, not the web's: those lack "latin-1" and take "ascii" for Windows-1252.
-        name = codecs.lookup(
-            reading.encoding if isinstance(reading.encoding, str) else "utf-8"
-        ).name
+        name = codecs.lookup(encoding).name
         name = _UNMARKED.get(name, name)
         self._encoding = webencodings.Encoding(name, codecs.lookup(name))
 

@@ -67,6 +67,21 @@ def fixed_folder(pattern: str) -> str:
     return _WILDCARD.split("/".join(_parts(pattern)))[0].rpartition("/")[0]
 
 
+@cache
+def covering(pattern: str) -> Callable[[str], object]:
+    """Tells whether a glob matches a path or a folder above it. Hidden names are not special."""
+    parts = _parts(pattern)
+    return lambda path: _covers(parts, path.split("/"))
+
+
+def _covers(parts: _Parts, names: list[str]) -> bool:
+    if not parts or not names:
+        return not parts
+    if parts[0] == "**":
+        return any(_covers(parts[1:], names[at:]) for at in range(len(names)))
+    return bool(_plain(parts[0]).match(names[0])) and _covers(parts[1:], names[1:])
+
+
 def _parts(pattern: str) -> _Parts:
     parts = tuple(part for part in pattern.split("/") if part not in ("", "."))
     if pattern.endswith("/") or not parts:
@@ -74,13 +89,21 @@ def _parts(pattern: str) -> _Parts:
     return (*parts, "*") if parts[-1] == "**" else parts
 
 
-@cache
-def _compiled(part: str, is_file: bool) -> re.Pattern[str]:
+def _translated(part: str, is_file: bool) -> str:
     extension = re.search(r"(?<=.)(\.\w+)+\Z", part) if is_file else None
     stem = part[: extension.start()] if extension else part
     body = translate(stem)[:-2]  # Without its end anchor.
-    if extension:
-        body += f"(?i:{re.escape(extension[0])})"
+    return f"{body}(?i:{re.escape(extension[0])})" if extension else body
+
+
+@cache
+def _plain(part: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:{_translated(part, True)})\Z")
+
+
+@cache
+def _compiled(part: str, is_file: bool) -> re.Pattern[str]:
+    body = _translated(part, is_file)
     if _WILDCARD.search(part):
         if not part.startswith("."):
             body = r"(?!\.)" + body

@@ -27,6 +27,7 @@ class Options(NamedTuple):
     profile: str | None = None
     cluster: str | None = None
     full: bool = False
+    retry_skipped: bool = False
     wait: bool = False
     allow_empty: bool = False
     changes: bool = False
@@ -282,6 +283,7 @@ def _cores() -> int:
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("root", "input", "state", "output", "store"), _place),
     **dict.fromkeys(("full", "wait", "allow_empty", "changes", "json", "quiet"), parse_switch),
+    "retry_skipped": parse_switch,
     "name": _name,
     "workers": _at_least(1, int),
     "memory": _size,

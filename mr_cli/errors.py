@@ -40,14 +40,6 @@ class ChangedError(MrunError):
     """An input or a side file changed under the run. The engine plans again."""
 
 
-class PartlyDoneError(Exception):
-    """In a worker: a unit failed after work that is worth keeping."""
-
-    def __init__(self, outcome: object, error: MrunError) -> None:
-        self.outcome = outcome
-        self.error = error
-
-
 @contextmanager
 def as_mrun_error() -> Iterator[None]:
     try:

@@ -2,10 +2,11 @@
 
 import sys
 import time
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 from mr_cli.store.results import Delta
-from mr_cli.text import printable
+from mr_cli.text import counted, printable
 
 FIRST_RUN = "first run"
 
@@ -49,14 +50,26 @@ class Report(dict[str, Any]):
         return self
 
 
+class Count(NamedTuple):
+    """How far a phase has got, in units that mean something to a user."""
+
+    done: int
+    total: int
+    noun: str
+    estimated: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.done:,} of {'about ' * self.estimated}{counted(self.total, self.noun)}"
+
+
 class Listener:
     """Hears a run. This one passes on only warnings and what jobs print."""
 
     def phase(self, job: str, name: str, total: int) -> None:
         """A phase with `total` units of work begins."""
 
-    def advance(self, units: int, items: int | None = None) -> None:
-        """Part of the current phase is done. `items` are what its rate counts, if not units."""
+    def advance(self, units: float, counts: Sequence[Count] = ()) -> None:
+        """Part of the current phase is done."""
 
     def reason(self, job: str, reason: str) -> None:
         """Why the job has work to do."""

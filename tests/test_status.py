@@ -59,7 +59,7 @@ def test_it_details_the_runs(project):
     assert one["largest_keys"][0] == {"key": "'odd'", "values": 2}
     assert one["slowest_inputs"][0]["input"] == "a"
     assert one["runs"][0]["phases"].keys() >= {"map", "reduce"}
-    assert min(one["disk"].values()) > 0
+    assert min(one["disk"]["store"], one["disk"]["results"]) > 0
     project.input("a", "0\n0\n")
     project.fail()
     shown = screen(project, "mrun status job")

@@ -1,7 +1,7 @@
 """The live view of `mrun watch`. It is drawn only when something happens."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -13,7 +13,7 @@ from rich.text import Text
 from mr_cli.cli.console import summary
 from mr_cli.cli.tables import plain, terminal
 from mr_cli.outputs.lines import key_and_value
-from mr_cli.report import Report
+from mr_cli.report import Count, Report
 from mr_cli.store.results import Delta
 
 _SHOWN_CHANGES = 5
@@ -60,13 +60,13 @@ class Board:
         panel = self._panels.setdefault(job, _Panel())
         if not panel.working and panel.update:  # Drawing would delay a quick update.
             self._next_draw = time.monotonic() + _REDRAW_SECONDS
-        self._phase, self._done = (panel, name, max(total, 1)), 0
+        self._phase, self._done = (panel, name, max(total, 1)), 0.0
         self.advance(0)
 
-    def advance(self, units: int) -> None:
+    def advance(self, units: float, counts: Sequence[Count] = ()) -> None:
         panel, name, total = self._phase
         self._done += units
-        panel.working = f"{name} {self._done / total:.0%}"
+        panel.working = ", ".join([f"{name} {self._done / total:.0%}", *map(str, counts)])
         if time.monotonic() > self._next_draw:
             self._draw()
 

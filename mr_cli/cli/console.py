@@ -3,11 +3,11 @@
 import os
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TextIO
 
 from mr_cli.config import Options
-from mr_cli.report import FIRST_RUN, Listener, Report
+from mr_cli.report import FIRST_RUN, Count, Listener, Report
 from mr_cli.store.results import Delta
 from mr_cli.text import counted, printable, shown
 
@@ -25,7 +25,7 @@ class Console(Listener):
         self.live = bars and sys.stderr.isatty() and not options.quiet
         self._bars: Bars | None = None
         self._phase = ("", 1)
-        self._done = 0
+        self._done = 0.0
         self._told = 0.0
 
     def phase(self, job: str, name: str, total: int) -> None:
@@ -36,13 +36,14 @@ class Console(Listener):
             self._bars = self._bars or Bars()
             self._bars.begin(job, name, total)
 
-    def advance(self, units: int, items: int | None = None) -> None:
+    def advance(self, units: float, counts: Sequence[Count] = ()) -> None:
         self._done += units
         if self._bars:
-            self._bars.advance(units, units if items is None else items)
+            self._bars.advance(units, counts)
         elif time.monotonic() > self._told + _PLAIN_PROGRESS_SECONDS:
             self._told = time.monotonic()
-            self.note(f"{self._phase[0]} {self._done / max(self._phase[1], 1):.0%}")
+            share = f"{self._phase[0]} {self._done / max(self._phase[1], 1):.0%}"
+            self.note(", ".join([share, *map(str, counts)]))
 
     def note(self, text: str, level: int = 0) -> None:
         if not self.options.quiet and level <= self.options.verbose:

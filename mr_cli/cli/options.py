@@ -37,6 +37,7 @@ PROJECT = [
 RUNNING = [
     *PROJECT,
     _switch("--full", "Map everything again."),
+    _switch("--retry-skipped", "Call map again on the records that it raised for."),
     WAIT,
     _switch("--changes", "Print changed results as JSON Lines."),
     JSON,

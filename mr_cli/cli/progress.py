@@ -1,29 +1,22 @@
 """A bar for each phase of a run, in a terminal."""
 
+from collections.abc import Sequence
+
 from rich import progress
 from rich.text import Text
 
 from mr_cli.cli.tables import terminal
+from mr_cli.report import Count
 from mr_cli.text import printable
-
-_ITEMS = {"split": "files", "map": "splits", "reduce": "keys"}
-
-
-class _Rate(progress.ProgressColumn):
-    def render(self, task: progress.Task) -> Text:
-        seconds, noun = task.finished_time or task.elapsed, task.fields["noun"]
-        rate = task.fields["items"] / seconds if seconds and noun else 0
-        return Text(f"{rate:,.{0 if rate >= 10 else 1}f} {noun}/s" if rate else "", style="dim")
 
 
 class Bars:
     def __init__(self) -> None:
         self._progress = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(bar_width=24),
-            progress.TaskProgressColumn(),
-            _Rate(),
-            progress.TimeRemainingColumn(elapsed_when_finished=True),
+            progress.BarColumn(bar_width=16),
+            progress.TextColumn("{task.fields[counts]}", markup=False),
+            progress.TimeElapsedColumn(),  # It moves even while one long call is under way.
             console=terminal(stderr=True),
             transient=True,
             redirect_stdout=False,
@@ -32,13 +25,11 @@ class Bars:
         self._progress.start()
 
     def begin(self, job: str, phase: str, total: int) -> None:
-        self._items = 0
         title = printable(f"{job} {phase}")
-        self._task = self._progress.add_task(title, total=total, items=0, noun=_ITEMS.get(phase))
+        self._task = self._progress.add_task(title, total=total, counts="")
 
-    def advance(self, units: int, items: int) -> None:
-        self._items += items
-        self._progress.update(self._task, advance=units, items=self._items)
+    def advance(self, units: float, counts: Sequence[Count]) -> None:
+        self._progress.update(self._task, advance=units, counts=", ".join(map(str, counts)))
 
     def print(self, text: str) -> None:
         self._progress.console.print(Text(text), soft_wrap=True)

@@ -9,6 +9,7 @@ from typing import Any
 
 from mr_cli import config
 from mr_cli.cli.console import write_json
+from mr_cli.engine import skips
 from mr_cli.engine.inspector import Inspector, locate, repeatable
 from mr_cli.engine.stage import Setup, Stage
 from mr_cli.errors import MrunError
@@ -81,7 +82,7 @@ def _stored(stage: Stage) -> Status:
     store = stage.store
     batches, partitions = store.committed(), store.state.partitions
     largest = nlargest(_MOST_LISTED, (key for partition in partitions for key in partition.largest))
-    slowest = nlargest(_MOST_LISTED, (split for batch in batches for split in batch.slowest))
+    slowest = nlargest(_MOST_LISTED, (split for batch in batches for split in batch.merged.slowest))
     segments = store.segments.sizes() if store.state.output else {}
     catalog = os.path.getsize(store.paths.catalog) if store.exists() else 0
     published = store.get("published", {}).values()
@@ -89,11 +90,16 @@ def _stored(stage: Stage) -> Status:
         "results": stage.results().rows,
         "runs": store.get("runs", []),
         "counters": total_counters(batches, partitions),
-        "skipped": [skip._asdict() for batch in batches for skip in batch.skips],
+        "skipped": [
+            skip._asdict() for skip in skips.located(skips.skips_of(batches), store.state.splits)
+        ],
         "largest_keys": [{"key": key, "values": values} for values, key in largest],
         "slowest_inputs": [{"input": _title(*name), "seconds": round(s, 4)} for s, name in slowest],
         "disk": {
             "store": sum(segments.values()) + catalog,
+            "earlier_work": sum(
+                store.get(n).size() for n in store.retired.priorities if store.get(n)
+            ),
             "results": sum(stamp[0] for files in published for _, stamp in files.values()),
         },
     }

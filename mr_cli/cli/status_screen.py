@@ -47,6 +47,8 @@ def details(one: Status) -> None:
         return
     results, store = (size_text(one["disk"][part]) for part in ("results", "store"))
     terminal.print(f"{counted(one['results'], 'result')}. On disk: {results}, and a {store} store.")
+    if earlier := one["disk"]["earlier_work"]:
+        terminal.print(f"{size_text(earlier)} of the store is earlier work, kept for reuse.")
     names = ("run", "mapped", "reduced", "changed", "seconds", "why")
     _section(terminal, names, map(_run_row, runs[-_SHOWN_RUNS:]))
     worked = next((run for run in reversed(runs) if run["mapped"] or run["reduced"]), runs[-1])

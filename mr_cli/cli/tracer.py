@@ -9,7 +9,7 @@ from typing import Any
 from mr_cli.job.loader import Job
 from mr_cli.keys import Key, label
 from mr_cli.text import counted
-from mr_cli.worker.map.mapper import checked, pairs_of
+from mr_cli.worker.map.pairs import checked, pairs_of
 
 Row = tuple[str, str]  # A label, and the text beside it.
 RECORD = "  record  "

@@ -11,7 +11,7 @@ from typing import Any
 
 from mr_cli import config
 from mr_cli.cli.console import Console, summary
-from mr_cli.report import Report
+from mr_cli.report import Count, Report
 from mr_cli.store.pages import digest_of
 from mr_cli.store.results import Delta
 from mr_cli.watch.loop import watch
@@ -55,11 +55,11 @@ class _WatchConsole(Console, View):
         else:
             super().phase(job, name, total)
 
-    def advance(self, units: int, items: int | None = None) -> None:
+    def advance(self, units: float, counts: Sequence[Count] = ()) -> None:
         if self._board:
-            self._board.advance(units)
+            self._board.advance(units, counts)
         else:
-            super().advance(units)
+            super().advance(units, counts)
 
     def reason(self, job: str, reason: str) -> None:
         """It is part of the update's one line."""

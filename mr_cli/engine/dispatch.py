@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from mr_cli.engine.stage import LoadedJob
-from mr_cli.protocol.steps import Step
+from mr_cli.protocol.steps import MapStep, Step
 from mr_cli.protocol.tasks import Done, Task
 from mr_cli.store.segments import Segments
 
@@ -21,26 +21,60 @@ def task_seconds(slots: int) -> float:
     return max(_TASK_SECONDS, slots / _TASKS_PER_SECOND)
 
 
+class Lanes:
+    """Shares a job's CONCURRENCY among tasks.
+
+    Calls that only wait are best made from one process. More are used if it proves busy.
+    """
+
+    def __init__(self, concurrency: int) -> None:
+        self.number = 1
+        self.free = self._concurrency = concurrency
+
+    def take(self, running: int) -> int:
+        """The width of a task that begins beside so many others."""
+        width = -(-self.free // (self.number - running))
+        self.free -= width
+        return width
+
+    def give_back(self, width: int, busy: bool, slots: int) -> None:
+        self.free += width
+        self.number = min(self.number * (1 + busy), self._concurrency, max(slots, self.number))
+
+
 def dispatch(
-    job: LoadedJob, segments: Segments, step: Step, queue: deque[Any], divide: Divide | None = None
+    job: LoadedJob,
+    segments: Segments,
+    step: Callable[[], Step],
+    queue: deque[Any],
+    divide: Divide | None = None,
+    lanes: Lanes | None = None,
 ) -> Iterator[tuple[list[Any], Done]]:
     """Yield each task's finished units with its answer. The caller may add to the queue."""
     executor, phase, modules = job.executor, os.urandom(8).hex(), job.modules()
     running, most = 0, _FIRST_UNITS
     while queue or running:
-        idle = executor.slots - running
+        slots = lanes.number if lanes else executor.slots
+        idle = slots - running
         if divide and 0 < len(queue) < idle:
             parts = -(-idle // len(queue))
             for _ in range(len(queue)):
                 queue.extend(divide(queue.popleft(), parts))
-        share = min(most, -(-len(queue) // executor.slots))
-        while queue and running < executor.slots:
+        # A task with many calls in flight must not run out of units.
+        share = min(
+            max(most, _FIRST_UNITS + lanes.free) if lanes else most, -(-len(queue) // slots)
+        )
+        while queue and running < slots and (not lanes or lanes.free):
             units = [queue.popleft() for _ in range(min(share, len(queue)))]
-            seconds = task_seconds(executor.slots)
-            executor.submit(Task(phase, segments, modules, step, units, seconds))
+            task = Task(phase, segments, modules, step(), units, task_seconds(executor.slots))
+            if lanes and isinstance(task.step, MapStep):
+                task = task._replace(step=task.step._replace(width=lanes.take(running)))
+            executor.submit(task)
             running += 1
         task, done = executor.wait()
         running -= 1
+        if lanes and isinstance(task.step, MapStep):
+            lanes.give_back(task.step.width, done.busy, executor.slots)
         reached = len(done.outcomes)
         queue.extendleft(reversed(task.units[reached:]))
         most = max(most, 2 * reached) if reached == len(task.units) else reached + 1
@@ -51,7 +85,7 @@ def in_order(job: LoadedJob, segments: Segments, step: Step, units: list[Any]) -
     """Each unit's outcome, as soon as those before it are done."""
     waiting = deque(units)
     early: dict[int, Any] = {}
-    for finished, done in dispatch(job, segments, step, deque(units)):
+    for finished, done in dispatch(job, segments, lambda: step, deque(units)):
         if done.error:
             raise done.error
         early.update(zip(map(id, finished), done.outcomes))

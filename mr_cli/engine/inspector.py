@@ -74,9 +74,10 @@ class Inspector(Chains):
         except NeverRunError as error:  # The job cannot even load without that side input.
             behind = [error.job]
         if behind:
-            return [f"{listed(behind)} must run first"] if store.map_side else [FIRST_RUN]
+            return [f"{listed(behind)} must run first"] if store.generations else [FIRST_RUN]
         verdict = judge(job, full=False)
-        return [*filter(None, [verdict.reason]), *([] if verdict.remap else changes.pending(job))]
+        same = verdict.generation == store.state.generation
+        return [*filter(None, [verdict.reason]), *(changes.pending(job) if same else [])]
 
     def repairs(self, stage: Stage) -> list[str]:
         """Why a run would write results though nothing else has changed."""

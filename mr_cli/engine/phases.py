@@ -2,26 +2,27 @@
 
 import os
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from mr_cli import formats
 from mr_cli.config import DEFAULT_MEMORY
-from mr_cli.engine import plan
-from mr_cli.engine.dispatch import dispatch, task_seconds
+from mr_cli.engine import plan, skips
+from mr_cli.engine.dispatch import Lanes, dispatch, task_seconds
 from mr_cli.engine.ledger import Ledger
+from mr_cli.engine.map_phase import MapQueue, divided
 from mr_cli.engine.stage import LoadedJob
+from mr_cli.engine.tally import MapTally
 from mr_cli.engine.tree import tree_change
 from mr_cli.engine.verdict import Verdict
-from mr_cli.errors import MrunError
 from mr_cli.inputs import folder_at
 from mr_cli.protocol import steps
 from mr_cli.protocol.steps import Mapped, MapUnit, Reduced, StoredSplit
+from mr_cli.report import Count
 from mr_cli.stamps import Stamp
-from mr_cli.store.records import Batch, KnownSplits, Page, Partition, Skip, State
-from mr_cli.text import counted
+from mr_cli.store.records import Batch, KnownSplits, Page, Partition, State
 
 _LEAST_DEPTH = 5  # 32 partitions, so that a few slow keys spread over the cores.
 _PARTITIONS_PER_BUDGET = 6
@@ -38,6 +39,7 @@ class Phases:
         """`seconds` gains each phase's time. Only `split` can do without a `ledger`."""
         self.mapped_files: set[str] = set()
         self.segments = job.stage.store.segments  # Where workers write.
+        self.retry_skipped = False
         self._mapped_results = 0
         self._job, self._stage, self._store = job, job.stage, job.stage.store
         self._listener, self._shape = job.stage.setup.listener, job.stage.setup.shape
@@ -69,55 +71,54 @@ class Phases:
                 else:
                     units.append(steps.CutUnit(name, stamp, old.splits))
         if units:
+            unchanged = len(splits)
             units.sort(key=lambda unit: -unit.stamp[0])
             place = self._stage.options.input
             step = steps.CutStep(place, size, 1 if self._stage.setup.sample else None, spool)
             for unit, found in self._run("split", step, deque(units), len(units)):
                 splits[unit.name] = found
-                self._listener.advance(1)
+                self._listener.advance(1, [Count(len(splits) - unchanged, len(units), "input")])
             folder_at(place).confirm((unit.name, unit.stamp) for unit in units)
         return splits
 
-    def map(self, planned: list[plan.Planned]) -> None:
-        """Bring every planned batch into the catalog. Workers decide which old leaves serve."""
-        bases = plan.bases_of(planned, self._store.batches)
-        skips = [s for p in planned if p.id not in bases for s in self._store.get(p.id).skips]
-        self._check_skips(skips)
-        # The largest first, so that no core is left with a long one at the end.
-        missing = sorted((p for p in planned if p.id in bases), key=lambda p: -p.size)
-        if not missing:
-            return
-        size, executor = sum(batch.size for batch in planned), self._job.executor
-        if size > _MUCH_BYTES:
-            executor.prepare()  # For the reduce phase too.
-        partitions = size * _WEIGHT_PER_INPUT_BYTE * _PARTITIONS_PER_BUDGET // self._memory
-        depth = max(self._least_depth(), partitions.bit_length())
-        step = steps.MapStep(self._shape.node_values, depth, task_seconds(executor.slots))
-        queue = deque(MapUnit(p.id, p.splits, range(p.length), bases[p.id], True) for p in missing)
-        left = Counter({batch.id: batch.length for batch in missing})
-        parts: dict[bytes, list[Batch]] = {batch.id: [] for batch in missing}
-        for unit, mapped in self._run("map", step, queue, left.total()):
-            done = len(unit.positions) - len(mapped.rest)
-            left[unit.id] -= done
-            self._listener.advance(done)
-            if mapped.batch and mapped.batch.content:
-                skips += mapped.batch.skips
-                self._check_skips(skips)
-                continue
-            # A slow batch comes back in parts, and is merged when the last one is in.
-            parts[unit.id] += filter(None, [mapped.batch])
-            if mapped.rest:
-                queue.appendleft(MapUnit(unit.id, unit.splits, mapped.rest, unit.bases, False))
-            elif not left[unit.id]:
-                every = bases[unit.id] + parts[unit.id]
-                queue.appendleft(MapUnit(unit.id, unit.splits, [], every, True))
+    def map(
+        self, planned: list[plan.Planned], generation: str, splits: skips.Splits
+    ) -> list[Batch]:
+        """The batch for each planned one. Workers decide which old leaves serve."""
+        store, settings, executor = self._store, self._job.spec.settings, self._job.executor
+        batches = MapQueue(planned, store.kept(generation), self.retry_skipped)
+        skipped = skips.skips_of(batches.done.values())
+        skips.check_number(settings, skipped, splits)
+        if batches.missing:
+            size = sum(batch.size for batch in planned)
+            if size > _MUCH_BYTES:
+                executor.prepare()  # For the reduce phase too.
+            partitions = size * _WEIGHT_PER_INPUT_BYTE * _PARTITIONS_PER_BUDGET // self._memory
+            depth = max(self._least_depth(), partitions.bit_length())
+            step = batches.step(
+                generation, self._shape.node_values, depth, task_seconds(executor.slots)
+            )
+            # Retired batches are many, but on going back to a generation they are all there is.
+            queue = batches.begin(
+                store.retired.priorities if generation == store.state.generation else ()
+            )
+            for unit, mapped in self._map_tasks(batches, step, queue):
+                queue.extendleft(batches.follow_up(unit, mapped))
+                if mapped.batch and mapped.batch.merged.skips:
+                    skipped += mapped.batch.merged.skips
+                    skips.check_number(settings, skipped, splits)
+        after = [batches.done[batch.listing] for batch in planned]
+        skips.check_share(settings, after, splits)
+        return after
 
     def reduce(self, verdict: Verdict, before: list[Batch], after: list[Batch]) -> list[Reduced]:
         """Every partition in hash order, brought from the old batches to the new. Or none."""
         settings, partitions = self._job.spec.settings, self._store.state.partitions
         if verdict.refold:
             before, partitions = [], []
-        old, new = ([node for batch in side for node in batch.nodes] for side in (before, after))
+        old, new = (
+            [node for batch in side for node in batch.merged.nodes] for side in (before, after)
+        )
         fan_out = self._shape.fan_out if settings.combines and not settings.unreduces else None
         tree = tree_change(old, new, fan_out)
         if not (verdict.rereduce or tree.node_hunks):
@@ -128,10 +129,14 @@ class Phases:
         empty = [Partition(depth, prefix, None, {}, {}, []) for prefix in range(1 << depth)]
         queue = deque(partitions or empty)
         done: list[Reduced] = []
+        keys = hashes = 0
         for partition, outcome in self._run("reduce", step, queue, _ALL_HASHES):
             if isinstance(outcome, Reduced):
                 done.append(outcome)
-                self._listener.advance(_ALL_HASHES >> partition.depth, outcome.keys)
+                keys, hashes = keys + outcome.keys, hashes + (_ALL_HASHES >> partition.depth)
+                # Hashes spread keys evenly, so those done so far tell about how many there are.
+                count = Count(keys, keys * _ALL_HASHES // hashes, "key", hashes < _ALL_HASHES)
+                self._listener.advance(_ALL_HASHES >> partition.depth, [count])
             else:
                 queue.extendleft(outcome)
         returned = sum(outcome.returned for outcome in done)
@@ -165,30 +170,42 @@ class Phases:
     ) -> Iterator[tuple[Any, Any]]:
         """Yield each unit with its outcome."""
         self._listener.phase(self._stage.name, name, total)
-        mapping = isinstance(step, steps.MapStep)
-        tasks = dispatch(self._job, self.segments, step, queue, _divided if mapping else None)
         with self.timed(name):
-            for units, done in tasks:
+            for units, done in dispatch(self._job, self.segments, lambda: step, queue):
                 if self._ledger:
                     self._ledger.note(done.observations, steps.on_map_side(step))
-                if mapping:  # Even a task that failed may have finished some splits.
-                    self._keep(done.outcomes)
                 if done.error:
                     raise done.error
                 yield from zip(units, done.outcomes)
 
-    def _keep(self, outcomes: list[Mapped]) -> None:
+    def _map_tasks(
+        self, batches: MapQueue, step: steps.MapStep, queue: deque[MapUnit]
+    ) -> Iterator[tuple[MapUnit, Mapped]]:
+        """As `_run`, but all that a task has mapped is kept, even if the task then failed."""
         assert self._ledger
-        for mapped in outcomes:
-            self.mapped_files.update(mapped.files)
-            self._mapped_results += mapped.results
-        batches = [mapped.batch for mapped in outcomes if mapped.batch]
-        self._store.record_progress(batches, self._ledger.unsaved())
+        job, tally = self._job, MapTally(batches.missing)
+        # `try` shows one call after another, and never needs to resume.
+        trying, concurrency = self._stage.setup.sample, job.spec.settings.concurrency
+        lanes = Lanes(concurrency) if concurrency and not trying else None
 
-    def _check_skips(self, skips: list[Skip]) -> None:
-        if len(skips) > (allowed := self._job.spec.settings.max_bad_records):
-            headline = f"more than MAX_BAD_RECORDS = {allowed} records are bad:"
-            raise MrunError("\n".join([headline, *skip_lines(skips)]))
+        def paced() -> steps.MapStep:
+            return step if trying else batches.paced(step, job.executor.slots)
+
+        self._listener.phase(self._stage.name, "map", tally.splits)
+        self._listener.advance(0, tally.counts())
+        with self.timed("map"):
+            for units, done in dispatch(job, self.segments, paced, queue, divided, lanes):
+                self._ledger.note(done.observations, mapping=True)
+                if new := [mapped.batch for mapped in done.outcomes if mapped.batch]:
+                    self._store.record_progress(new, self._ledger.unsaved())
+                for mapped in done.outcomes:
+                    self.mapped_files.update(mapped.files)
+                    self._mapped_results += mapped.results
+                if done.error:
+                    raise done.error
+                for unit, mapped in zip(units, done.outcomes):
+                    self._listener.advance(tally.advance(unit, mapped), tally.counts())
+                    yield unit, mapped
 
     def _least_depth(self) -> int:
         return max(_LEAST_DEPTH, (8 * self._job.executor.slots - 1).bit_length())
@@ -199,18 +216,3 @@ class Phases:
             return max(self._memory, _LEAST_KEY_WEIGHT)
         machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         return max(machine // 4, self._memory)
-
-
-def _divided(unit: MapUnit, parts: int) -> list[MapUnit]:
-    """For idle workers. Each part takes every nth split, since slow ones tend to be neighbours."""
-    parts = min(parts, len(unit.positions))
-    if parts < 2:
-        return [unit]
-    if unit.whole and unit.bases:  # Which of its splits are stale is not known yet.
-        return [unit._replace(share=True)]
-    return [unit._replace(positions=unit.positions[at::parts], whole=False) for at in range(parts)]
-
-
-def skip_lines(skips: list[Skip]) -> list[str]:
-    more = [f"  and {counted(len(skips) - 10, 'more record')}"] if len(skips) > 10 else []
-    return [*(f"  {where}: {reason}" for where, reason in skips[:10]), *more]

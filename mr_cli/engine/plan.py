@@ -1,17 +1,18 @@
 """Gathering splits into batches, and changes into ranges of pages. Nothing here reads or writes."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
-from mr_cli.dependencies.look import digest
-from mr_cli.engine.stage import LoadedJob, Stage
-from mr_cli.engine.tree import gather
+from mr_cli.engine.stage import LoadedJob
+from mr_cli.engine.tree import ENDS_A_SPAN, gather
+from mr_cli.formats import Split
 from mr_cli.pickles import stable_pickle
 from mr_cli.protocol.steps import WHOLE, Changes, FileSplits, ResultSplits, SortUnit, StoredSplit
 from mr_cli.stamps import Stamp
+from mr_cli.store.leaves import SHORT_KEY_BYTES, leaf_key, short_keys
 from mr_cli.store.records import Batch, KnownSplits, Page, SplitName
 
 Splits = Mapping[str, list[StoredSplit]]  # For each input that is not mapped whole.
@@ -20,17 +21,18 @@ Splits = Mapping[str, list[StoredSplit]]  # For each input that is not mapped wh
 class Planned(NamedTuple):
     """A batch that the inputs call for."""
 
-    id: bytes
+    listing: bytes  # The digest of its splits' names and stamps.
     first: SplitName
     last: SplitName
     size: int
     length: int
     splits: FileSplits | ResultSplits
+    keys: list[bytes]  # Of the leaves of those splits that were cut, as the catalog has them.
 
 
 def batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -> list[Planned]:
     if not job.after:
-        return _file_batches(job.stage, inputs, splits)
+        return _file_batches(job, inputs, splits)
     named = not isinstance(job.spec.settings.after, str)
     planned = []
     for stage in sorted((earlier.stage for earlier in job.after), key=lambda stage: stage.stem):
@@ -38,38 +40,55 @@ def batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -> list
             identity = xxh3_128_digest(page.typed_digest + stage.stem.encode())
             first, last = (stage.stem, page.first), (stage.stem, page.last)
             results = ResultSplits(stage.stem, stage.store.segments, page, named)
-            planned.append(Planned(identity, first, last, page.size, page.rows, results))
+            planned.append(Planned(identity, first, last, page.size, page.rows, results, []))
     return planned
 
 
-def _file_batches(stage: Stage, inputs: Mapping[str, Stamp], splits: Splits) -> list[Planned]:
+def _file_batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -> list[Planned]:
+    stage, shape, sample = job.stage, job.stage.setup.shape, job.stage.setup.sample
     names: list[SplitName] = []
     stamps: list[Stamp] = []
-    cut = {}
     for name in sorted(inputs):
-        if name not in splits:
+        if name in splits:
+            names += [(name, number) for number in range(len(splits[name]))]
+            stamps += [split_stamp(stored.split) for stored in splits[name]]
+        else:
             names.append((name, WHOLE))
             stamps.append(inputs[name])
-            continue
-        for number, stored in enumerate(splits[name]):
-            split = stored.split
-            names.append((name, number))
-            stamps.append((split.length, digest((split.digest, split.first_line, split.context))))
-            cut[name, number] = stored
 
-    shape, sample = stage.setup.shape, stage.setup.sample
-    codes = [xxh3_64_intdigest(n.encode("utf-8", "surrogatepass"), part + 1) for n, part in names]
+    codes = [xxh3_64_intdigest(name.encode("utf-8", "surrogatepass")) for name, _ in names]
     sizes = [stamp[0] for stamp in stamps]
     least, full = shape.batch_bytes / shape.batch_splits, shape.batch_bytes
+    weights = [(size if size > least else least) / full for size in sizes]
+    # A large file has batches of its own, which end where its content says. They then serve as
+    # they are after it has been renamed or compressed, or has had a line inserted.
+    for at, (name, number) in enumerate(names) if splits else ():
+        if number != WHOLE and len(splits[name]) > 1:
+            codes[at] = int.from_bytes(stamps[at][1][:8])
+            if number == 0 and at:
+                weights[at - 1] = ENDS_A_SPAN
+            if number == len(splits[name]) - 1:
+                weights[at] = ENDS_A_SPAN
+
     planned = []
-    for span in gather(codes, [(size if size > least else least) / full for size in sizes]):
+    for span in gather(codes, weights):
         some = names[span]
-        own = {name: cut[name] for name in some if name in cut} if cut else {}
+        cut = {n: splits[n[0]][n[1]] for n in some if n[1] != WHOLE} if splits else {}
+        keys = [short_key(job, name, stored.split) for (name, _), stored in cut.items()]
         listing = stable_pickle((some, stamps[span]))
-        files = FileSplits(stage.options.input, listing, own, sample.records if sample else None)
-        identity = xxh3_128_digest(listing)
-        planned.append(Planned(identity, some[0], some[-1], sum(sizes[span]), len(some), files))
+        files = FileSplits(stage.options.input, listing, cut, sample.records if sample else None)
+        digest, size = xxh3_128_digest(listing), sum(sizes[span])
+        planned.append(Planned(digest, some[0], some[-1], size, len(some), files, keys))
     return planned
+
+
+def split_stamp(split: Split) -> Stamp:
+    """It leaves out where the split lies in its file, since that does not change its leaf."""
+    return split.length, leaf_key(split.digest, None, split.context)
+
+
+def short_key(job: LoadedJob, name: str, split: Split) -> bytes:
+    return leaf_key(split_stamp(split)[1], name if job.spec.sees_name else None)[:SHORT_KEY_BYTES]
 
 
 def known_splits(inputs: Mapping[str, Stamp], splits: Splits) -> dict[str, KnownSplits]:
@@ -77,16 +96,30 @@ def known_splits(inputs: Mapping[str, Stamp], splits: Splits) -> dict[str, Known
     return {n: KnownSplits(inputs[n], [stored.split for stored in splits[n]]) for n in splits}
 
 
-def bases_of(planned: list[Planned], kept: Mapping[bytes, Batch]) -> dict[bytes, list[Batch]]:
-    """For each planned batch that is not kept already, the unused ones that overlap it."""
-    wanted = {batch.id for batch in planned}
-    missing = [batch for batch in planned if batch.id not in kept]
-    bases: dict[bytes, list[Batch]] = {batch.id: [] for batch in missing}
-    for old in (batch for batch in kept.values() if batch.id not in wanted):
-        stop = bisect_right(missing, old.last, key=lambda batch: batch.first)
-        while stop and missing[stop - 1].last >= old.first:
+def bases_of(
+    missing: list[Planned], kept: list[Batch], near: Set[bytes]
+) -> dict[bytes, list[Batch]]:
+    """For each batch to be mapped, in their order, the `kept` ones that may serve it.
+
+    They are those that hold one of its keys, and those among `near` whose names overlap its own.
+    """
+    ordered = sorted(missing, key=lambda batch: batch.first)
+    wanting: dict[bytes, list[bytes]] = {}
+    for batch in missing:
+        for key in batch.keys:
+            wanting.setdefault(key, []).append(batch.listing)
+    bases: dict[bytes, list[Batch]] = {batch.listing: [] for batch in missing}
+    for old in reversed(kept):  # Of several that hold one key, the latest is enough.
+        take = wanting.pop if old.content else wanting.get  # A part may have just a trace.
+        served = {n for key in short_keys(old.keys) for n in take(key, ())} if wanting else set()
+        stop = (
+            bisect_right(ordered, old.last, key=lambda batch: batch.first) if old.id in near else 0
+        )
+        while stop and ordered[stop - 1].last >= old.first:
             stop -= 1
-            bases[missing[stop].id].append(old)
+            served.add(ordered[stop].listing)
+        for listing in served:
+            bases[listing].insert(0, old)
     return bases
 
 

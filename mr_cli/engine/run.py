@@ -5,26 +5,26 @@ from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from mr_cli.dependencies.look import matches
-from mr_cli.engine import changes, plan
+from mr_cli.engine import changes, plan, skips
 from mr_cli.engine.ledger import Ledger
-from mr_cli.engine.phases import Phases, skip_lines
+from mr_cli.engine.phases import Phases
 from mr_cli.engine.publishing import output_place, publications
 from mr_cli.engine.scan import scan
+from mr_cli.engine.skips import skips_of
 from mr_cli.engine.stage import LoadedJob
 from mr_cli.engine.verdict import Verdict, judge
 from mr_cli.errors import ChangedError, DamagedError, MrunError, UsageError, as_mrun_error
 from mr_cli.outputs.publish import Published
 from mr_cli.report import Report
 from mr_cli.store.pages import digest_of
-from mr_cli.store.records import Batch, Skip, State, total_counters
+from mr_cli.store.records import Batch, State, total_counters
 from mr_cli.store.results import Delta
-from mr_cli.text import counted, listed
-
-_LISTED_SKIPS = 10
+from mr_cli.text import listed
 
 
 class Demands(NamedTuple):
     full: bool  # Map everything again.
+    retry_skipped: bool
     repeated: bool  # A watch has run the job before.
     last_attempt: bool  # A side file that keeps changing is now a warning, and not an error.
 
@@ -63,22 +63,27 @@ class Run:
         with phases.timed("scan"):
             inputs = scan(job)
         report["inputs"] = inputs.number
-        splits = phases.split(inputs.stamps, {} if verdict.remap else store.state.splits)
+        splits = phases.split(
+            inputs.stamps,
+            store.state.splits if verdict.generation == store.state.generation else {},
+        )
         planned = plan.batches(job, inputs.stamps, splits)
+        known = plan.known_splits(inputs.stamps, splits)
 
         self._tell(verdict.reason)
         if verdict.remap:
-            store.start_over(verdict.map_side, self._stage.title)
+            full = self._demands.full
+            store.begin_generation(verdict.generation, verdict.map_side, self._stage.title, full)
         before = store.committed()
+        phases.retry_skipped = self._demands.retry_skipped
         try:
-            phases.map(planned)
+            after = phases.map(planned, verdict.generation, known)
         finally:
             report["mapped"] += phases.mapped
-        after = [store.get(batch.id) for batch in planned]
-        if not any(batch.records for batch in after) and (skips := _skips(after)):
-            raise MrunError("\n".join(["every record is bad:", *skip_lines(skips)]))
+        removals = False
         if not verdict.rereduce:
-            self._tell("; ".join(changes.since_commit(store, planned, phases.mapped_files)))
+            reasons, removals = changes.since_commit(store, after, phases.mapped_files)
+            self._tell("; ".join(reasons))
 
         reduced = phases.reduce(verdict, before, after)
         report["reduced"] = sum(outcome.keys for outcome in reduced)
@@ -87,7 +92,8 @@ class Run:
 
         state = state._replace(
             batches=[batch.id for batch in after],
-            splits=plan.known_splits(inputs.stamps, splits),
+            generation=verdict.generation,
+            splits=known,
             folders=inputs.folders,
             reduce_side=verdict.reduce_side,
             output=job.spec.settings.output,
@@ -95,11 +101,13 @@ class Run:
             modules=job.modules(),
         )
         with phases.timed("publish"):
-            published = self._commit_and_publish(state, verdict)
+            published = self._commit_and_publish(state, verdict, removals)
+        if warning := skips.warning(self._stage.name, skips_of(before), skips_of(after), known):
+            self._listener.warn(warning)
         self._conclude(state, after, published)
 
     def _judge(self) -> Verdict:
-        job, (full, repeated, _) = self._job, self._demands
+        job, full, repeated = self._job, self._demands.full, self._demands.repeated
         for pattern in job.spec.settings.depends:
             if not matches(pattern, job.ref.root):
                 self._listener.warn(
@@ -128,37 +136,35 @@ class Run:
                 raise ChangedError(moved)
             self._listener.warn(f"{moved} keeps changing, so the next run starts over")
 
-    def _commit_and_publish(self, state: State, verdict: Verdict) -> dict[str, Published]:
+    def _commit_and_publish(
+        self, state: State, verdict: Verdict, removals: bool
+    ) -> dict[str, Published]:
         stage, store = self._stage, self._store
         store.check_intact()
         pending = {} if stage.setup.scratch else publications(stage, state)
         with ExitStack() as stack:
             for publication in pending.values():
                 stack.enter_context(publication).prepare()
-            store.commit(state, verdict.map_side, stage.title)
+            store.commit(state, verdict.map_side, stage.title, quick_too=removals)
             return {place: publication.finish() for place, publication in pending.items()}
 
     def _conclude(
         self, state: State, batches: list[Batch], published: dict[str, Published]
     ) -> None:
         stage, store, report = self._stage, self._store, self._report
-        skips, results = _skips(batches), stage.results()
+        results = stage.results()
         reported = None if state.reported is None else results._replace(pages=state.reported)
         delta = Delta(results, reported)
         report.update(
             ok=True,
             results=results.rows,
             changed=delta.size(),
-            skipped=len(skips),
+            skipped=len(skips_of(batches)),
             counters=total_counters(batches, state.partitions),
             digest=digest_of(state.results),
             output=None if stage.setup.scratch else output_place(stage, state),
             seconds=round(time.time() - report.started, 4),
         )
-        if skips and report.mapped:
-            more = " (`mrun status` lists all)" if len(skips) > _LISTED_SKIPS else ""
-            headline = f"{stage.name} skipped {counted(len(skips), 'bad record')}{more}:"
-            self._listener.warn("\n".join([headline, *skip_lines(skips[-_LISTED_SKIPS:])]))
         self._listener.finished(report, delta)
 
         # Only now do the changes count as reported. If the run dies first, the next one tells them.
@@ -172,7 +178,3 @@ class Run:
         # The results are out, so a disk that is too full to compact on is no failure.
         with suppress(OSError, MrunError):
             store.tidy()
-
-
-def _skips(batches: list[Batch]) -> list[Skip]:
-    return [skip for batch in batches for skip in batch.skips]

@@ -92,7 +92,8 @@ class Session(Chains):
         self._running = stage = job.stage
         report = self._begun.setdefault(stage, Report.begin(stage.name, self._began))
         full = stage.options.full and stage not in self._started_over
-        demands = Demands(full, stage in self._succeeded, self._retries[stage] + 1 >= ATTEMPTS)
+        repeated, last = stage in self._succeeded, self._retries[stage] + 1 >= ATTEMPTS
+        demands = Demands(full, stage.options.retry_skipped and not repeated, repeated, last)
         try:
             with as_mrun_error():
                 if stage in self._damage:

@@ -13,6 +13,7 @@ from mr_cli.hunks import hunks
 from mr_cli.protocol.shape import Branch, TreeChange
 from mr_cli.store.records import Node
 
+ENDS_A_SPAN = 2  # An item of this weight is sure to.
 _HASH_RANGE = float(1 << 64)
 
 
@@ -23,7 +24,7 @@ def gather(codes: Iterable[int], weights: Iterable[float]) -> Iterator[slice]:
     for code, weight in zip(codes, weights):
         stop += 1
         total += weight
-        if total >= 0.5 and (total >= 2 or code < 2 * _HASH_RANGE * weight):
+        if total >= 0.5 and (total >= ENDS_A_SPAN or code < 2 * _HASH_RANGE * weight):
             yield slice(start, stop)
             start, total = stop, 0.0
     if start < stop:

@@ -5,15 +5,18 @@ from typing import NamedTuple
 from mr_cli.dependencies.look import complete_all, describe, digest, look_again, outdated
 from mr_cli.engine.stage import LoadedJob
 from mr_cli.report import FIRST_RUN
-from mr_cli.store.records import Fingerprint, Seen
+from mr_cli.store import generations
+from mr_cli.store.records import Dependencies, Fingerprint, Seen
+from mr_cli.store.store import Store
 from mr_cli.text import listed
 
 
 class Verdict(NamedTuple):
+    generation: str
     map_side: Fingerprint  # The two fingerprints to go on with.
     reduce_side: Fingerprint
     reason: str | None = None
-    remap: bool = False  # Every input must be mapped again.
+    remap: bool = False  # The generation is a new one, so every input must be mapped.
     refold: bool = False  # What `combine` made of the nodes must be made again.
 
     @property
@@ -28,32 +31,57 @@ class Verdict(NamedTuple):
 def judge(job: LoadedJob, full: bool, ticking: bool = True) -> Verdict:
     """Without `ticking`, a job that reads the time of day is outdated only by a new date."""
     stage, spec, root = job.stage, job.spec, job.ref.root
-    before, reduced = stage.store.map_side, stage.store.state.reduce_side
-    loaded = complete_all(spec.map_side, root, before.loaded if before else {})
+    state, known = stage.store.state, stage.store.generations
+    committed = known.get(state.generation)
+    stamps = {key: seen for side in known.values() for key, seen in side.loaded.items()}
+    loaded = complete_all(spec.map_side, root, stamps | (committed.loaded if committed else {}))
     loaded["mrun", "shape"] = Seen(None, digest(stage.setup.shape))
     if spec.settings.format == "path":  # Such a job sees where its inputs lie.
         loaded["mrun", "input folder"] = Seen(None, digest(stage.options.input))
     afresh = Fingerprint(spec.reduce_side, {})
 
-    reason = FIRST_RUN if before is None else "--full was given, so every input is mapped"
-    if before and not full:
-        observed = look_again(before.observed, root)
-        causes = outdated(before, loaded, observed, ticking)
-        reason = _reason(causes, "every input is mapped") if causes else ""
-    if reason:
-        globs = {("glob", pattern): Seen(None, b"") for pattern in spec.settings.depends}
-        return Verdict(Fingerprint(loaded, look_again(globs, root)), afresh, reason, True, True)
+    causes: list[tuple[str, str]] = []
+    looked: Dependencies = {}  # So that a changed file is read once, however many have seen it.
+    for name in [] if full else _likeliest_first(stage.store, list(known)):
+        before = known[name]
+        observed = before.observed
+        if not causes or not outdated(before, loaded, observed, ticking):
+            observed = look_again({k: looked.get(k, seen) for k, seen in observed.items()}, root)
+            looked |= observed
+        if found := outdated(before, loaded, observed, ticking):
+            causes = causes or found
+        elif name == state.generation:
+            return _judge_reduce_side(job, name, Fingerprint(loaded, observed), ticking)
+        else:
+            reason = "an earlier run did not finish, so every key is reduced"
+            if causes and committed:
+                reason = f"{listed(describe(causes))} changed, and earlier work is reused"
+            return Verdict(name, Fingerprint(loaded, observed), afresh, reason, refold=True)
 
-    kept = Fingerprint(loaded, observed)
-    if reduced is None:
-        return Verdict(kept, afresh, "an earlier run did not finish, so every key is reduced")
-    observed = look_again(reduced.observed, root)
-    causes = outdated(reduced, spec.reduce_side, observed, ticking)
-    if not causes:
-        return Verdict(kept, Fingerprint(spec.reduce_side, observed))
+    reason = "--full was given, so every input is mapped" if known else FIRST_RUN
+    reason = _reason(causes, "every input is mapped") if causes else reason
+    globs = look_again({("glob", glob): Seen(None, b"") for glob in spec.settings.depends}, root)
+    return Verdict(generations.new_name(), Fingerprint(loaded, globs), afresh, reason, True, True)
+
+
+def _likeliest_first(store: Store, names: list[str]) -> list[str]:
+    """The committed generation, and then those that would save the most work."""
+    seconds = dict.fromkeys(names, 0.0)
+    for batch in store.batches.values() if len(names) > 1 else ():
+        seconds[batch.generation] += batch.seconds
+    return sorted(names, key=lambda name: (name != store.state.generation, -seconds[name]))
+
+
+def _judge_reduce_side(job: LoadedJob, name: str, kept: Fingerprint, ticking: bool) -> Verdict:
+    spec, before = job.spec, job.stage.store.state.reduce_side
+    assert before
+    observed = look_again(before.observed, job.ref.root)
+    if not (causes := outdated(before, spec.reduce_side, observed, ticking)):
+        return Verdict(name, kept, Fingerprint(spec.reduce_side, observed))
     # `combine` runs in the reduce phase too, so what was read there may be in its totals.
-    refold = spec.settings.combines and bool(reduced.observed)
-    return Verdict(kept, afresh, _reason(causes, "every key is reduced"), refold=refold)
+    refold = spec.settings.combines and bool(before.observed)
+    reason = _reason(causes, "every key is reduced")
+    return Verdict(name, kept, Fingerprint(spec.reduce_side, {}), reason, refold=refold)
 
 
 def _reason(causes: list[tuple[str, str]], outcome: str) -> str:

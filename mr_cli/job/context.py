@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from mr_cli.errors import UsageError
@@ -35,6 +36,8 @@ class Context:
 
 # None when a job is imported like any module, as by a unit test.
 current: Context | None = None
+# Where calls overlap, each has counters of its own.
+call_counters: ContextVar[dict[str, int] | None] = ContextVar("call_counters", default=None)
 
 
 @contextmanager
@@ -75,8 +78,8 @@ def count(name: str, n: int = 1) -> None:
     """Add `n` to a counter, from `map` or `reduce`."""
     if current is None:
         return
-    counters = current.counters
-    if counters is None:
+    counters = call_counters.get()
+    if counters is None and (counters := current.counters) is None:
         raise UsageError("count() works in map and reduce: how often combine is called varies")
     counters[name] = counters.get(name, 0) + n
 

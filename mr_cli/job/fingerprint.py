@@ -6,20 +6,21 @@ import sys
 import time
 from collections.abc import Iterable
 
+from mr_cli import formats
 from mr_cli.dependencies import syntax
 from mr_cli.dependencies.look import code_seen, digest, file_seen, look
 from mr_cli.job.constants import SCALARS, Constants
 from mr_cli.job.context import Context
 from mr_cli.job.importer import Importer
 from mr_cli.job.recorder import Recorder
+from mr_cli.stamps import file_digest
 from mr_cli.store.pages import typed_digest_of
 from mr_cli.store.records import Dependencies, Seen
-from mr_cli.version import __version__
 
 _READING = ("FORMAT", "ENCODING", "ENCODING_ERRORS", "RECORD_START", "COLUMNS", "DIALECT")
 _MAP_ROOTS = ("map", "combine", "unreduce", *_READING, "AFTER", "DEPENDS")
 _REDUCE_ROOTS = ("reduce", "OUTPUT", "KEY_COLUMNS")
-_OTHER_ROOTS = ("INPUT", "MAX_BAD_RECORDS", "TIMEOUT")  # These change no pair and no result.
+_OTHER_ROOTS = ("INPUT", "MAX_BAD_RECORDS", "TIMEOUT", "CONCURRENCY")  # They change no result.
 
 
 class Sides:
@@ -56,7 +57,7 @@ class Sides:
     def map_side(self) -> Dependencies:
         root, importer = self._root, self._importer
         found = {
-            ("mrun", "version"): Seen(None, digest(__version__)),
+            ("mrun", "readers"): Seen(None, _readers_digest()),
             ("python", "version"): Seen(None, digest(sys.version_info[:3])),
             ("python", "time zone"): Seen(None, digest((time.tzname, time.timezone, time.altzone))),
         }
@@ -126,3 +127,9 @@ class Sides:
             if form is not None:
                 found["constant", prefix + name] = Seen(None, digest(form))
         return found
+
+
+def _readers_digest() -> bytes:
+    """Of the code that turns bytes into records. An upgrade that leaves it alone redoes nothing."""
+    found = [f"{top}/{name}" for top, _, names in os.walk(formats.__path__[0]) for name in names]
+    return digest([file_digest(path) for path in sorted(found) if path.endswith(".py")])

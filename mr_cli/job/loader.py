@@ -5,17 +5,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mr_cli import formats
 from mr_cli.dependencies import packages, syntax
 from mr_cli.dependencies.look import PATH_KINDS, file_seen
 from mr_cli.errors import DamagedError, MrunError, UsageError
 from mr_cli.job import context, fingerprint, settings
+from mr_cli.job.arguments import sees_name
 from mr_cli.job.importer import Importer, module_name
 from mr_cli.job.observer import NATIVE_MODULES, Observer
 from mr_cli.protocol.job import JobRef, JobSpec, SideInputWanted
 from mr_cli.store.records import Dependencies
+
+if TYPE_CHECKING:
+    from mr_cli.job.async_map import AsyncMap
+    from mr_cli.protocol.beacon import Beacon
 
 _OUTDATE_A_WORKER = {*PATH_KINDS, "package", "build", "matches", "date", "clock"} - {"code"}
 
@@ -27,6 +32,8 @@ class Job:
     reduce: Callable[[Any, list[Any]], Any] | None
     combine: Callable[[Any, list[Any]], Any]
     unreduce: Callable[[Any, Any, Any], Any]
+    async_map: "AsyncMap | None" = None
+    beacon: "Beacon | None" = None  # While its calls are being followed.
 
     def __init__(self, ref: JobRef) -> None:
         self.ref = ref
@@ -48,10 +55,12 @@ class Job:
         """Surrounds calls of the job's code, and none of mrun's own reading and writing."""
         outer = self.context.counters, self.observer.active
         self.context.counters, self.observer.active = counters, True
+        muted = self.observer.mute(False)
         try:
             yield
         finally:
             self.context.counters, self.observer.active = outer
+            self.observer.mute(muted)
 
     def load(self) -> JobSpec | SideInputWanted:
         path = self.ref.path
@@ -86,6 +95,11 @@ class Job:
             raise UsageError(f"{title}: {error}") from None
         for function in ("map", "reduce", "combine", "unreduce"):
             setattr(self, function, namespace.get(function))
+        self.sees_name = self.settings.format == "path" or sees_name(self.map, self.importer)
+        if settings.is_async(self.map):
+            from mr_cli.job.async_map import AsyncMap
+
+            self.map = self.async_map = AsyncMap(self.map)
         return self._spec(name)
 
     def _spec(self, module: str) -> JobSpec:
@@ -116,6 +130,7 @@ class Job:
             touched=touched | self._sources(),
             sources=self.importer.sources,
             listings=observer.native.listings if observer.native else {},
+            sees_name=self.sees_name,
             loading_reads_clock=bool(clocks),
         )
 

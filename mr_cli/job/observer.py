@@ -6,7 +6,7 @@ import os
 import sys
 from _thread import get_ident
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import wraps
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from typing import TYPE_CHECKING, Any
@@ -63,7 +63,7 @@ class Observer:
         self._own_variables: set[str] = set()
         self._writable: set[str] = set()  # Opened for both reading and writing.
         self._clocks: dict[tuple[str, Site], tuple[str, str]] = {}
-        self._looking: set[int] = set()  # The threads that are in this class now.
+        self._looking: set[int] = set()  # The threads that are in this class now, or muted.
         self._modules_known = 0
 
     def install(self) -> None:
@@ -125,17 +125,29 @@ class Observer:
             from mr_cli.job.native import NativeReads
 
             self.native = NativeReads(self._ref, self._importer, self.recorder)
-            self.native.watch_beside(self.recorder.input or "")
+            for path in list(self.recorder.inputs):
+                self.native.watch_beside(path)
 
     def begin_task(self) -> None:
         if self.native:
             self.native.listen()
 
-    def begin_input(self, path: str) -> None:
-        """The job is about to get this path, under `FORMAT = "path"`."""
-        self.recorder.input = path
+    @contextmanager
+    def given_input(self, path: str) -> Iterator[None]:
+        """The job gets this path, under `FORMAT = "path"`."""
+        self.recorder.inputs.add(path)
         if self.native:
             self.native.watch_beside(path)
+        try:
+            yield
+        finally:
+            self.recorder.inputs.discard(path)
+
+    def mute(self, muted: bool) -> bool:
+        """Stop or resume observing this thread. Return whether it was muted."""
+        was = get_ident() in self._looking
+        (self._looking.add if muted else self._looking.discard)(get_ident())
+        return was
 
     def loaded(self) -> Dependencies:
         """What every loading of the job reads. It belongs to the spec, and is not told again."""

@@ -20,7 +20,7 @@ class Recorder:
         self.temporary: tuple[str, ...] = ()  # The folders that the job got from `tempfile`.
         self.seen: Dependencies = {}
         self.written: set[str] = set()
-        self.input: str | None = None  # A `path` input is tracked as an input.
+        self.inputs: set[str] = set()  # The `path` inputs in hand, which are no side files.
         self.input_globs: tuple[str, ...] = ()
         self._untold = Observations({}, set())
         self._phase = ""
@@ -33,7 +33,7 @@ class Recorder:
         above, climb, rest = text.rpartition("../")
         # After a link, `..` leads to the parent of the link's target.
         full = os.path.abspath(f"{os.path.realpath(above + climb)}/{rest}" if climb else text)
-        if full == self.input or installed(f"{full}/") or _VOLATILE(full):
+        if full in self.inputs or installed(f"{full}/") or _VOLATILE(full):
             return None
         name = "." if full == self.root else full.removeprefix(f"{self.root}/")
         return None if f"{name}/".startswith(self.temporary) else name

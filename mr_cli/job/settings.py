@@ -1,6 +1,8 @@
 """Checking a job's functions and settings, and telling its author what to change."""
 
 import os
+import re
+import sys
 from collections.abc import Mapping
 from types import FunctionType
 from typing import Any
@@ -19,7 +21,7 @@ _FUNCTIONS = {
 _SETTINGS = [
     *("ENCODING_ERRORS", "RECORD_START", "DIALECT"),
     *("INPUT", "FORMAT", "ENCODING", "COLUMNS", "OUTPUT", "KEY_COLUMNS", "AFTER", "DEPENDS"),
-    *("MAX_BAD_RECORDS", "TIMEOUT"),
+    *("MAX_BAD_RECORDS", "TIMEOUT", "CONCURRENCY"),
 ]
 _OTHER_NAMES = {"mapper": "map", "reducer": "reduce", "combiner": "combine"}
 _COROUTINE_FLAGS = 0x80 | 0x200
@@ -57,8 +59,15 @@ def read(namespace: Mapping[str, Any], used: set[str]) -> tuple[Settings, format
     if key_columns and len(set(key_columns)) < len(key_columns):
         raise UsageError("KEY_COLUMNS repeats a name")
     bad_records, timeout = get("MAX_BAD_RECORDS", 0), get("TIMEOUT")
-    if type(bad_records) is not int or bad_records < 0:
-        raise UsageError(f"MAX_BAD_RECORDS is a whole number of records, not {bad_records!r}")
+    percent = _percent(bad_records)
+    if percent is None and (type(bad_records) is not int or bad_records < 0):
+        raise UsageError(
+            'MAX_BAD_RECORDS is a whole number of records or a share such as "0.1%",'
+            f" not {bad_records!r}"
+        )
+    concurrency = get("CONCURRENCY")
+    if concurrency is not None and (type(concurrency) is not int or concurrency < 1):
+        raise UsageError(f"CONCURRENCY is a whole number of calls above 0, not {concurrency!r}")
     if timeout is not None and (type(timeout) not in (int, float) or not timeout > 0):
         raise UsageError(f"TIMEOUT is a number of seconds above 0, not {timeout!r}")
     settings = Settings(
@@ -68,12 +77,28 @@ def read(namespace: Mapping[str, Any], used: set[str]) -> tuple[Settings, format
         key_columns=key_columns,
         after=after[0] if after and not isinstance(get("AFTER"), list | tuple) else after,
         depends=_texts(namespace, "DEPENDS") or (),
-        max_bad_records=bad_records,
+        max_bad_records=bad_records if percent is None else sys.maxsize if percent else 0,
+        max_bad_percent=percent,
+        concurrency=concurrency or 0,
         timeout=timeout,
         combines=get("combine") is not None,
         unreduces=get("unreduce") is not None,
     )
     return settings, reading
+
+
+def is_async(function: object) -> bool:
+    """Looking through `partial`, and through decorators that say what they wrap."""
+    while function is not None:
+        if isinstance(function, FunctionType) and function.__code__.co_flags & _COROUTINE_FLAGS:
+            return True
+        function = getattr(function, "__wrapped__", None) or getattr(function, "func", None)
+    return False
+
+
+def _percent(value: object) -> float | None:
+    found = re.fullmatch(r" *(\d*\.?\d+) *% *", value) if isinstance(value, str) else None
+    return float(found[1]) if found and float(found[1]) <= 100 else None
 
 
 def _texts(namespace: Mapping[str, Any], name: str) -> tuple[str, ...] | None:
@@ -116,7 +141,7 @@ def _check_functions(namespace: Mapping[str, Any]) -> None:
         if not callable(function) or not _accepts(function, len(parameters)):
             raise UsageError(f"{name} takes {len(parameters)} arguments. Write {wanted}.")
         flags = function.__code__.co_flags if isinstance(function, FunctionType) else 0
-        if flags & _COROUTINE_FLAGS:
+        if flags & _COROUTINE_FLAGS and name != "map":
             raise UsageError(f"{name} cannot be async. Write {wanted}.")
         if flags & _GENERATOR_FLAG and name in ("combine", "unreduce"):
             raise UsageError(f"{name} must return one value, not yield")

@@ -36,7 +36,9 @@ class Settings(NamedTuple):
     key_columns: tuple[str, ...] | None
     after: str | tuple[str, ...] | None
     depends: tuple[str, ...]
-    max_bad_records: int
+    max_bad_records: int  # It has no practical limit if the job gives a share instead.
+    max_bad_percent: float | None
+    concurrency: int  # 0 if the job sets none.
     timeout: float | None
     combines: bool
     unreduces: bool
@@ -53,6 +55,7 @@ class JobSpec(NamedTuple):
     touched: Dependencies  # What loading read. The spec holds until any of this changes.
     sources: dict[str, bytes]
     listings: Listings
+    sees_name: bool  # Whether `map` can tell the name of its input.
     loading_reads_clock: bool  # If so, its constants can go out of date with no file changing.
 
 

@@ -36,9 +36,17 @@ class StoredSplit(NamedTuple):
 
 
 class MapStep(NamedTuple):
+    generation: str
+    run: bytes  # Unique to this map phase.
+    kept: bytes  # Pickled: the keys, index and leaves of each of the generation's batches.
+    retry_skipped: bool
     node_values: int
     depth: int  # That of the partitions, as far as it can be foreseen.
     seconds: float  # What a batch may take, beyond the time that its bytes call for.
+    # A task hands in after so many slow calls, but not before these seconds. With 0, never.
+    calls: int = 0
+    least_seconds: float = 0
+    width: int = 0  # How many calls the task keeps in flight, for a job with CONCURRENCY.
 
 
 class FileSplits(NamedTuple):
@@ -61,20 +69,32 @@ class ResultSplits(NamedTuple):
     named: bool  # Whether `map` gets `(job name, key)`.
 
 
-class MapUnit(NamedTuple):
-    """A batch to be mapped, or a part of one."""
+class Records(NamedTuple):
+    """Those of a slow split that are still to be mapped."""
 
-    id: bytes
+    position: int
+    indexes: list[int]
+    total: int
+    size: int  # With `digest`: the split's bytes as they were first read.
+    digest: bytes
+
+
+class MapUnit(NamedTuple):
+    """A batch to be mapped, or some of its splits, or some records of one."""
+
+    listing: bytes
     splits: FileSplits | ResultSplits
     positions: Sequence[int]  # Of the splits to be looked at.
-    bases: list[Batch]  # Older batches whose leaves may serve.
+    bases: list[Batch]  # Older batches whose leaves or nodes may serve.
     whole: bool  # Whether to go on and merge all the batch's leaves.
     share: bool = False  # Other workers are idle, so hand back the stale splits if there are many.
+    records: Records | None = None
 
 
 class Mapped(NamedTuple):
     batch: Batch | None
-    rest: list[int]  # The positions of the stale splits that were not mapped.
+    rest: list[int]  # The positions of the stale splits that were not begun.
+    records: list[Records]
     files: list[str]  # The inputs that were mapped, if they are files.
     results: int  # Their number, if they are results of an earlier job.
 

@@ -25,3 +25,4 @@ class Done(NamedTuple):
     outcomes: list[Any]  # For the first units of the task.
     error: MrunError | None
     observations: Observations
+    busy: bool  # Whether the task lasted a while, and kept its core busy.

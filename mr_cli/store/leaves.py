@@ -1,31 +1,86 @@
-"""A *leaf* is what one split emitted. A batch keeps its leaves in one pack, behind an index."""
+"""A *leaf* is what one split emitted. A batch keeps its leaves in one pack, with an index."""
 
 import pickle
 from typing import Any, NamedTuple
 
+from xxhash import xxh3_128_digest
+
+from mr_cli.keys import Key
 from mr_cli.pickles import quickly
 from mr_cli.store.blocks import Block
-from mr_cli.store.records import Batch, Counters, Skip, SplitName
+from mr_cli.store.records import Counters, SplitName
 from mr_cli.store.segments import Pack, Segments, SegmentWriter
+from mr_cli.values import Stored
+
+SHORT_KEY_BYTES = 8  # How much of each leaf's key the catalog holds.
+
+
+class LeafSkip(NamedTuple):
+    offset: int | None  # In lines from the start of the split, so the leaf can serve elsewhere.
+    reason: str
+    raised: bool  # By `map`, as opposed to a record that could not be read.
+
+
+class Stretch(NamedTuple):
+    """What `map` gave for some neighbouring records, before any folding."""
+
+    start: int
+    length: int
+    keys: list[Key]
+    values: list[Stored]
+    counters: Counters | None
+    error: str | None  # If `map` raised, the stretch is of that one record.
+    digests: bytes = b""  # Of the records, so that it can be found in another version of the split.
 
 
 class Leaf(NamedTuple):
     pairs: Block  # In the order emitted, so a key may come many times.
     records: int
     counters: Counters | None
-    skips: list[Skip] | None
+    skips: list[LeafSkip] | None
+    # A split that is slow, or on which `map` raised, keeps its stretches, pickled.
+    trace: bytes | None = None
 
     def encode(self) -> bytes:
         pairs = self.pairs
         return pickle.dumps((quickly(pairs.keys), pairs.entries, pairs.frozen, self[1:]), 5)
 
 
+class Detail(NamedTuple):
+    """What is known of a leaf that has a trace, or on which `map` raised."""
+
+    run: bytes  # The map phase that made it.
+    size: int  # Of the split's bytes.
+    raised: tuple[int | None, ...]  # The offsets of the records that `map` raised for.
+    slow: bool  # Whether its trace can serve another version of the split.
+    complete: bool  # If not, the leaf has nothing but the trace of some records.
+
+
 class LeafInfo(NamedTuple):
     name: SplitName
     stamp: Any
-    digest: bytes
+    digest: bytes  # Of the split's bytes.
+    key: bytes  # Of all that `map` can see of the split. Equal keys mean equal leaves.
     pairs: int
     seconds: float
+    detail: Detail | None = None
+
+    def outcome(self) -> bytes:
+        """Like `key`, but it changes when trying skipped records again has mended some."""
+        if self.detail and self.detail.raised:
+            return xxh3_128_digest(self.key + ascii(self.detail.raised).encode())
+        return self.key
+
+
+def leaf_key(digest: bytes, name: str | None, context: tuple[Any, ...] = ()) -> bytes:
+    """`name` is None if `map` cannot see it. `context` is all else that decides the records."""
+    if name is None and not context:
+        return digest
+    return xxh3_128_digest(digest + ascii((name, context)).encode())
+
+
+def short_keys(joined: bytes) -> list[bytes]:
+    return [joined[at : at + SHORT_KEY_BYTES] for at in range(0, len(joined), SHORT_KEY_BYTES)]
 
 
 def decode_leaf(blob: bytes) -> Leaf:
@@ -33,13 +88,9 @@ def decode_leaf(blob: bytes) -> Leaf:
     return Leaf(Block(keys, entries, frozen), *rest)
 
 
-def write_leaves(writer: SegmentWriter, index: list[LeafInfo], leaves: list[bytes]) -> Pack:
-    return writer.add([pickle.dumps(list(zip(*index)), 5), *leaves])
+def write_index(writer: SegmentWriter, index: list[LeafInfo]) -> Pack:
+    return writer.add([pickle.dumps(list(zip(*index)), 5)])
 
 
-def read_index(segments: Segments, batch: Batch) -> list[LeafInfo]:
-    return list(map(LeafInfo, *pickle.loads(segments.blob(batch.leaves))))
-
-
-def read_leaves(segments: Segments, batch: Batch) -> list[bytes]:
-    return segments.read(batch.leaves, 1)
+def read_index(segments: Segments, index: Pack) -> list[LeafInfo]:
+    return list(map(LeafInfo, *pickle.loads(segments.blob(index))))

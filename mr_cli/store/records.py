@@ -15,8 +15,12 @@ Move = Callable[[Pack], Pack]
 
 
 class Skip(NamedTuple):
-    where: str
+    split: SplitName
+    title: str  # Of its input, as messages show it.
+    key: bytes  # Of its leaf.
+    offset: int | None  # In lines from the start of the split.
     reason: str
+    raised: bool  # By `map`, as opposed to a record that could not be read.
 
 
 class Node(NamedTuple):
@@ -31,27 +35,41 @@ class Node(NamedTuple):
     frozen: bool = True  # False if it is known to hold no frozen value.
 
 
-class Batch(NamedTuple):
-    """Neighbouring splits, with their leaves and nodes. One that is partly mapped has no nodes."""
+class Merged(NamedTuple):
+    """What all the leaves of a batch come to."""
 
-    id: bytes  # Of the splits' names and stamps.
-    content: bytes | None  # Of their names and digests. None while partly mapped.
-    first: SplitName
-    last: SplitName
-    leaves: Pack  # The index, then a leaf for each split.
     nodes: tuple[Node, ...]
     records: int
     counters: Counters
     skips: list[Skip]
     slowest: list[tuple[float, SplitName]]
 
-    def packs(self) -> Iterator[Pack]:
-        yield self.leaves
-        yield from (node.pack for node in self.nodes)
+
+class Batch(NamedTuple):
+    """The leaves of neighbouring splits. One that holds only some of them is a *part*."""
+
+    id: bytes
+    generation: str
+    listing: bytes  # The digest of the splits' names and stamps.
+    first: SplitName
+    last: SplitName
+    infos: Pack  # The index: a `LeafInfo` for each leaf.
+    leaves: Pack
+    keys: bytes  # The beginning of each leaf's key.
+    seconds: float  # That mapping its leaves took.
+    content: bytes | None = None  # The digest of the leaves' keys. A part has none.
+    merged: Merged = Merged((), 0, {}, [], [])
+
+    def packs(self) -> list[Pack]:
+        return [self.infos, self.leaves, *(node.pack for node in self.merged.nodes)]
+
+    def size(self) -> int:
+        return sum(pack.size for pack in self.packs())
 
     def moved(self, move: Move) -> "Batch":
-        nodes = tuple(node._replace(pack=move(node.pack)) for node in self.nodes)
-        return self._replace(leaves=move(self.leaves), nodes=nodes)
+        nodes = tuple(node._replace(pack=move(node.pack)) for node in self.merged.nodes)
+        merged = self.merged._replace(nodes=nodes)
+        return self._replace(infos=move(self.infos), leaves=move(self.leaves), merged=merged)
 
 
 class Partition(NamedTuple):
@@ -123,6 +141,7 @@ class State(NamedTuple):
     output: str
     key_columns: tuple[str, ...] | None
     modules: dict[str, str]  # The job files that unpickling a result may need, by module name.
+    generation: str = ""  # Of its batches.
 
     @classmethod
     def empty(cls) -> "State":
@@ -156,6 +175,6 @@ def add_counters(total: Counters, more: Counters) -> None:
 
 def total_counters(batches: list[Batch], partitions: list[Partition]) -> Counters:
     total: Counters = {}
-    for counters in [b.counters for b in batches] + [p.counters for p in partitions]:
+    for counters in [b.merged.counters for b in batches] + [p.counters for p in partitions]:
         add_counters(total, counters)
     return dict(sorted(total.items()))

@@ -9,17 +9,17 @@ from typing import Any
 from mr_cli.disk import Disk
 from mr_cli.errors import DamagedError, MrunError
 from mr_cli.layout import StorePaths
-from mr_cli.store import placement, trust
+from mr_cli.store import generations, placement, trust
 from mr_cli.store.catalog import Catalog
 from mr_cli.store.locks import Lock
-from mr_cli.store.records import Batch, Dependencies, Fingerprint, InputFolders, Seen, State
+from mr_cli.store.records import Batch, Dependencies, Fingerprint, InputFolders, State
+from mr_cli.store.retention import Retired, retire
 from mr_cli.store.segments import Pack, SegmentWriter
 from mr_cli.text import is_url, redacted, shown
 
 _COMPACT_ABOVE = 1.5  # Times the live bytes.
 _COMPACT_TO = 1.2
 _KEPT_RUNS = 10
-_ADDITION = "observed "  # Begins the name of a record that adds to the map side.
 
 
 class Store:
@@ -40,21 +40,23 @@ class Store:
         return self._records.get("state") or State.empty()
 
     @property
-    def map_side(self) -> Fingerprint | None:
-        """With all that has been observed since it was last recorded whole."""
-        side: Fingerprint | None = self._records.get("map side")
-        if side is None or not (additions := self._additions()):
-            return side
-        observed = dict(side.observed)
-        for key, seen in (item for name in additions for item in self._records[name].items()):
-            # A key comes twice only if two versions were read, and then nothing may match it.
-            observed[key] = Seen(None, b"") if key in observed else seen
-        return side._replace(observed=observed)
+    def generations(self) -> dict[str, Fingerprint]:
+        return generations.read(self._records)
+
+    @property
+    def retired(self) -> Retired:
+        return self._records.get("retired") or Retired({})
 
     @property
     def batches(self) -> dict[bytes, Batch]:
-        """Those of the last commit, and those mapped since."""
+        """Those of the last commit, those mapped since, and the retired ones."""
         return {name: batch for name, batch in self._records.items() if type(name) is bytes}
+
+    def kept(self, generation: str) -> list[Batch]:
+        """A generation's batches: the retired ones, then the committed, then those mapped since."""
+        retired, committed = self.retired.priorities, set(self.state.batches)
+        own = (batch for batch in self.batches.values() if batch.generation == generation)
+        return sorted(own, key=lambda b: 0 if b.id in retired else 1 if b.id in committed else 2)
 
     def committed(self) -> list[Batch]:
         return [self._records[name] for name in self.state.batches]
@@ -145,7 +147,7 @@ class Store:
 
     def _take_stock(self) -> None:
         sizes, batches = self.check_segments(), self.batches
-        # What was mapped since the commit was not synced, so a power loss may have taken it.
+        # Only committed batches are sure to be synced, so a power loss may have taken others.
         since = batches.keys() - set(self.state.batches)
         if lost := [n for n in since if any(_cut_short(p, sizes) for p in batches[n].packs())]:
             self.record(dict.fromkeys(lost))
@@ -166,8 +168,6 @@ class Store:
 
     def record(self, records: dict[Any, object], durable: bool = False) -> None:
         """Set records, or delete those given as None."""
-        if "map side" in records:
-            records = {**dict.fromkeys(self._additions()), **records}
         self._catalog.write(records, durable)
         for name, record in records.items():
             if record is None:
@@ -175,27 +175,28 @@ class Store:
             else:
                 self._records[name] = record
 
-    def start_over(self, map_side: Fingerprint, owner: str) -> None:
-        """Forget all that was mapped. The results stay until new ones replace them."""
-        state = self.state._replace(batches=[], splits={}, partitions=[], reduce_side=None)
-        map_side = map_side._replace(observed=dict(map_side.observed))
-        records = {"state": state, "map side": map_side, "owner": owner}
-        self.record({**dict.fromkeys(self.batches), **records})
+    def begin_generation(self, name: str, map_side: Fingerprint, owner: str, forget: bool) -> None:
+        """With `forget`, drop all that was mapped. The results stay until new ones replace them."""
+        state = self.state
+        if forget:
+            state = state._replace(batches=[], splits={}, partitions=[], generation="")
+        records = self._retirement(state, name, map_side, keep=not forget)
+        self.record({**records, "owner": owner, **({"state": state} if forget else {})})
 
     def record_progress(self, batches: list[Batch], observed: Dependencies) -> None:
         """Keep what has been mapped, and in the same transaction what mapping it has read."""
         records: dict[Any, object] = {batch.id: batch for batch in batches}
         if observed:
-            records[_ADDITION + os.urandom(8).hex()] = observed
-        if records:
-            self.record(records)
+            records[generations.addition_name(batches[0].generation)] = observed
+        self.record(records)
 
     def record_run(self, run: dict[str, Any], **records: object) -> None:
         self.record({"runs": [*self.get("runs", []), run][-_KEPT_RUNS:], **records})
 
-    def commit(self, state: State, map_side: Fingerprint, owner: str) -> None:
-        """Make `state` the last commit, and drop every batch that it does not use."""
-        if (state, map_side, owner) == (self.state, self.map_side, self.get("owner")):
+    def commit(self, state: State, map_side: Fingerprint, owner: str, quick_too: bool) -> None:
+        """Make `state` the last commit, and retire the batches that it does not use."""
+        stored = self.state, self.generations.get(state.generation), self.get("owner")
+        if (state, map_side, owner) == stored:
             return
         batches = self.batches
         before = _segments_of(self._committed_packs(self.state, batches))
@@ -204,8 +205,8 @@ class Store:
         self.segments.sync(_segments_of(packs) - before)
         self.check_intact()
         # After the sync: a crash may orphan a segment, but never a record.
-        unused = dict.fromkeys(batches.keys() - set(state.batches))
-        self.record({**unused, "state": state, "map side": map_side, "owner": owner}, durable=True)
+        records = self._retirement(state, state.generation, map_side, quick_too=quick_too)
+        self.record({**records, "state": state, "owner": owner}, durable=True)
         self._untidy = True
 
     def check_intact(self) -> None:
@@ -251,8 +252,27 @@ class Store:
         changed = {name: batch for name, batch in batches.items() if batch != self._records[name]}
         self.record({**changed, "state": self.state.moved(move)}, durable=True)
 
-    def _additions(self) -> list[str]:
-        return [n for n in self._records if type(n) is str and n.startswith(_ADDITION)]
+    def _retirement(
+        self,
+        state: State,
+        current: str,
+        side: Fingerprint,
+        keep: bool = True,
+        quick_too: bool = True,
+    ) -> dict[Any, object]:
+        """The records that retire what `state` does not use, and delete what is not worth it."""
+        batches, used, known = self.batches, set(state.batches), self.generations
+        retired = self.retired if keep else Retired({})
+        unused = batches.keys() - used - retired.priorities.keys() if keep else ()
+        leaving = [
+            batches[n] for n in unused if generations.can_recur(known[batches[n].generation])
+        ]
+        arrived = [batches[name] for name in used - set(self.state.batches)]
+        retired = retire(retired, batches, used, leaving, arrived, state.generation, quick_too)
+        gone = batches.keys() - used - retired.priorities.keys()
+        in_use = {batch.generation for name, batch in batches.items() if name not in gone}
+        records = generations.changes(self._records, current, side, in_use | {state.generation})
+        return {**dict.fromkeys(gone), **records, "retired": retired}
 
     def _packs(self) -> Iterator[Pack]:
         yield from self.state.packs()

@@ -15,6 +15,9 @@ from mr_cli.protocol.beacon import Beacon
 def following(beacon: Beacon, job: Job) -> Iterator[None]:
     names = ("map", "reduce", "combine", "unreduce")
     functions = {name: getattr(job, name) for name in names if getattr(job, name)}
+    if job.settings.concurrency:  # Its calls overlap, so the code that makes them tells the beacon.
+        del functions["map"]
+    job.beacon = beacon
     for name, function in functions.items():
         setattr(job, name, _followed(beacon, name, function, bool(job.settings.after)))
     beacon.tell("")
@@ -28,6 +31,7 @@ def following(beacon: Beacon, job: Job) -> Iterator[None]:
     try:
         yield
     finally:
+        job.beacon = None
         del vars(job.reader)["records"]
         for name, function in functions.items():
             setattr(job, name, function)

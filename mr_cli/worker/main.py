@@ -16,7 +16,7 @@ from mr_cli.job.loader import Job
 from mr_cli.protocol.pipes import receive, send
 from mr_cli.worker_environment import LIFELINE, REPLIES, REQUESTS
 
-_TASK_MODULES = ("tasks", "map.batch", "reduce.partition", "reduce.sorter")
+_TASK_MODULES = ("tasks", "map.task", "reduce.partition", "reduce.sorter")
 
 
 def main() -> None:

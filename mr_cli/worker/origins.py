@@ -4,7 +4,7 @@ from mr_cli.job.loader import Job
 from mr_cli.keys import HASH_BITS, Key, hashes, token
 from mr_cli.outputs.json_text import dumps
 from mr_cli.protocol.steps import FileSplits, RecordsStep, Sourced, ValuesStep
-from mr_cli.store.leaves import decode_leaf, read_index, read_leaves
+from mr_cli.store.leaves import decode_leaf, read_index
 from mr_cli.store.nodes import NodeReader
 from mr_cli.store.pages import TOKENS, YIELDED_BY, columns
 from mr_cli.store.records import Batch
@@ -17,13 +17,15 @@ from mr_cli.worker.map.readers import reader_of
 def values(step: ValuesStep, job: Job, writer: SegmentWriter, batch: Batch) -> list[Sourced]:
     segments, keys = writer.segments, _emitted_keys(step)
     reader = NodeReader(segments)
-    ranges = ((n, code >> HASH_BITS - n.depth) for n in batch.nodes for code in hashes(list(keys)))
+    ranges = (
+        (n, code >> HASH_BITS - n.depth) for n in batch.merged.nodes for code in hashes(list(keys))
+    )
     blocks = (block for n, prefix in set(ranges) for block in reader.blocks(n, n.depth, prefix))
     if not any(block.select(keys) for block in blocks):
         return []
     return [
         Sourced(info.name, None, dumps(thaw(value), True).decode())
-        for info, leaf in zip(read_index(segments, batch), read_leaves(segments, batch))
+        for info, leaf in zip(read_index(segments, batch.infos), segments.read(batch.leaves))
         for value in decode_leaf(leaf).pairs.select(keys).entries
     ]
 

@@ -3,16 +3,17 @@
 import time
 from importlib import import_module
 
-from mr_cli.errors import MrunError, PartlyDoneError
+from mr_cli.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.protocol import steps
 from mr_cli.protocol.tasks import Done, Task
 from mr_cli.store.segments import SegmentWriter
 
+_BUSY_SECONDS, _BUSY_SHARE = 0.3, 0.7
 # For each step, the function that turns a unit into its outcome.
 _FUNCTIONS = {
     steps.CutStep: ("cutting", "cut"),
-    steps.MapStep: ("map.batch", "map_batch"),
+    steps.MapStep: ("map.task", "map_batches"),
     steps.ReduceStep: ("reduce.partition", "reduce_partition"),
     steps.SortStep: ("reduce.sorter", "sort"),
     steps.ValuesStep: ("origins", "values"),
@@ -26,17 +27,19 @@ def run_task(task: Task, job: Job) -> Done:
     module, name = _FUNCTIONS[type(task.step)]
     function = getattr(import_module(f"mr_cli.worker.{module}"), name)
     job.observer.begin_task()
-    deadline = time.monotonic() + task.seconds
+    began, processed = time.monotonic(), time.process_time()
     outcomes, error = [], None
-    try:
-        for unit in task.units:
-            outcomes.append(function(task.step, job, writer, unit))
-            if time.monotonic() > deadline:
-                break
-    except PartlyDoneError as partly:
-        outcomes.append(partly.outcome)
-        error = partly.error
-    except MrunError as failure:
-        error = failure
+    if isinstance(task.step, steps.MapStep):  # It may have several units under way at once.
+        outcomes, error = function(task.step, job, writer, task.units)
+    else:
+        try:
+            for unit in task.units:
+                outcomes.append(function(task.step, job, writer, unit))
+                if time.monotonic() > began + task.seconds:
+                    break
+        except MrunError as failure:
+            error = failure
     writer.flush()
-    return Done(outcomes, error, job.observer.news(task.phase, steps.on_map_side(task.step)))
+    seconds = time.monotonic() - began
+    busy = seconds > _BUSY_SECONDS and time.process_time() - processed > _BUSY_SHARE * seconds
+    return Done(outcomes, error, job.observer.news(task.phase, steps.on_map_side(task.step)), busy)

@@ -9,6 +9,7 @@ from unittest.mock import patch
 from mr_cli import MrunError
 from mr_cli.disk import Disk
 from mr_cli.engine.session import Session
+from mr_cli.engine.skips import located, skips_of
 from mr_cli.engine.stage import Setup
 from mr_cli.executors.inline import Inline
 from mr_cli.protocol.shape import Shape
@@ -76,7 +77,7 @@ def run(path, *, inline=True, hasty=False, abort=None, **options):
 
 def _finished(stage, report, changes):
     results = dict(Results(stage.results()).items())
-    skips = [tuple(skip) for batch in stage.store.committed() for skip in batch.skips]
+    skips = located(skips_of(stage.store.committed()), stage.store.state.splits)
     return Finished(report, changes, results, skips, len(stage.store.state.partitions))
 
 
@@ -117,7 +118,7 @@ class _Recorder(Listener):
     def __init__(self, trap):
         self.told, self._trap = {}, trap
 
-    def advance(self, units, items=None):
+    def advance(self, units, counts=()):
         self._trap.passes("progress", KeyboardInterrupt(PLANTED))
 
     def finished(self, report, delta):

@@ -1,178 +1,217 @@
-"""Bringing one batch up to date: reuse the leaves that still hold, map the rest, merge them."""
+"""Bringing one batch up to date: reuse the leaves that still hold, and map the rest."""
 
 import time
-from collections.abc import Sequence
-from heapq import nlargest
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from pickle import PicklingError
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from xxhash import xxh3_128_digest
-
-from mr_cli.errors import MrunError, PartlyDoneError
 from mr_cli.job.loader import Job
-from mr_cli.pickles import stable_pickle
-from mr_cli.protocol.steps import Mapped, MapStep, MapUnit
-from mr_cli.store.blocks import Block
-from mr_cli.store.leaves import LeafInfo, decode_leaf, read_index, read_leaves, write_leaves
-from mr_cli.store.nodes import NodeReader
-from mr_cli.store.records import Batch, SplitName
+from mr_cli.protocol.steps import Mapped, MapStep, MapUnit, Records
+from mr_cli.store.leaves import Detail, Leaf, LeafInfo
+from mr_cli.store.records import Batch
 from mr_cli.store.segments import SegmentWriter
-from mr_cli.worker.map.mapper import Mapper
-from mr_cli.worker.map.merger import Merger
-from mr_cli.worker.map.readers import reader_of
+from mr_cli.worker.map.assembly import Assembly
+from mr_cli.worker.map.mapper import SLOW_SECONDS, Mapper
+from mr_cli.worker.map.readers import Content, reader_of
+from mr_cli.worker.map.reuse import OldLeaves
+from mr_cli.worker.map.slow import Call, SlowSplit
+
+T = TypeVar("T")
 
 # A batch has this long for each byte. Past that the job is a slow one, and what has been mapped
 # is handed in, so that other workers can take over and a kill loses little.
 _SECONDS_PER_BYTE = 1 / 3e6
-_SLOWEST = 3
+# A task ends with a wait for its slowest call, so one with many in flight must last a while.
+_WAVES, _LEAST_CONCURRENT_SECONDS = 8, 0.5
 
 
-class _Place(NamedTuple):
-    """Where an old leaf lies."""
+class Budget:
+    """How many calls for single records a task makes before it hands in."""
 
-    base: int
-    at: int
+    def __init__(self, step: MapStep) -> None:
+        self.calls = 0
+        self._step, self._began = step, time.monotonic()
+
+    def spent(self) -> bool:
+        step, seconds = self._step, time.monotonic() - self._began
+        if step.width:
+            return self.calls >= _WAVES * step.width and seconds > _LEAST_CONCURRENT_SECONDS
+        slow = seconds > max(step.least_seconds, self.calls * SLOW_SECONDS)
+        spent = seconds > step.seconds or (slow and self.calls >= step.calls)
+        return spent and self.calls > 0 and step.calls > 0
 
 
-def map_batch(step: MapStep, job: Job, writer: SegmentWriter, unit: MapUnit) -> Mapped:
-    return _BatchMapper(step, job, writer, unit).run()
+class _Open(NamedTuple):
+    """A slow split whose calls have begun."""
+
+    split: SlowSplit
+    content: Content
+    unbegun: list[int]  # The records that this unit is still to call `map` on, the last first.
+    held: ExitStack | None  # Keeps a `path` input in place.
 
 
-class _BatchMapper:
-    def __init__(self, step: MapStep, job: Job, writer: SegmentWriter, unit: MapUnit) -> None:
-        self._step, self._job, self._writer, self._unit = step, job, writer, unit
-        self._reader = reader_of(unit.splits, job, writer.segments)
-        self._index: list[LeafInfo] = []
-        self._leaves: list[bytes | _Place] = []
-        self._old_indexes = [read_index(writer.segments, base) for base in unit.bases]
-        self._old_leaves: dict[int, list[bytes]] = {}
-        # An old leaf is found by its split's name with either its stamp or its digest.
-        self._known: dict[tuple[SplitName, Any], _Place] = {}
-        for base, index in enumerate(self._old_indexes):
-            for at, (name, stamp, digest, _, _) in enumerate(index):
-                self._known[name, stamp] = self._known[name, digest] = _Place(base, at)
-        # With nothing to reuse, each leaf is merged while it is still in the cache.
-        self._merger = Merger(step, job, writer) if unit.whole and not unit.bases else None
+# The slow split that this worker was last at. Its next records most likely come here too.
+_recent: dict[tuple[bytes, bytes], tuple[SlowSplit, Content]] = {}
 
-    def run(self) -> Mapped:
-        unit, reader = self._unit, self._reader
-        stale = [
-            at for at in unit.positions if (reader.names[at], reader.stamps[at]) not in self._known
-        ]
+
+class BatchMapper:
+    def __init__(
+        self, step: MapStep, job: Job, writer: SegmentWriter, unit: MapUnit, budget: Budget
+    ) -> None:
+        self._step, self._job, self._unit, self._budget = step, job, unit, budget
+        self._reader = reader = reader_of(unit.splits, job, writer.segments)
+        self._mapper = Mapper(job, reader)
+        self._old = OldLeaves(step, writer.segments, unit.bases)
+        self._assembly = Assembly(step, job, writer, unit, reader, self._old)
+        self._open: dict[int, _Open] = {}
+        self._called: set[int] = set()  # The positions of the splits that `map` was called on.
+        self._rest: list[int] = []
+        self._records: list[Records] = []
+
+    def calls(self) -> Iterator[Call]:
+        """Go through the splits. Quick ones are mapped here, and slow ones yield their calls."""
+        unit, reader, by_stamp = self._unit, self._reader, self._old.by_stamp
+        self._job.context.counters = self._mapper.counters
+        if unit.records:
+            yield from self._continued(unit.records)
+            return
+        stale: Sequence[int] = range(len(reader.names)) if unit.whole else unit.positions
+        if by_stamp:
+            found = [(at, by_stamp.get((reader.names[at], reader.stamps[at]))) for at in stale]
+            stale = [at for at, old in found if old is None]
+            self._assembly.reuse_all((at, old) for at, old in found if old)
         if unit.share and len(stale) > 1:
-            return Mapped(None, stale, [], 0)
-        try:
-            rest = self._map(range(len(reader.names)) if unit.whole else stale, stale)
-            return self._outcome(self._whole() if unit.whole and not rest else self._part(), rest)
-        except MrunError as error:
-            raise PartlyDoneError(self._outcome(self._part(), []), error) from error
-
-    def _map(self, positions: Sequence[int], stale: list[int]) -> list[int]:
-        """Find or make the leaf of each split. Return the positions that time did not reach."""
-        job, reader, known, merger = self._job, self._reader, self._known, self._merger
+            self._rest = list(stale)
+            return
         reader.prefetch(stale)
-        mapper, observer, clock = Mapper(job, reader), job.observer, time.monotonic
+        clock, width = time.monotonic, self._step.width
         deadline, overdue = clock() + self._step.seconds, False
-        with job.calling(mapper.counters):
-            for at in positions:
-                name, stamp = reader.names[at], reader.stamps[at]
-                if known and self._reuse(name, stamp, stamp):
-                    continue
-                if overdue:
-                    return [at, *(later for later in stale if later > at)]
-                started = clock()
-                observer.active = False
-                try:
-                    digest, size = reader.load(at)
-                    deadline += size * _SECONDS_PER_BYTE
-                    if known and self._reuse(name, stamp, digest):
-                        continue
-                    observer.active = True
-                    leaf = mapper.leaf()
-                finally:
-                    observer.active = False
-                    reader.unload()
-                try:
-                    self._leaves.append(leaf.encode())
-                except (PicklingError, TypeError, AttributeError) as error:
-                    raise job.failure(error, "map", reader.title()) from None
-                now = clock()
-                self._index.append(
-                    LeafInfo(name, stamp, digest, len(leaf.pairs.keys), now - started)
+        for number, at in enumerate(stale):
+            if overdue:
+                self._rest = list(stale[number:])
+                return
+            size = self._map(at)
+            if at in self._open:
+                yield from self._calls_of(at)
+                overdue = self._budget.spent()
+            if size is not None and not width:
+                deadline += size * _SECONDS_PER_BYTE
+                overdue = overdue or clock() > deadline
+
+    def finish(self, merge: bool) -> Mapped:
+        """Requires that every call has been settled."""
+        for at, (split, content, unbegun, held) in list(self._open.items()):
+            with held or ExitStack():  # Leaving raises if a `path` input has changed.
+                del self._open[at]
+            if not self._unit.records and not split.missing():
+                self._keep(at, content, split.leaf(), split.seconds, slow=True)
+                continue
+            if split.made:
+                self._keep(at, content, split.partial_leaf(), split.seconds, True, complete=False)
+            if unbegun:
+                self._records.append(
+                    Records(at, unbegun[::-1], len(split.records), content.size, content.digest)
                 )
-                overdue = now > deadline
-                if merger:
-                    merger.add(name, leaf)
-        return []
+            split.seconds = 0
+            _recent.clear()
+            _recent[self._step.run, content.key] = split, content
+        if merge and self._unit.whole and self._assembly.is_complete():
+            return self._outcome(self._assembly.merged())
+        return self.hand_in()
 
-    def _reuse(self, name: SplitName, stamp: Any, mark: Any) -> bool:
-        place = self._known.get((name, mark))
-        if place:
-            self._index.append(LeafInfo(name, stamp, *self._old_indexes[place.base][place.at][2:]))
-            self._leaves.append(place)
-        return place is not None
+    def hand_in(self) -> Mapped:
+        """The outcome with just the new leaves, not merged."""
+        return self._outcome(self._assembly.part())
 
-    def _outcome(self, batch: Batch | None, rest: list[int]) -> Mapped:
-        self._reader.confirm()
-        new = [info.name for info, leaf in zip(self._index, self._leaves) if type(leaf) is bytes]
-        files = [name for name, part in new if type(part) is int]
-        return Mapped(batch, rest, files, len(new) - len(files))
-
-    def _part(self) -> Batch | None:
-        """Just the new leaves."""
-        new = [(info, leaf) for info, leaf in zip(self._index, self._leaves) if type(leaf) is bytes]
-        if not new:
+    def _map(self, at: int) -> int | None:
+        """Find, make or begin the split's leaf. Unless it was found, return the split's size."""
+        reader, old, started = self._reader, self._old, time.monotonic()
+        name, content = reader.names[at], reader.known(at)
+        if content and (found := old.find(content.key)):
+            self._assembly.reuse(at, content, found)
             return None
-        pack = write_leaves(self._writer, [info for info, _ in new], [leaf for _, leaf in new])
-        return Batch(pack.digest, None, new[0][0].name, new[-1][0].name, pack, (), 0, {}, [], [])
-
-    def _whole(self) -> Batch:
-        unit = self._unit
-        names, _, digests, _, seconds = zip(*self._index)
-        leaves = [
-            leaf if isinstance(leaf, bytes) else self._old_leaf(leaf) for leaf in self._leaves
-        ]
-        content = xxh3_128_digest(stable_pickle(names) + b"".join(digests))
-        for base in unit.bases:
-            if base.content == content:  # Only stamps have changed.
-                pack = write_leaves(self._writer, self._index, leaves)
-                return base._replace(id=unit.id, leaves=pack)
-        merger = self._merger
-        if merger is None:
-            self._patch(merger := Merger(self._step, self._job, self._writer), leaves)
-            for name, leaf in zip(names, leaves):
-                merger.add(name, decode_leaf(leaf))
-        return Batch(
-            id=unit.id,
-            content=content,
-            first=names[0],
-            last=names[-1],
-            nodes=merger.finish(content),
-            leaves=write_leaves(self._writer, self._index, leaves),
-            records=merger.records,
-            counters=merger.counters,
-            skips=merger.skips,
-            slowest=nlargest(_SLOWEST, zip(seconds, names)),
+        begun = old.begun(name, reader.stamps[at]) if self._unit.bases else None
+        content = reader.load(
+            at, (begun.detail.size, begun.digest) if begun and begun.detail else None
         )
+        try:
+            if self._assembly.may_reuse and (found := old.find(content.key)):
+                self._assembly.reuse(at, content, found)
+                return None
+            head = []
+            if not (self._step.width or old.has_traces(name, content.key)):
+                self._called.add(at)
+                if leaf := self._observed(self._mapper.leaf, self._step.calls > 0):
+                    self._keep(at, content, leaf, time.monotonic() - started, slow=False)
+                    return content.size
+                head = self._mapper.stretches()
+            split = self._observed(SlowSplit, self._mapper, reader)
+            split.adopt(head, errors_too=True, stored=False)
+            split.seconds = time.monotonic() - started if head else 0
+            old.fill(split, name, content.key)
+            self._budget.calls += sum(stretch.length for stretch in head)
+            self._open[at] = _Open(split, content, split.missing()[::-1], reader.hold())
+            return content.size
+        finally:
+            reader.unload()
 
-    def _patch(self, merger: Merger, leaves: list[bytes]) -> None:
-        """If few leaves came or went, have the merger call `combine` only for their keys."""
-        bases = [at for at, base in enumerate(self._unit.bases) if len(base.nodes) == 1]
-        one_node = sum(info.pairs for info in self._index) <= self._step.node_values
-        if not (self._job.settings.combines and one_node and bases):
-            return
-        base = bases[0]
-        old = {(info.name, info.digest): at for at, info in enumerate(self._old_indexes[base])}
-        came = [leaf for e, leaf in zip(self._index, leaves) if old.pop((e.name, e.digest), -1) < 0]
-        if len(came) + len(old) > max(len(leaves) // 2, 2):
-            return
-        went = [self._old_leaf(_Place(base, at)) for at in old.values()]
-        touched = {key for leaf in came + went for key in decode_leaf(leaf).pairs.keys}
-        blocks = NodeReader(self._writer.segments).blocks(self._unit.bases[base].nodes[0])
-        merger.keep(Block.joined(blocks), but=touched)
+    def _continued(self, records: Records) -> Iterator[Call]:
+        reader, at = self._reader, records.position
+        recent = _recent.get((self._step.run, reader.key(at, records.digest)))
+        if recent and recent[0].title == reader.title(at):
+            split, content = recent
+        else:
+            content = reader.load(at, (records.size, records.digest))
+            try:
+                split = self._observed(SlowSplit, self._mapper, reader)
+            finally:
+                reader.unload()
+        # If the file has been rewritten, the unit that merges the batch will find what is missing.
+        wanted = records.indexes[::-1] if content.digest == records.digest else []
+        self._open[at] = _Open(split, content, wanted, None)
+        yield from self._calls_of(at)
 
-    def _old_leaf(self, place: _Place) -> bytes:
-        base, at = place
-        if base not in self._old_leaves:
-            self._old_leaves[base] = read_leaves(self._writer.segments, self._unit.bases[base])
-        return self._old_leaves[base][at]
+    def _calls_of(self, at: int) -> Iterator[Call]:
+        split, _, unbegun, _ = self._open[at]
+        # The one record of a split is not left to another unit, which could not hold its file.
+        while unbegun and (len(split.records) == 1 or not self._budget.spent()):
+            self._budget.calls += 1
+            self._called.add(at)
+            yield Call(split, unbegun.pop())
+
+    def _observed(self, function: Callable[..., T], *arguments: Any) -> T:
+        """For what calls the job's code, as reading does with a converter in COLUMNS."""
+        self._job.observer.mute(False)
+        try:
+            return function(*arguments)
+        finally:
+            self._job.observer.mute(True)
+
+    def _keep(
+        self,
+        at: int,
+        content: Content,
+        leaf: Leaf,
+        seconds: float,
+        slow: bool,
+        complete: bool = True,
+    ) -> None:
+        reader, detail = self._reader, None
+        raised = tuple(skip.offset for skip in leaf.skips if skip.raised) if leaf.skips else ()
+        if leaf.trace or raised:
+            slow = slow and bool(leaf.trace)
+            detail = Detail(self._step.run, content.size, raised, slow, complete)
+        try:
+            blob = leaf.encode()
+        except (PicklingError, TypeError, AttributeError) as error:
+            raise self._job.failure(error, "map", reader.title(at)) from None
+        name, stamp, pairs = reader.names[at], reader.stamps[at], len(leaf.pairs.keys)
+        info = LeafInfo(name, stamp, content.digest, content.key, pairs, seconds, detail)
+        self._assembly.add(at, info, leaf, blob)
+
+    def _outcome(self, batch: Batch | None) -> Mapped:
+        self._reader.confirm()
+        names = [self._reader.names[at] for at in self._called]
+        files = [name for name, part in names if type(part) is int]
+        return Mapped(batch, self._rest, self._records, files, len(names) - len(files))

@@ -1,70 +1,45 @@
 """Calling `map` on one split, which gives its leaf."""
 
-from collections.abc import Iterable, Mapping
-from itertools import chain, islice
-from types import GeneratorType
-from typing import Any
+import pickle
+import time
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, pairwise, repeat
+from typing import Any, NamedTuple
 
 from mr_cli.errors import MrunError
 from mr_cli.job.loader import Job
-from mr_cli.keys import InvalidKeyError, Key, check, label
+from mr_cli.keys import InvalidKeyError, Key, check
 from mr_cli.store.blocks import Block, Groups
-from mr_cli.store.leaves import Leaf
-from mr_cli.store.records import Counters, Skip
-from mr_cli.values import ATOMS, Stored, any_frozen, freeze
+from mr_cli.store.leaves import Leaf, LeafSkip, Stretch
+from mr_cli.store.records import Counters, add_counters
+from mr_cli.values import any_frozen
 from mr_cli.worker.fold import fold
+from mr_cli.worker.map.pairs import Pairs
 from mr_cli.worker.map.readers import SplitReader
 
 _NEVER_SKIPPED = (OSError, MemoryError, MrunError, KeyboardInterrupt)
-_NOTHING = object()
 
 # Folding a leaf costs more than it saves, unless the leaf is long or has few distinct keys.
 # The choice depends on the split alone, or else float sums would vary from run to run.
 _LONG_LEAF = 1 << 15
 _SAMPLE_PAIRS = 512
-_RECORDS_AT_ONCE = 1024
+FOLD_EVERY = 1024  # Records.
+
+# The clock is read after each chunk of records. Their sizes add up to each multiple of FOLD_EVERY.
+_FIRST_CHUNKS, _CHUNK = (1, 1, 2, 4, 8, 16, 32, 64, 128), 256
+SLOW_SECONDS = 0.0003  # For one record.
+_SLOW_CHUNKS = 3  # In a row, since one may be slow for an import or a busy machine.
+_LONG_CALL_SECONDS = 0.5
+_LONG_SPLIT_SECONDS = 2
 
 
-class Pairs:
-    """Collects what `map` emits."""
+class _Mark(NamedTuple):
+    """The end of a stretch."""
 
-    def __init__(self, job: Job) -> None:
-        self.keys: list[Key] = []
-        self.values: list[Stored] = []
-        self.frozen = False
-        self._map = job.map
-        self._checked = False
-
-    def emit(self, subject: Any, records: Iterable[Any]) -> bool:
-        """Map the records, and tell whether there were any. This is the hottest loop of all."""
-        function, keys, values, atoms = self._map, self.keys, self.values, ATOMS
-        record = atom = _NOTHING
-        trusted = self._checked and GeneratorType
-        for record in records:
-            pairs = function(subject, record)
-            if type(pairs) is not trusted:
-                pairs = (pairs,) if type(pairs) is tuple else self._pairs_of(pairs)
-                trusted = self._checked and GeneratorType
-            for key, value in pairs:
-                if value is not atom:
-                    if type(value) in atoms:
-                        atom = value
-                    else:
-                        value = freeze(value)
-                        self.frozen = self.frozen or type(value) is bytes
-                keys.append(key)
-                values.append(value)
-        return record is not _NOTHING
-
-    def _pairs_of(self, returned: Any) -> Iterable[Any]:
-        """A job that gives something else than pairs does so from the start, so check the first."""
-        pairs = pairs_of(returned)
-        if self._checked:
-            return pairs
-        rest = iter(pairs)
-        first = [checked(pair) for pair in islice(rest, 1)]
-        self._checked = bool(first)
-        return chain(first, rest)
+    records: int
+    pairs: int
+    counters: Counters | None
+    error: str | None
 
 
 class Mapper:
@@ -74,53 +49,169 @@ class Mapper:
         self.counters: Counters = {}
         self._job = job
         self._reader = reader
-        self._pairs = Pairs(job)
+        self._pairs = Pairs(job.map)
         self._allowed = job.settings.max_bad_records
         self._combines = job.settings.combines
-        self._skips: list[Skip] = []
-        self._failed = 0
+        self._skips: list[LeafSkip] = []
+        self._begin()
 
-    def leaf(self) -> Leaf:
-        """Map the split that the reader has loaded."""
-        job, reader, pairs = self._job, self._reader, self._pairs
-        pairs.keys, pairs.values, pairs.frozen = [], [], False
-        self._failed = 0
-        emit = self._emit_or_skip if self._allowed else pairs.emit
+    def leaf(self, may_stop: bool) -> Leaf | None:
+        """Map the split that the reader has loaded. If it proves slow, stop and give None."""
+        job, reader = self._job, self._reader
+        self._begin()
         try:
             subject, records = reader.records(self._bad)
-            if self._combines and type(records) is not tuple:
-                rest, most = iter(records), _LONG_LEAF
-                while emit(subject, islice(rest, _RECORDS_AT_ONCE)):
-                    if len(pairs.keys) > most:
-                        self._fold()
-                        most = _LONG_LEAF + 4 * len(pairs.keys)
-            else:
-                emit(subject, records)
+            if type(records) is tuple:
+                (self._emit_or_skip if self._allowed else self._pairs.emit)(subject, records)
+            elif not self._emit_chunks(subject, iter(records), may_stop):
+                self._check_keys()
+                return None
         except BaseException as error:
             if isinstance(error, MrunError) and not job.raised(error):
                 raise
-            raise job.failure(self._clarified(error), "map", reader.where()) from error
+            raise self.failure(error, reader.where()) from error
+        traced = self._failed and type(records) is not tuple
+        return self._finish(reader.count(), self.stretches() if traced else None)
+
+    def stretches(self) -> list[Stretch]:
+        """What the records so far have given. The last may reach past the split's end."""
+        keys, values, found = self._pairs.keys, self._pairs.values, list(self._folded_away)
+        for last, mark in pairwise(self._marks):
+            if length := mark.records - last.records:
+                span = slice(last.pairs, mark.pairs)
+                found.append(Stretch(last.records, length, keys[span], values[span], *mark[2:]))
+        return found
+
+    def assemble(self, stretches: list[Stretch], skips: list[LeafSkip], traced: bool) -> Leaf:
+        """The very leaf that `leaf` would give, from stretches that cover the split in order."""
+        self._begin()
+        pairs, self._skips = self._pairs, skips
+        for stretch in stretches:
+            pairs.keys += stretch.keys
+            pairs.values += stretch.values
+            pairs.frozen = pairs.frozen or any_frozen(stretch.values)
+            add_counters(self._totals, stretch.counters or {})
+            self._failed += stretch.error is not None
+            self._fold_if_long(stretch.start + stretch.length, keep=False)
+        count = sum(stretch.length for stretch in stretches)
+        return self._finish(count, stretches if traced else None)
+
+    def keys_of(self, subject: Any, record: Any) -> list[Key]:
+        """The keys that one record emits: none, if a run would skip it."""
+        self._begin()
+        try:
+            self._pairs.emit(subject, [record])
+            check(self._pairs.keys)
+        except Exception:
+            return []
+        return self._pairs.keys
+
+    def may_skip(self, error: BaseException, skipped: int) -> bool:
+        """Whether a record that `map` raised for is skipped, after so many others."""
+        fatal = isinstance(error, _NEVER_SKIPPED) and not self._job.refused(error)
+        return skipped < self._allowed and not fatal
+
+    def skip_reason(self, error: BaseException, skipped: int) -> str | None:
+        """None if the error must end the run."""
+        if not self.may_skip(error, skipped):
+            if self.may_skip(error, 0):
+                error.add_note(f"This makes more than MAX_BAD_RECORDS = {self._allowed}.")
+            return None
+        kind = "" if self._job.refused(error) else f"{type(error).__name__}: "
+        return f"{kind}{self._clarified(error)}"[:300]
+
+    def unreadable(self, line: int | None, reason: str, skipped: int) -> LeafSkip:
+        """The skip for a record that cannot be read, unless that is one too many."""
+        if skipped >= self._allowed:
+            where, advice = self._reader.where(line), "raise" if self._allowed else "set"
+            raise MrunError(f"{where}: {reason.rstrip('.')}. Fix it, or {advice} MAX_BAD_RECORDS.")
+        return LeafSkip(self._reader.offset(line), reason[:300], False)
+
+    def failure(self, error: BaseException, where: str) -> BaseException:
+        return self._job.failure(self._clarified(error), "map", where)
+
+    def _begin(self) -> None:
+        pairs = self._pairs
+        pairs.keys, pairs.values, pairs.frozen = [], [], False
+        self._skips = []
+        self._totals: Counters = {}
+        self._marks = [_START]
+        self._folded_away: list[Stretch] = []
+        self._failed = self._done = 0
+        self._most = _LONG_LEAF
+
+    def _emit_chunks(self, subject: Any, records: Iterator[Any], may_stop: bool) -> bool:
+        """Tell whether the split is done, as opposed to stopped for being slow."""
+        emit, clock = self._emit_or_skip if self._allowed else self._pairs.emit, time.monotonic
+        began = last = clock()
+        done = slow_chunks = 0
+        for size in chain(_FIRST_CHUNKS, repeat(_CHUNK)):
+            if not emit(subject, islice(records, size)):
+                break
+            done += size
+            self._mark(done)
+            self._fold_if_long(done, keep=bool(self._allowed))
+            now = clock()
+            slow_chunks = slow_chunks + 1 if now - last > size * SLOW_SECONDS else 0
+            slow = slow_chunks >= _SLOW_CHUNKS or now - last > size * _LONG_CALL_SECONDS
+            long = now - began > max(_LONG_SPLIT_SECONDS, done * SLOW_SECONDS / 5)
+            # Once pairs are folded, the records that gave them can no longer be told apart.
+            if (slow or long) and may_stop and (self._allowed or self._most == _LONG_LEAF):
+                return False
+            last = now
+        return True
+
+    def _emit_or_skip(self, subject: Any, records: Iterable[Any]) -> bool:
+        """Record by record, so that one which fails leaves no pair and no count behind."""
+        pairs, counters, before = self._pairs, self.counters, self._done
+        for record in records:
+            length, counted = len(pairs.keys), dict(counters)
+            try:
+                pairs.emit(subject, (record,))
+                for key in pairs.keys[length:]:
+                    if type(key) is not str:
+                        check([key])
+            except BaseException as error:
+                if (reason := self.skip_reason(error, len(self._skips))) is None:
+                    raise
+                del pairs.keys[length:], pairs.values[length:]
+                counters.clear()
+                counters.update(counted)
+                self._mark(self._done)
+                self._mark(self._done + 1, reason)
+                self._failed += 1
+                self._skips.append(LeafSkip(self._reader.offset(), reason, True))
+            self._done += 1
+        return self._done > before
+
+    def _mark(self, records: int, error: str | None = None) -> None:
+        counted = None
+        if self.counters:
+            add_counters(self._totals, counted := dict(self.counters))
+            self.counters.clear()
+        self._marks.append(_Mark(records, len(self._pairs.keys), counted, error))
+
+    def _fold_if_long(self, records: int, keep: bool) -> None:
+        if self._combines and not records % FOLD_EVERY and len(self._pairs.keys) > self._most:
+            self._folded_away = self.stretches() if keep else []
+            self._fold()
+            self._marks = [_Mark(records, len(self._pairs.keys), None, None)]
+            self._most = _LONG_LEAF + 4 * len(self._pairs.keys)
+
+    def _finish(self, records: int, stretches: list[Stretch] | None) -> Leaf:
+        pairs, skips = self._pairs, self._skips
         self._check_keys()
         if self._combines and len(pairs.keys) > 3:
             sample = pairs.keys[-_SAMPLE_PAIRS:]
             if len(pairs.keys) > _LONG_LEAF or 4 * len(set(sample)) <= len(sample):
                 self._fold()
-        counters, skips = dict(self.counters) or None, self._skips or None
-        self.counters.clear()
-        self._skips = []
+        if self.counters:
+            self._mark(records)
+        if skips:
+            skips.sort(key=lambda skip: skip.offset or 0)
         block = Block(pairs.keys, pairs.values, pairs.frozen)
-        return Leaf(block, reader.count() - self._failed, counters, skips)
-
-    def keys_of(self, subject: Any, record: Any) -> list[Key]:
-        """The keys that one record emits: none, if a run would skip it."""
-        pairs = self._pairs
-        pairs.keys, pairs.values = [], []
-        try:
-            pairs.emit(subject, [record])
-            check(pairs.keys)
-        except Exception:
-            return []
-        return pairs.keys
+        trace = pickle.dumps(stretches, 5) if stretches else None
+        return Leaf(block, records - self._failed, self._totals or None, skips or None, trace)
 
     def _check_keys(self) -> None:
         try:
@@ -139,67 +230,14 @@ class Mapper:
         pairs.keys, pairs.values = folded.keys, folded.entries
         pairs.frozen = any_frozen(pairs.values)
 
-    def _emit_or_skip(self, subject: Any, records: Iterable[Any]) -> bool:
-        """Record by record, so that one which fails leaves no pair and no count behind."""
-        pairs, counters = self._pairs, self.counters
-        record = _NOTHING
-        for record in records:
-            mark, counted = len(pairs.keys), dict(counters)
-            try:
-                pairs.emit(subject, (record,))
-                for key in pairs.keys[mark:]:
-                    if type(key) is not str:
-                        check([key])
-            except BaseException as error:
-                refused = self._job.refused(error)
-                if isinstance(error, _NEVER_SKIPPED) and not refused:
-                    raise
-                if len(self._skips) >= self._allowed:
-                    error.add_note(f"This makes more than MAX_BAD_RECORDS = {self._allowed}.")
-                    raise
-                del pairs.keys[mark:], pairs.values[mark:]
-                counters.clear()
-                counters.update(counted)
-                self._failed += 1
-                kind = "" if refused else f"{type(error).__name__}: "
-                self._bad(None, f"{kind}{self._clarified(error)}")
-        return record is not _NOTHING
-
     def _clarified(self, error: BaseException) -> BaseException:
-        if (
-            type(error) in (TypeError, ValueError)
-            and "unpack" in str(error)
-            and not self._job.raised(error)
-        ):
+        unpacking = type(error) in (TypeError, ValueError) and "unpack" in str(error)
+        if unpacking and not self._job.raised(error):
             return TypeError("it gave something that is not a (key, value) pair")
         return error
 
     def _bad(self, line: int | None, reason: str) -> None:
-        where = self._reader.where(line)
-        if len(self._skips) >= self._allowed:
-            advice = "raise" if self._allowed else "set"
-            raise MrunError(f"{where}: {reason.rstrip('.')}. Fix it, or {advice} MAX_BAD_RECORDS.")
-        self._skips.append(Skip(where, reason[:300]))
+        self._skips.append(self.unreadable(line, reason, len(self._skips)))
 
 
-def pairs_of(returned: Any) -> Iterable[Any]:
-    """The pairs in whatever `map` may return."""
-    if returned is None:
-        return ()
-    if isinstance(returned, tuple):
-        return (returned,)
-    if isinstance(returned, Mapping):
-        return returned.items()
-    if isinstance(returned, Iterable) and not isinstance(returned, str | bytes):
-        return returned
-    raise TypeError(
-        f"it returned {label(returned)}. Yield (key, value) pairs, or return one pair, a list"
-        " of pairs, a mapping, or None"
-    )
-
-
-def checked(pair: Any) -> Any:
-    """Two letters, or a dict of two fields, would unpack as well as a pair does."""
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
-        raise TypeError(f"it gave {label(pair)}, which is not a (key, value) pair")
-    return pair
+_START = _Mark(0, 0, None, None)

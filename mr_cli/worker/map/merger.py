@@ -1,25 +1,26 @@
 """Merging the leaves of a batch into nodes."""
 
-from xxhash import xxh3_128_digest
-
 from mr_cli.job.loader import Job
 from mr_cli.protocol.steps import MapStep
 from mr_cli.store.blocks import Block, Groups, Keys
-from mr_cli.store.leaves import Leaf
+from mr_cli.store.leaves import Leaf, LeafInfo
 from mr_cli.store.nodes import write_node
-from mr_cli.store.records import Counters, Node, Skip, SplitName, add_counters
+from mr_cli.store.records import Counters, Merged, Node, Skip, SplitName, add_counters
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.values import any_frozen
 from mr_cli.worker.fold import fold
+from mr_cli.worker.map.readers import SplitReader
 
 
 class Merger:
     """Makes one node, or several if the leaves hold too much for one."""
 
-    def __init__(self, step: MapStep, job: Job, writer: SegmentWriter) -> None:
-        self.records = 0
-        self.counters: Counters = {}
-        self.skips: list[Skip] = []
+    def __init__(self, step: MapStep, job: Job, writer: SegmentWriter, reader: SplitReader) -> None:
+        self.added = 0
+        self._records = 0
+        self._counters: Counters = {}
+        self._skips: list[Skip] = []
+        self._reader = reader
         self._step, self._job, self._writer = step, job, writer
         self._kept = Block([], [])
         self._nodes: list[Node] = []
@@ -31,23 +32,23 @@ class Merger:
         """Take the entries of an older node, so that only the keys in `but` need merging."""
         self._kept, self._groups = kept.without(but), Groups(but)
 
-    def add(self, name: SplitName, leaf: Leaf) -> None:
+    def add(self, info: LeafInfo, leaf: Leaf) -> None:
         if self._pairs > self._step.node_values:
             self._close_node()
-        self._first = self._first or name
+        self._first = self._first or info.name
         self._groups.add(leaf.pairs)
         self._pairs += len(leaf.pairs.keys)
-        self.records += leaf.records
+        self._records += leaf.records
         if leaf.counters:
-            add_counters(self.counters, leaf.counters)
-        self.skips += leaf.skips or ()
+            add_counters(self._counters, leaf.counters)
+        for skip in leaf.skips or ():
+            self._skips.append(Skip(info.name, self._reader.title(self.added), info.key, *skip))
+        self.added += 1
 
-    def finish(self, content: bytes) -> tuple[Node, ...]:
+    def finish(self) -> Merged:
+        """Its nodes have no ids yet."""
         self._close_node()
-        return tuple(
-            node._replace(id=xxh3_128_digest(content, seed=number))
-            for number, node in enumerate(self._nodes)
-        )
+        return Merged(tuple(self._nodes), self._records, self._counters, self._skips, [])
 
     def _close_node(self) -> None:
         assert self._first

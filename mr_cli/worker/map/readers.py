@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest
 
@@ -16,9 +16,16 @@ from mr_cli.job.loader import Job
 from mr_cli.keys import label
 from mr_cli.protocol.steps import WHOLE, FileSplits, ResultSplits
 from mr_cli.stamps import file_digest, modified
+from mr_cli.store.leaves import leaf_key
 from mr_cli.store.pages import TOKENS, columns, thaw_result, typed_columns
 from mr_cli.store.records import SplitName
 from mr_cli.store.segments import Pack, Segments
+
+
+class Content(NamedTuple):
+    digest: bytes  # Of the split's bytes.
+    key: bytes  # Of its leaf.
+    size: int
 
 
 class SplitReader(ABC):
@@ -28,15 +35,34 @@ class SplitReader(ABC):
     stamps: list[Any]
 
     @abstractmethod
-    def load(self, at: int) -> tuple[bytes, int]:
-        """The digest and the size of what would be mapped."""
+    def known(self, at: int) -> Content | None:
+        """What `load` would give, if that can be told without reading."""
+
+    @abstractmethod
+    def load(self, at: int, earlier: tuple[int, bytes] | None = None) -> Content:
+        """A file that begins with the `earlier` size and digest is read only that far."""
+
+    @abstractmethod
+    def key(self, at: int, digest: bytes) -> bytes: ...
 
     @abstractmethod
     def records(self, bad: Bad) -> tuple[Any, Iterable[Any]]:
         """The first argument of `map`, and the second ones."""
 
     @abstractmethod
-    def title(self) -> str: ...
+    def title(self, at: int | None = None) -> str:
+        """Of the split at this position, or else of the loaded one."""
+
+    def first_line(self) -> int:
+        return 1
+
+    def offset(self, line: int | None = None) -> int | None:
+        """Of the given line, or else of the latest record, from the start of the split."""
+        line = line or self.line()
+        return None if line is None else line - self.first_line()
+
+    def hold(self) -> ExitStack | None:
+        """Take over what keeps a `path` input in place, so that it outlasts `unload`."""
 
     def count(self) -> int:
         return 1
@@ -83,25 +109,40 @@ class _FileReader(SplitReader):
                 n for (n, part), size in wanted if part == WHOLE and size < 1 << 23
             )
 
-    def load(self, at: int) -> tuple[bytes, int]:
+    def known(self, at: int) -> Content | None:
+        if self.names[at][1] == WHOLE:
+            return None
+        size, digest = self.stamps[at]  # The stamp of a split that was cut from a file.
+        return Content(digest, self.key(at, digest), size)
+
+    def key(self, at: int, digest: bytes) -> bytes:
+        name, number = self.names[at]
+        if number == WHOLE and (context := formats.name_context(name, self._job.reading)):
+            digest = leaf_key(digest, None, context)
+        return leaf_key(digest, name) if self._job.sees_name else digest
+
+    def load(self, at: int, earlier: tuple[int, bytes] | None = None) -> Content:
         self._name, number = self.names[at]
         size = self.stamps[at][0]
         self._split = None
         if number != WHOLE:
             self._load_split(*self._splits.cut[self._name, number])
-            _, digest = self.stamps[at]  # The stamp of such a split is its length and digest.
-            return digest, size
-        if self._format == "path":
+            digest = self.stamps[at][1]
+        elif self._format == "path":
             self._held = ExitStack()
-            path = self._held.enter_context(self._folder.local(self._name))
-            self._job.observer.begin_input(path)
-            digest = file_digest(path)
+            self._path = self._held.enter_context(self._folder.local(self._name))
+            self._held.enter_context(self._job.observer.given_input(self._path))
+            digest = file_digest(self._path)
             if self._job.importer.spells(b"mtime"):  # Then `touch` may change what it emits.
                 digest = xxh3_128_digest(digest + ascii(modified(self.stamps[at])).encode())
-            return digest, size
-        formats.check_size(self._name, size, self._format)
-        self._data = self._folder.read(self._name, size)
-        return xxh3_128_digest(self._data), size
+        else:
+            formats.check_size(self._name, size, self._format)
+            self._data = self._folder.read(self._name, size)
+            # A slow job would never be done with a log that keeps growing under it.
+            if earlier and xxh3_128_digest(self._data[: earlier[0]]) == earlier[1]:
+                self._data = self._data[: earlier[0]]
+            digest, size = xxh3_128_digest(self._data), len(self._data)
+        return Content(digest, self.key(at, digest), size)
 
     def _load_split(self, split: formats.Split, spool: Pack | None) -> None:
         self._split = split
@@ -119,7 +160,7 @@ class _FileReader(SplitReader):
         if self._format == "path":
             from pathlib import Path
 
-            return self._name, [Path(self._job.observer.recorder.input or "")]
+            return self._name, (Path(self._path),)
         records = self._job.reader.records(self._name, self._data, self._split, bad)
         if self._splits.most_records:
             records = islice(records, self._splits.most_records)
@@ -133,13 +174,19 @@ class _FileReader(SplitReader):
     def line(self) -> int | None:
         return None if self._format == "path" else self._job.reader.line()
 
-    def title(self) -> str:
-        return self._name
+    def title(self, at: int | None = None) -> str:
+        return self._name if at is None else self.names[at][0]
+
+    def first_line(self) -> int:
+        return self._split.first_line if self._split else 1
+
+    def hold(self) -> ExitStack | None:
+        held, self._held = self._held, None
+        return held
 
     def unload(self) -> None:
         self._data = b""
-        if held := self._held:
-            self._held = self._job.observer.recorder.input = None
+        if self._held and (held := self.hold()):
             held.close()
 
     def confirm(self) -> None:
@@ -158,9 +205,15 @@ class _ResultReader(SplitReader):
             for k, v in zip(self._keys, self._values)
         ]
 
-    def load(self, at: int) -> tuple[bytes, int]:
+    def known(self, at: int) -> None:
+        """Loading costs nothing."""
+
+    def key(self, at: int, digest: bytes) -> bytes:
+        return leaf_key(digest, self._splits.job) if self._splits.named else digest
+
+    def load(self, at: int, earlier: tuple[int, bytes] | None = None) -> Content:
         self._at = at
-        return self.stamps[at], 0
+        return Content(self.stamps[at], self.key(at, self.stamps[at]), 0)
 
     def records(self, bad: Bad) -> tuple[Any, Iterable[Any]]:
         key = self._keys[self._at]
@@ -168,5 +221,6 @@ class _ResultReader(SplitReader):
         value = thaw_result(value) if type(value) is bytes else value
         return (self._splits.job, key) if self._splits.named else key, (value,)
 
-    def title(self) -> str:
-        return f"the result {label(self._keys[self._at])} of {self._splits.job}"
+    def title(self, at: int | None = None) -> str:
+        key = self._keys[self._at if at is None else at]
+        return f"the result {label(key)} of {self._splits.job}"

@@ -67,10 +67,11 @@ class Phases:
             if formats.needs_cutting(name, stamp[0], kind, size):
                 old = known.get(name, KnownSplits((), []))
                 if old.stamp == stamp:
-                    splits[name] = [StoredSplit(split, None) for split in old.splits]
+                    splits[name] = steps.Cut([StoredSplit(s, None) for s in old.splits], old.digest)
                 else:
-                    units.append(steps.CutUnit(name, stamp, old.splits))
+                    units.append(steps.CutUnit(name, stamp, old.splits, {}))
         if units:
+            self._add_twins(units, known)
             unchanged = len(splits)
             units.sort(key=lambda unit: -unit.stamp[0])
             place = self._stage.options.input
@@ -80,6 +81,17 @@ class Phases:
                 self._listener.advance(1, [Count(len(splits) - unchanged, len(units), "input")])
             folder_at(place).confirm((unit.name, unit.stamp) for unit in units)
         return splits
+
+    def _add_twins(self, units: list[steps.CutUnit], known: Mapping[str, KnownSplits]) -> None:
+        by_size: dict[int, list[str]] = {}
+        for name, old in known.items():
+            by_size.setdefault(old.stamp[0], []).append(name)
+        spec = self._job.spec
+        for unit in units:
+            for name in by_size.get(unit.stamp[0], ()):
+                serves = name == unit.name or not (spec.sees_name or spec.reads_by_name)
+                if serves and (digest := known[name].digest):
+                    unit.twins[digest] = known[name].splits
 
     def map(
         self, planned: list[plan.Planned], generation: str, splits: skips.Splits

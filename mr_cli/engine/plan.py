@@ -10,12 +10,19 @@ from mr_cli.engine.stage import LoadedJob
 from mr_cli.engine.tree import ENDS_A_SPAN, gather
 from mr_cli.formats import Split
 from mr_cli.pickles import stable_pickle
-from mr_cli.protocol.steps import WHOLE, Changes, FileSplits, ResultSplits, SortUnit, StoredSplit
+from mr_cli.protocol.steps import (
+    WHOLE,
+    Changes,
+    Cut,
+    FileSplits,
+    ResultSplits,
+    SortUnit,
+)
 from mr_cli.stamps import Stamp
 from mr_cli.store.leaves import SHORT_KEY_BYTES, leaf_key, short_keys
 from mr_cli.store.records import Batch, KnownSplits, Page, SplitName
 
-Splits = Mapping[str, list[StoredSplit]]  # For each input that is not mapped whole.
+Splits = Mapping[str, Cut]  # For each input that is not mapped whole.
 
 
 class Planned(NamedTuple):
@@ -50,8 +57,8 @@ def _file_batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -
     stamps: list[Stamp] = []
     for name in sorted(inputs):
         if name in splits:
-            names += [(name, number) for number in range(len(splits[name]))]
-            stamps += [split_stamp(stored.split) for stored in splits[name]]
+            names += [(name, number) for number in range(len(splits[name].splits))]
+            stamps += [split_stamp(stored.split) for stored in splits[name].splits]
         else:
             names.append((name, WHOLE))
             stamps.append(inputs[name])
@@ -63,17 +70,17 @@ def _file_batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -
     # A large file has batches of its own, which end where its content says. They then serve as
     # they are after it has been renamed or compressed, or has had a line inserted.
     for at, (name, number) in enumerate(names) if splits else ():
-        if number != WHOLE and len(splits[name]) > 1:
+        if number != WHOLE and (count := len(splits[name].splits)) > 1:
             codes[at] = int.from_bytes(stamps[at][1][:8])
             if number == 0 and at:
                 weights[at - 1] = ENDS_A_SPAN
-            if number == len(splits[name]) - 1:
+            if number == count - 1:
                 weights[at] = ENDS_A_SPAN
 
     planned = []
     for span in gather(codes, weights):
         some = names[span]
-        cut = {n: splits[n[0]][n[1]] for n in some if n[1] != WHOLE} if splits else {}
+        cut = {n: splits[n[0]].splits[n[1]] for n in some if n[1] != WHOLE} if splits else {}
         keys = [short_key(job, name, stored.split) for (name, _), stored in cut.items()]
         listing = stable_pickle((some, stamps[span]))
         files = FileSplits(stage.options.input, listing, cut, sample.records if sample else None)
@@ -93,7 +100,10 @@ def short_key(job: LoadedJob, name: str, split: Split) -> bytes:
 
 def known_splits(inputs: Mapping[str, Stamp], splits: Splits) -> dict[str, KnownSplits]:
     """What the next run needs in order not to cut an unchanged input again."""
-    return {n: KnownSplits(inputs[n], [stored.split for stored in splits[n]]) for n in splits}
+    return {
+        name: KnownSplits(inputs[name], [stored.split for stored in cut.splits], cut.digest)
+        for name, cut in splits.items()
+    }
 
 
 def bases_of(

@@ -17,7 +17,7 @@ from mr_cli.errors import ChangedError, DamagedError, MrunError, UsageError, as_
 from mr_cli.outputs.publish import Published
 from mr_cli.report import Report
 from mr_cli.store.pages import digest_of
-from mr_cli.store.records import Batch, State, total_counters
+from mr_cli.store.records import Batch, KnownSplits, State, total_counters
 from mr_cli.store.results import Delta
 from mr_cli.text import listed
 
@@ -63,10 +63,7 @@ class Run:
         with phases.timed("scan"):
             inputs = scan(job)
         report["inputs"] = inputs.number
-        splits = phases.split(
-            inputs.stamps,
-            store.state.splits if verdict.generation == store.state.generation else {},
-        )
+        splits = phases.split(inputs.stamps, self._known_splits(verdict))
         planned = plan.batches(job, inputs.stamps, splits)
         known = plan.known_splits(inputs.stamps, splits)
 
@@ -120,6 +117,15 @@ class Run:
             job.executor.close()  # A worker may have cached the time.
             return judge(job, full)
         return verdict
+
+    def _known_splits(self, verdict: Verdict) -> dict[str, KnownSplits]:
+        """Of the inputs whose leaves all stand, so that their bytes will not be needed."""
+        state = self._store.state
+        if verdict.generation != state.generation:
+            return {}
+        skipped = skips_of(self._store.committed()) if self._demands.retry_skipped else []
+        retried = {skip.split[0] for skip in skipped if skip.raised}
+        return {name: known for name, known in state.splits.items() if name not in retried}
 
     def _tell(self, reason: str | None) -> None:
         if reason:

@@ -131,6 +131,8 @@ class Job:
             sources=self.importer.sources,
             listings=observer.native.listings if observer.native else {},
             sees_name=self.sees_name,
+            reads_by_name=self.reading.format == "parquet"
+            or type(self.reading.encoding) is not str,
             loading_reads_clock=bool(clocks),
         )
 

@@ -56,6 +56,7 @@ class JobSpec(NamedTuple):
     sources: dict[str, bytes]
     listings: Listings
     sees_name: bool  # Whether `map` can tell the name of its input.
+    reads_by_name: bool  # Whether an input's name may decide what its records are.
     loading_reads_clock: bool  # If so, its constants can go out of date with no file changing.
 
 

@@ -16,7 +16,7 @@ WHOLE = -1  # The number of a split that is a whole file.
 
 
 class CutStep(NamedTuple):
-    """Cuts a large or compressed input into a list of `StoredSplit`."""
+    """Cuts a large or compressed input into splits."""
 
     place: str
     split_bytes: int
@@ -28,11 +28,18 @@ class CutUnit(NamedTuple):
     name: str
     stamp: Stamp
     known: list[Split]  # What an earlier version of the input was cut into.
+    # By digest: compressed inputs of its size, all of whose leaves would serve it.
+    twins: dict[bytes, list[Split]]
 
 
 class StoredSplit(NamedTuple):
     split: Split
     spool: Pack | None  # Its bytes, if they are not a plain range of the input.
+
+
+class Cut(NamedTuple):
+    splits: list[StoredSplit]
+    digest: bytes | None  # Of a compressed input as it is on disk.
 
 
 class MapStep(NamedTuple):

@@ -124,6 +124,7 @@ class KnownSplits(NamedTuple):
 
     stamp: Stamp
     splits: list[Any]  # Each is a `formats.Split`.
+    digest: bytes | None = None  # Of a compressed input as it is on disk.
 
 
 class State(NamedTuple):

@@ -51,14 +51,20 @@ class Outcome(NamedTuple):
     aborted: bool
 
 
-def run(path, *, inline=True, hasty=False, abort=None, **options):
-    """Run a job's chain. With `hasty`, every batch is handed in one split at a time."""
+def run(path, *, inline=True, hasty=False, slow=False, abort=None, **options):
+    """Run a job's chain.
+
+    With `hasty`, every batch is handed in one split at a time. With `slow`, every split counts as
+    slow after its first record, so that it is mapped record by record.
+    """
     trap, calls, aborted = _Trap(abort), [], False
     recorder = _Recorder(trap)
     setup = Setup(recorder, shape=TINY, disk=_Disk(trap) if inline else Disk())
     with ExitStack() as stack:
         session = stack.enter_context(closing(Session({"allow_empty": True, **options}, setup)))
         stack.enter_context(patch("mr_cli.engine.phases.task_seconds", lambda _: 10 - 11 * hasty))
+        if slow:
+            stack.enter_context(patch("mr_cli.worker.map.mapper._LONG_CALL_SECONDS", -1))
         if inline:
             session.executor = lambda stage: _inline(stage, trap, calls)
             # Two partitions at first, so that each holds many keys when it splits.

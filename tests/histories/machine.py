@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine
 
 from histories import adapter
 from histories.inputs import Input
-from histories.jobs import CHAIN
+from histories.jobs import CHAIN, STRATEGIES
 from histories.model import Model
 
 # Each event that can abort a run, with about how many of them a small update has.
@@ -57,7 +57,7 @@ class Machine(RuleBasedStateMachine):
 
     def update(self, random):
         """Run some job of the chain to its end."""
-        self._run(self._some_options(random))
+        return self._run(self._some_options(random))
 
     def abort(self, random):
         """Begin a run that fails or is interrupted, and perhaps run it again at once."""
@@ -85,6 +85,7 @@ class Machine(RuleBasedStateMachine):
             "job": random.choice(list(CHAIN)),
             "workers": random.randint(1, 9) if self.inline else 2,
             "hasty": random.random() < 0.3,
+            "slow": random.random() < 0.3,
         }
 
     def _run(self, options, abort=None):
@@ -138,6 +139,9 @@ class Machine(RuleBasedStateMachine):
             changed = model.inputs_to_map(old)
             assert {name for caller, name, _ in calls if caller == job} <= changed
             assert finished.report.mapped <= len(changed)
+            if job == "job" and "name" not in STRATEGIES[self.strategy]:  # It is blind to names.
+                known = {n for n, content in model.inputs.items() if content in old.inputs.values()}
+                assert known.isdisjoint(name for caller, name, _ in calls if caller == job)
             if job not in self.may_rereduce:
                 assert finished.report.reduced <= len(model.keys_to_reduce(old))
                 self.reached["split"] += finished.partitions > self.partitions[job] > 0

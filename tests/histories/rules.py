@@ -62,7 +62,7 @@ class History(Machine):
 
     @edit
     def shift_lines(self, random):
-        """Later pieces may keep their bytes, while their bad records get new line numbers."""
+        """Later splits may keep their bytes, while their bad records get new line numbers."""
         for name in self.some_inputs(random, 10):
             self.put(name, self.inputs[name]._replace(blank_lines=random.randrange(3)))
 
@@ -75,6 +75,35 @@ class History(Machine):
     def rename(self, random):
         for name in self.some_inputs(random):
             self.put(some_name(random), self.remove(name))
+
+    @edit
+    def rotate(self, random):
+        """Each of some neighbours takes the next one's name, and the first begins afresh."""
+        names = self.some_inputs(random, 4)
+        contents = [Input(some_rows(random)), *(self.inputs[name] for name in names)]
+        for name, content in zip(names, contents):
+            self.put(name, content)
+
+    @edit
+    def copy(self, random):
+        for name in self.some_inputs(random, 2):
+            self.put(some_name(random), self.inputs[name])
+
+    @rule(random=randoms)
+    def go_away_and_back(self, random):
+        """Some inputs go, or the code changes. Undoing that calls `map` on nothing."""
+        self.update(random)
+        code, gone = self.code, {}
+        if random.random() < 0.5:
+            self.write_code(code._replace(map_salt=1 - code.map_salt))
+        else:
+            gone = {name: self.remove(name) for name in self.some_inputs(random, 6)}
+        (self.abort if random.random() < 0.3 else self.update)(random)
+        self.write_code(code)
+        for name, content in gone.items():
+            self.put(name, content)
+        calls = self.update(random).calls
+        assert not [call for call in calls if call[0] == "job" and call[1] != repr("good")]
 
     @precondition(lambda self: self.code.format == "csv")
     @edit
@@ -92,7 +121,7 @@ class History(Machine):
 
     @edit
     def abandon_a_fresh_start(self, random):
-        """The store has forgotten its map work, and still holds the old results."""
+        """The store holds the old results, and a part of a new generation's work."""
         self.write_code(self.code._replace(map_salt=1 - self.code.map_salt))
         self.abort(random)
 

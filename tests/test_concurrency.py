@@ -1,0 +1,115 @@
+"""`CONCURRENCY` and `async def map`."""
+
+import re
+
+import pytest
+from supervised import job, logged
+from terminal import screen
+
+# Each call logs its start and its end. It waits longer for an early record, to upset the order.
+JOB = """
+    import asyncio
+    from mr_cli import count
+    FORMAT, OUTPUT, MAX_BAD_RECORDS = "jsonl", "jsonl", 2
+    {setting}
+    {define} map(name, number):
+        log("+")
+        {wait}({seconds} * (2 - number % 10 / 10))
+        log("-")
+        count("calls")
+        if number == 13:
+            raise ValueError("unlucky")
+        value = [number]
+        yield number % 2, value
+        value.append(open("side").read())
+        yield 2, value
+    def reduce(key, values):
+        return values
+"""
+THREADS = {"define": "def", "wait": "time.sleep"}
+TASKS = {"define": "async def", "wait": "await asyncio.sleep"}
+
+
+def most_in_flight(project):
+    running = most = 0
+    for mark in logged(project):
+        running += 1 if mark == "+" else -1
+        most = max(most, running)
+    (project.root / "log").unlink()
+    return most
+
+
+@pytest.mark.parametrize("style", [THREADS, TASKS], ids=["threads", "tasks"])
+@pytest.mark.parametrize("files", [1, 70])
+def test_calls_overlap_up_to_the_limit_and_give_the_same_results(project, style, files):
+    project.write("side", "a")
+    for file in range(files):
+        numbers = range(file * 70 // files, (file + 1) * 70 // files)
+        project.input(f"{file:02}", "".join(f"{number}\n" for number in numbers))
+    job(project, JOB.format(setting="", seconds=0, **style))
+    plain = project.run("-j", 1)
+    assert most_in_flight(project) == 1
+
+    job(project, JOB.format(setting="CONCURRENCY = 7", seconds=0.03, **style))
+    report = project.run("-j", 3)
+    assert most_in_flight(project) == 7
+    assert (report["counters"], report["skipped"]) == ({"calls": 69}, 1)
+    assert report["digest"] == plain["digest"]
+    assert project.results()[2][:2] == [[0, "a"], [1, "a"]]
+    project.write("side", "b")
+    assert "side changed" in project.mrun("status", "job").stdout
+
+
+@pytest.mark.parametrize("style", [THREADS, TASKS], ids=["threads", "tasks"])
+def test_a_failure_keeps_the_calls_in_flight_and_a_timeout_names_its_record(project, style):
+    source = """
+        import asyncio
+        FORMAT, CONCURRENCY, TIMEOUT = "jsonl", 5, 1.5
+        {define} map(name, number):
+            log(number)
+            if number == 7 and flag("down"):
+                raise RuntimeError("503")
+            {wait}(60 if number == 99 else 0.05)
+            return number, 1
+    """
+    job(project, source.format(**style))
+    project.input("q", "".join(f"{number}\n" for number in range(20)))
+    down = project.write("down", "")
+    assert "map failed on q:8" in project.fail()
+    down.unlink()
+    project.run()
+    assert sorted(map(int, logged(project))) == sorted([*range(20), 7])
+    assert "1 result" in project.mrun("try", "job", project.input("one", "5\n")).stdout
+    project.input("r", "98\n99\n100\n")
+    assert "map on r:2 took longer than the TIMEOUT" in project.fail()
+
+
+def test_path_inputs_in_flight_are_no_side_files(project):
+    project.job("""
+        import time
+        FORMAT, CONCURRENCY = "path", 4
+        def map(name, path):
+            time.sleep(0.02)
+            return name, path.read_text()
+    """)
+    for name in "abcdef":
+        project.input(name, name)
+    project.run()
+    project.input("c", "changed")
+    assert project.run()["mapped"] == 1
+    assert project.results()["c"] == "changed"
+
+
+def test_progress_counts_records_and_its_clock_moves_during_a_long_call(project):
+    project.job("""
+        import time
+        FORMAT = "jsonl"
+        def map(name, number):
+            time.sleep(2.2 if number == 39 else 0.02)
+            return number, 1
+    """)
+    project.input("q", "".join(f"{number}\n" for number in range(40)))
+    shown = screen(project, "mrun job -j 1", both=True)
+    clocks = set(re.findall(r"0 of 1 input, 3\d of 40 records +(\S+?:\d\d:\d\d)", shown))
+    assert len(clocks) >= 2
+    assert "40 of 40 keys" in shown

@@ -8,20 +8,21 @@ from typing import Any
 import click
 import psutil
 
-from benchmarks import cluster, first, memory, soak, update, watch, wide
+from benchmarks import cluster, first, memory, rotation, soak, update, watch, wide
 from benchmarks.peers import CORES
 from benchmarks.suite import Options
 
 SUITES = {
     "first": first.run,
     "update": update.run,
+    "rotation": rotation.run,
     "wide": wide.run,
     "watch": watch.run,
     "memory": memory.run,
     "cluster": cluster.run,
     "soak": soak.run,
 }
-USUAL = ("first", "update", "watch", "cluster")
+USUAL = ("first", "update", "rotation", "watch", "cluster")
 COUNT = click.IntRange(min=1)
 
 
@@ -46,7 +47,7 @@ def hardware() -> str:
 @click.option("--updates", default=300, type=COUNT, help="For the `endurance` case of `watch`.")
 @click.option("--kills", default=500, type=COUNT, help="For `soak`.")
 def main(suites: tuple[str, ...], **settings: Any) -> None:
-    """Print Markdown tables for the named suites: by default first, update, watch and cluster.
+    """Print Markdown tables for the named suites. The usual ones run if none is named.
 
     Inputs are generated once, into mrun-benchmarks-* in the system's folder for temporary files.
     """

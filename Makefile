@@ -4,7 +4,7 @@ BENCH ?=
 HISTORIES ?= 50
 LOWEST_TESTS ?= tests/test_examples.py tests/test_watch.py
 
-.PHONY: demo test test-lowest lint bench soak
+.PHONY: demo test test-lowest test-newest lint bench soak
 
 demo: .venv/installed
 	$(BIN)/mrun jobs/pokemon.py
@@ -20,6 +20,11 @@ test-lowest: .venv/installed-dev
 		--requirements pyproject.toml --extra cluster --extra graph --extra parquet --extra s3
 	$(BIN)/uv pip install --quiet --python .venv/lowest --no-deps --compile-bytecode .
 	TEST_VENV=.venv/lowest TEST_DATA= $(BIN)/pytest -q $(LOWEST_TESTS)
+
+test-newest: .venv/installed-dev
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/newest -c conda-forge python
+	$(BIN)/uv pip install --quiet --python .venv/newest/bin/python --compile-bytecode .
+	TEST_VENV=.venv/newest TEST_DATA= $(BIN)/pytest -q tests/test_examples.py tests/test_own_processes.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

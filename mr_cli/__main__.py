@@ -20,6 +20,10 @@ def main() -> None:
 
     try:
         mrun(prog_name="mrun")
+    except SystemExit as end:
+        if inline := sys.modules.get("mr_cli.executors.inline"):  # A job ran in this process.
+            inline.limit_exit(end.code or 0)
+        raise
     finally:
         spawn.drop_spares()
         gc.freeze()  # Spares the exit a walk over every object.

@@ -1,7 +1,9 @@
 """Running tasks in this process, where a debugger can reach them."""
 
 import io
+import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
@@ -10,7 +12,10 @@ from mr_cli.job.loader import Job
 from mr_cli.protocol.job import JobRef, JobSpec, SideInputWanted
 from mr_cli.protocol.tasks import Done, Task
 from mr_cli.text import printable
+from mr_cli.worker import offspring
 from mr_cli.worker.tasks import run_task
+
+_EXIT_SECONDS = 0.5
 
 
 class _Escaping(io.TextIOWrapper):
@@ -29,6 +34,7 @@ class Inline:
     """It notices no side files and enforces no `TIMEOUT`, so it suits scratch stores only."""
 
     slots = 1
+    memory = None
 
     def __init__(self, loaded: Callable[[Job], None] | None = None) -> None:
         self._loaded = loaded
@@ -62,6 +68,21 @@ class Inline:
             chdir(self.job.ref.root),
             redirect_stdout(self._output),
             redirect_stderr(self._output),
-            self.job.entered(),
+            offspring.entered(self.job),
         ):
             yield
+
+
+def limit_exit(status: int) -> None:
+    """Python waits at exit for the job's threads and processes. Give them as long as a worker's."""
+    processes = sys.modules.get("multiprocessing")
+
+    def leave() -> None:
+        for child in processes.active_children() if processes else ():
+            child.kill()
+        os._exit(status)
+
+    if threading.active_count() > 1 or processes:
+        timer = threading.Timer(_EXIT_SECONDS, leave)
+        timer.daemon = True
+        timer.start()

@@ -47,13 +47,13 @@ class Importer:
         # The observer replaces these two, to hear of each import and each read of the clock.
         self.found: Callable[[str, ModuleSpec | None], None] = lambda name, spec: None
         self.clock_read: Callable[[str, Site, Any], None] = lambda path, site, value: None
-        self._jobs: dict[str, str] = {}
+        self.jobs: dict[str, str] = {}
         self._folders: list[str] = []
         self._modules: dict[str, ModuleType] = {}
 
     def add_jobs(self, modules: Mapping[str, str]) -> None:
         for name, path in modules.items():
-            self._jobs.setdefault(name, path)
+            self.jobs.setdefault(name, path)
             for folder in map(os.path.dirname, (path, os.path.realpath(path))):
                 if folder not in self._folders:
                     self._folders.append(folder)
@@ -86,7 +86,7 @@ class Importer:
         from mr_cli.job import clock
 
         tree = ast.parse(source, path)
-        reads = clock.instrument(tree, is_job=path == next(iter(self._jobs.values())))
+        reads = clock.instrument(tree, is_job=path == next(iter(self.jobs.values())))
         self.clocks[path] = reads.sites
         self.logged_times |= reads.logged
         setattr(module, clock.PROBE, partial(self._probe, path))
@@ -104,8 +104,8 @@ class Importer:
         return value
 
     def _find(self, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
-        if name in self._jobs:
-            spec = ModuleSpec(name, None, origin=self._jobs[name])
+        if name in self.jobs:
+            spec = ModuleSpec(name, None, origin=self.jobs[name])
             spec.has_location = True
         elif found := PathFinder.find_spec(name, path or [*self._folders, *sys.path]):
             spec = found

@@ -14,6 +14,7 @@ from typing import Any
 from mr_cli.errors import MrunError, as_mrun_error
 from mr_cli.job.loader import Job
 from mr_cli.protocol.pipes import receive, send
+from mr_cli.worker import offspring
 from mr_cli.worker_environment import LIFELINE, REPLIES, REQUESTS
 
 _TASK_MODULES = ("tasks", "map.task", "reduce.partition", "reduce.sorter")
@@ -41,7 +42,7 @@ def _serve() -> None:
     time.tzset()
     job.observer.install()
     beacon = None
-    with job.entered():
+    with offspring.entered(job):
         _answer(job.load)
         gc.freeze()
         while True:

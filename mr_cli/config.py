@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from mr_cli import machine
 from mr_cli.errors import UsageError, suggestion
 from mr_cli.layout import Layout
-from mr_cli.places import lies_in
+from mr_cli.places import lies_in, path_within
 from mr_cli.text import is_url, shown
 
 CONFIG_FILE = "mrun.toml"
@@ -80,13 +81,16 @@ def resolve(
             raise UsageError("the state must be a local folder. --output and --store take URLs.")
         if lies_in(root, state):
             raise UsageError(f"the state needs a folder of its own, but {state} holds the project")
+        if path_within(state, values["input"]) == "":
+            raise UsageError(f"{shown(state)} cannot hold both the inputs and what mrun writes")
         values["state"] = absolute(state)
     layout = Layout.of(root, values.get("state"))
     values.setdefault("output", layout.results)
     for name in ("state", "output", "store"):
         if values.get(name) and _in_fs_map(values[name], root):
             raise UsageError(f"the {name} cannot lie in fs_map/, where it would become input")
-    values.setdefault("workers", _cores())
+    if "workers" not in values:
+        values["workers"] = machine.default_workers(values.get("memory", DEFAULT_MEMORY))
     return Options(**values)
 
 
@@ -272,12 +276,6 @@ def _parameters(value: Any) -> dict[str, object]:
         if not isinstance(assignment, str) or "=" not in assignment:
             raise ValueError(f"expected NAME=VALUE, not {assignment!r}")
     return dict(assignment.split("=", 1) for assignment in value)
-
-
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {

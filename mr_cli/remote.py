@@ -1,6 +1,6 @@
 """Objects behind a URL, through fsspec: never cached, tried again on passing faults."""
 
-import logging
+import errno
 import os
 import re
 import time
@@ -10,7 +10,8 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any, TypeVar
 
-from mr_cli.errors import ChangedError, MrunError, UsageError
+from mr_cli.drivers import METADATA_SWITCH, S3, connect, without_secrets
+from mr_cli.errors import ChangedError, MrunError
 from mr_cli.stamps import Stamp
 from mr_cli.text import redacted
 
@@ -18,10 +19,13 @@ T = TypeVar("T")
 
 _BACK_OFF_SECONDS = (0.25, 0.5, 1, 2, 4, 8)
 _CONCURRENCY = 16
-_S3 = ("s3", "s3a")
-_OBJECT_STORES = (*_S3, "gs", "gcs", "abfs", "az")
-_VERSION_FIELDS = ("ETag", "etag", "VersionId", "generation", "md5Hash")
-_TIME_FIELDS = ("LastModified", "last_modified", "mtime", "updated", "created", "modify")
+_OBJECT_STORES = (*S3, "gs", "gcs", "abfs", "abfss", "az")
+# Drivers share no names for an object's version, or for when it was last written.
+_MARK = re.compile("(?i)etag|versionid|generation|md5hash|fileid|mtime|updated|created|.*modif.*")
+_NO_CREDENTIALS = (
+    ". Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
+    f" To use an EC2 role, set {METADATA_SWITCH}=false."
+)
 
 
 class Remote:
@@ -32,7 +36,7 @@ class Remote:
 
     def __init__(self, url: str) -> None:
         self._url = url.rstrip("/")
-        self._files, self._path = _connect(self._url)
+        self._files, self._path = connect(self._url)
         self._scheme = url.partition("://")[0]
 
     def stamps(
@@ -41,16 +45,17 @@ class Remote:
         """The objects whose names begin with `prefix`. `enter` tells which folders matter."""
         start = len(self._path) + 1
         try:
-            found = self._pages(prefix) if self._scheme in _S3 else self._walk(prefix, enter)
+            found = self._pages(prefix) if self._scheme in S3 else self._walk(prefix, enter)
             files = (info for info in found if info["type"] == "file" and info["name"][-1] != "/")
-            return {info["name"][start:]: _stamp(info) for info in files}
+            return {info["name"][start:]: _stamp(info, time.time_ns) for info in files}
         except FileNotFoundError:
             if not missing_ok:
                 raise
             return {}
 
     def stamp(self, name: str) -> Stamp:
-        return _stamp(self._retried("read", name, lambda: self._files.info(self._at(name))))
+        """For telling whether the object has changed while it was being read."""
+        return _stamp(self._retried("read", name, lambda: self._files.info(self._at(name))), int)
 
     def read(self, name: str, start: int | None = None, stop: int | None = None) -> bytes:
         """Like a file, it gives less than was asked for if the object ends first."""
@@ -141,14 +146,50 @@ class Remote:
         def put_and_rename() -> None:
             folder = target.rpartition("/")[0]
             self._files.makedirs(folder, exist_ok=True)
-            put(draft := f"{folder}/.{os.urandom(8).hex()}.tmp")
-            self._files.mv(draft, target)
+            draft, old = (f"{folder}/.{os.urandom(8).hex()}.tmp" for _ in range(2))
+            try:
+                put(draft)
+                self._replace(draft, target, old)
+            except Exception:
+                with suppress(Exception):
+                    self._files.rm_file(draft)
+                raise
 
         flat = self._scheme in _OBJECT_STORES
         try:
             self._retried("write", name, partial(put, target) if flat else put_and_rename)
         except FileNotFoundError:
             raise MrunError(f"cannot write to {redacted(self._url)}: it does not exist") from None
+
+    def _replace(self, draft: str, target: str, old: str) -> None:
+        """Some file systems rename nothing onto a file. SMB raises, and WebHDFS keeps quiet."""
+        if (kind := self._kind(target)) == "directory":  # The draft would move into it.
+            raise IsADirectoryError("a folder is in the way")
+        if not kind:
+            return self._rename(draft, target)
+        with suppress(Exception):
+            return self._rename(draft, target)
+        self._rename(target, old)
+        try:
+            self._rename(draft, target)
+        except Exception:
+            self._rename(old, target)
+            raise
+        self._files.rm_file(old)
+
+    def _rename(self, old: str, new: str) -> None:
+        self._files.mv(old, new)
+        if self._kind(old):
+            raise PermissionError("the server did not rename it")
+
+    def _kind(self, path: str) -> str | None:
+        """The driver's own `exists` takes any failure for a missing file."""
+        try:
+            return str(self._files.info(path)["type"])
+        except OSError as error:
+            if isinstance(error, FileNotFoundError) or error.errno == errno.ENOENT:
+                return None
+            raise
 
     def _retried(self, verb: str, name: str, request: Callable[[], T]) -> T:
         patient = time.monotonic() > Remote._impatient_until
@@ -168,7 +209,9 @@ class Remote:
                     if patient:
                         Remote._impatient_until = time.monotonic() + sum(_BACK_OFF_SECONDS)
                 text = f"cannot {verb} {self._url}/{name}: {str(error) or type(error).__name__}"
-                raise MrunError(_without_secrets(text, self._url)) from None
+                if type(error).__name__ == "NoCredentialsError":
+                    text += _NO_CREDENTIALS
+                raise MrunError(without_secrets(text, self._url)) from None
 
 
 def concurrently(action: Callable[[str], None], names: list[str]) -> None:
@@ -177,35 +220,6 @@ def concurrently(action: Callable[[str], None], names: list[str]) -> None:
         list(threads.map(action, names))
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
-
-
-@cache
-def _connect(url: str) -> tuple[Any, str]:
-    # At -vv these would log signed requests.
-    for name in ("aiobotocore", "asyncio", "botocore", "fsspec", "s3fs", "urllib3"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    scheme, _, rest = url.partition("://")
-    if scheme in _S3 and "@" in rest.partition("/")[0]:
-        raise UsageError("an s3:// URL cannot hold keys. Set AWS_ACCESS_KEY_ID and the like.")
-    # Without keys, the S3 driver would ask a metadata address. Users opt in by setting "false".
-    os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
-    try:
-        from fsspec.core import url_to_fs
-
-        files, path = url_to_fs(url, use_listings_cache=False)
-    except ImportError as error:
-        wanted = "s3fs` (mrun's s3 extra)" if scheme in _S3 else f"fsspec` and its driver ({error})"
-        raise UsageError(f"{scheme}:// needs `pip install {wanted}") from None
-    except ValueError as error:
-        raise UsageError(_without_secrets(f"cannot use {url}: {error}", url)) from None
-    except Exception as error:
-        raise MrunError(_without_secrets(f"cannot reach {url}: {error}", url)) from None
-    if scheme in _S3:
-        # Retries are ours. The driver's would multiply them into minutes.
-        files.retries = 1
-        files.config_kwargs = {"retries": {"total_max_attempts": 1}, **files.config_kwargs}
-        files.max_concurrency = 1  # Or each read would first ask for the object's size.
-    return files, path.rstrip("/")
 
 
 def _may_pass(error: Exception) -> bool:
@@ -219,18 +233,13 @@ def _s3_code(error: Exception) -> str | None:
     return response.get("Error", {}).get("Code") if isinstance(response, dict) else None
 
 
-def _stamp(info: dict[str, Any]) -> Stamp:
+def _stamp(info: dict[str, Any], otherwise: Callable[[], int]) -> Stamp:
+    """`otherwise` gives the mark if the driver has none. A new one has the object read again."""
     # The time counts too: an object may be changed after the listing, read, and changed back.
-    marks = [info[field] for field in (*_VERSION_FIELDS, *_TIME_FIELDS) if info.get(field)]
-    # With nothing to go by, the object is read every time.
-    return (info["size"], *map(str, marks or [time.time_ns()]))
+    marks = [info[field] for field in _mark_fields(tuple(info)) if info[field]]
+    return (info["size"], *map(str, marks or [otherwise()]))
 
 
-def _without_secrets(text: str, url: str) -> str:
-    password = url.partition("://")[2].partition("/")[0].rpartition("@")[0].partition(":")[2]
-    keys = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
-    text = redacted(text)
-    for secret in (password, *map(os.environ.get, keys)):
-        if secret and len(secret) > 4:
-            text = text.replace(secret, "***")
-    return text
+@cache
+def _mark_fields(fields: tuple[str, ...]) -> list[str]:
+    return sorted(filter(_MARK.fullmatch, fields))

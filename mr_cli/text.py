@@ -4,6 +4,9 @@ import os
 import re
 from collections.abc import Sequence
 
+# Before the @ of these URLs stands a container or a bucket, not a user.
+_CONTAINER_FIRST = ("abfs", "abfss", "az", "wasb", "wasbs", "oci", "ocilake")
+
 
 def printable(text: str) -> str:
     """The text with everything that a terminal would act on spelt out. Line feeds stay."""
@@ -36,7 +39,14 @@ def is_url(place: str) -> bool:
 
 def redacted(text: str) -> str:
     """The text without the credentials and queries of any URL in it."""
-    return re.sub(r"(://[^\s?]*)\?[^\s'\"]+", r"\1", re.sub(r"://[^\s/]*@", "://", text))
+    text = re.sub(r"\b(\w*)://([^\s/]*)@", _without_user, text)
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"]+", r"\1", text)
+
+
+def _without_user(match: re.Match[str]) -> str:
+    scheme, user = match.groups()
+    container = f"{user.partition(':')[0]}@" if scheme.lower() in _CONTAINER_FIRST else ""
+    return f"{scheme}://{container}"
 
 
 def shown(place: str) -> str:

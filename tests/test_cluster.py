@@ -267,6 +267,21 @@ def test_no_worker_another_version_and_a_lost_scheduler(project, tmp_path):
         assert "Traceback" not in message
 
 
+def test_a_workers_memory_limit_is_shared_by_its_threads(project, tmp_path):
+    project.input("a", "")
+    project.job("""
+        def map(name, data):
+            for number in range(160_000):
+                yield "hot", f"{number:>500}"
+        def reduce(key, values):
+            return len(values)
+    """)
+    never_pause = {"DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False"}
+    with Dask(tmp_path, environment() | never_pause) as dask:
+        dask.start(workers=0).add_workers(1, "--nthreads", "2", "--memory-limit", "80MB")
+        assert "need more than 40 MB" in project.fail("--cluster", dask.address)
+
+
 def test_an_unreachable_scheduler(project):
     fill(project, 1)
     project.job(WORDS)

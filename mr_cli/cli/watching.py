@@ -23,7 +23,7 @@ _REMEMBERED = 1000
 def keep_current(paths: list[str], selection: Sequence[str], flags: dict[str, Any]) -> None:
     options = config.resolve(paths[0], flags)
     writes = options.changes or options.json
-    piped = writes and not stat.S_ISREG(os.fstat(1).st_mode) and not sys.stdout.isatty()
+    piped = writes and stat.S_IFMT(os.fstat(1).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK)
     # Lines on the same terminal would tear the live view.
     live = sys.stderr.isatty() and not options.quiet and not writes
     with (

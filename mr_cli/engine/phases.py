@@ -1,13 +1,12 @@
 """The coordinator's side of the phases that run on workers: split, map, reduce and sort."""
 
-import os
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from mr_cli import formats
+from mr_cli import formats, machine
 from mr_cli.config import DEFAULT_MEMORY
 from mr_cli.engine import plan, skips
 from mr_cli.engine.dispatch import Lanes, dispatch, task_seconds
@@ -45,7 +44,11 @@ class Phases:
         self._listener, self._shape = job.stage.setup.listener, job.stage.setup.shape
         self._seconds = {} if seconds is None else seconds
         self._ledger = ledger
-        self._memory = job.stage.options.memory or DEFAULT_MEMORY
+
+    @property
+    def _memory(self) -> int:
+        share = self._job.executor.memory or DEFAULT_MEMORY
+        return self._stage.options.memory or min(share, DEFAULT_MEMORY)
 
     @property
     def mapped(self) -> int:
@@ -224,7 +227,7 @@ class Phases:
 
     def _key_weight(self) -> int:
         """Without --memory, one key may take what the machine can spare."""
-        if self._stage.options.memory:
-            return max(self._memory, _LEAST_KEY_WEIGHT)
-        machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        return max(machine // 4, self._memory)
+        options = self._stage.options
+        if limit := options.memory or (self._job.executor.memory if options.cluster else None):
+            return max(limit, _LEAST_KEY_WEIGHT)
+        return max(machine.memory() // 4, self._memory)

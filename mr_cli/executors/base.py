@@ -15,6 +15,10 @@ class Executor(Protocol):
     def slots(self) -> int:
         """How many tasks keep it busy."""
 
+    @property
+    def memory(self) -> int | None:
+        """The bytes that each of its processes can have, if that is known."""
+
     def load(self, ref: JobRef) -> JobSpec | SideInputWanted:
         """Load the job anew, dropping whatever was loaded or running."""
 

@@ -10,8 +10,9 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
+from mr_cli import machine
 from mr_cli.errors import MrunError
 from mr_cli.executors import spawn
 from mr_cli.executors.base import ATTEMPTS
@@ -23,6 +24,8 @@ from mr_cli.protocol.tasks import Done, Task
 _EXIT_SECONDS = 0.5
 _MOST_DEATHS = 8 * ATTEMPTS  # Of one task, in whatever calls.
 _LONGEST_LINE = 1 << 16
+_FILES_PER_WORKER = 5
+_OTHER_FILES = 128
 
 
 class _Attempt:
@@ -32,8 +35,11 @@ class _Attempt:
 
 
 class _Worker:
+    living: ClassVar[set["_Worker"]] = set()  # In all pools.
+
     def __init__(self, ref: JobRef, echo: Callable[[str], None]) -> None:
         self.process = spawn.start()
+        self.living.add(self)
         self.attempt: _Attempt | None = _Attempt(None)
         self.beacon: Beacon | None = None
         self.status: int | None = None
@@ -80,6 +86,7 @@ class _Worker:
     def bury(self, deadline: float = 0) -> None:
         """Requires `dismiss`. Kills the worker at the deadline, with all that it started."""
         process = self.process
+        self.living.discard(self)
         if self.attempt is None:
             _readable([process.replies], deadline - time.monotonic())
         if self.status is None:
@@ -102,6 +109,11 @@ class Pool:
         self._queue: deque[_Attempt] = deque()
         self._timeout: float | None = None
         self._failed_loads = 0
+
+    @property
+    def memory(self) -> int | None:
+        spare = machine.memory_for_workers()
+        return spare and spare // self.slots
 
     def load(self, ref: JobRef) -> JobSpec | SideInputWanted:
         self.close()
@@ -150,6 +162,9 @@ class Pool:
 
     def _grow(self, size: int) -> None:
         while len(self._workers) < min(size, self.slots):
+            files = _OTHER_FILES + _FILES_PER_WORKER * len(_Worker.living)
+            if _Worker.living and files > machine.open_files() and self._workers:
+                return  # It can do with fewer.
             self._workers.append(_Worker(self._ref, self._echo))
 
     def _dispatch(self) -> None:

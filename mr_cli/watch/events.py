@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from watchdog import events
 from watchdog.observers import Observer
 
+from mr_cli import machine
 from mr_cli.text import shown
 from mr_cli.watch.interests import Coverage, Interests, within
 
@@ -33,6 +34,7 @@ class _Watched(NamedTuple):
 class Events(events.FileSystemEventHandler):
     def __init__(self, warn: Callable[[str], None], output: int | None) -> None:
         """`output` is a pipe whose closing ends the wait with `BrokenPipeError`."""
+        machine.open_files()  # This raises the limit, for the watches.
         self._warn = warn
         self._observer = Observer()
         self._observer.start()
@@ -46,7 +48,7 @@ class Events(events.FileSystemEventHandler):
         self._poll = select.poll()
         self._poll.register(self._wake, select.POLLIN)
         if output is not None:
-            self._poll.register(output, 0)
+            self._poll.register(output, select.POLLHUP)  # macOS tells only what is asked for.
 
     def close(self) -> None:
         self._observer.stop()
@@ -103,10 +105,11 @@ class Events(events.FileSystemEventHandler):
                 os.write(self._waker, b".")
 
     def _schedule(self, new: _Watched) -> Any:
+        # macOS always reports the whole tree. To make a watch shallow, watchdog drops events, and
+        # with them those of a subfolder that comes or goes.
+        deep = new.deep or type(self._observer).__name__ == "FSEventsObserver"
         try:
-            return self._observer.schedule(
-                self, new.folder, recursive=new.deep, event_filter=_KINDS
-            )
+            return self._observer.schedule(self, new.folder, recursive=deep, event_filter=_KINDS)
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ENOTDIR):
                 problem = f"no events from {shown(new.folder)} ({error.strerror})"

@@ -56,6 +56,7 @@ class Cluster:
         self._ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._threads: dict[str, int] = {}  # By worker.
         self._counted = self._had_workers = 0.0
+        self.memory: int | None = None
 
     @property
     def slots(self) -> int:
@@ -167,11 +168,19 @@ class Cluster:
             threads = self._client.nthreads()
             if not threads and (self._threads or not self._counted):
                 self._echo(f"waiting for a worker to join {redacted(self._address)}")
+            if threads != self._threads:
+                self.memory = self._least_memory()
             self._counted, self._threads = now, threads
             if self._threads:
                 self._had_workers = now
             elif now > self._had_workers + _NO_WORKER_SECONDS:
                 raise MrunError(f"the cluster has had no worker for {_NO_WORKER_SECONDS} s")
+
+    def _least_memory(self) -> int | None:
+        """A worker's `--memory-limit` is shared by the processes of all its threads."""
+        workers = self._client.sync(self._client.scheduler.identity)["workers"].values()
+        shares = (w["memory_limit"] // w["nthreads"] for w in workers if w["memory_limit"])
+        return min(map(int, shares), default=None)
 
     def _demands(self) -> tuple[str, list[str]]:
         """The versions that a worker must have, and the places that it must see."""

@@ -51,3 +51,23 @@ def test_results_manifests_feeds_and_options_are_honoured(project, released):
     assert (project.root / "fs/result/job/a.json").stat().st_ino == kept.st_ino
     assert (project.root / "fs/result/job/notes.txt").read_text() == "mine"
     assert "up to date" in project.mrun("job").stderr
+
+
+@pytest.mark.parametrize(("scheme", "renamed"), [("", False), ("", True), ("local://", True)])
+def test_no_segment_is_orphaned_even_under_another_host_name(
+    project, released, tmp_path, scheme, renamed
+):
+    project.input("a", "x")
+    project.job("def map(name, data): return name, 1")
+    flag = f"--store={scheme}{tmp_path}/segments"
+    released("job", "-q", flag)
+    (folder,) = (tmp_path / "segments").iterdir()
+    old = {path.name for path in folder.iterdir()}
+    if renamed:
+        folder.rename(folder.with_name("job-0123456789abcdef"))
+    foreign = folder.with_name("job-fedcba9876543210") / f"{'0' * 20}.seg"
+    foreign.parent.mkdir()
+    foreign.write_text("another project's")
+    assert "Rebuilding job" in project.mrun("job", flag).stderr
+    assert old and old.isdisjoint(path.name for path in tmp_path.glob("segments/*/*"))
+    assert foreign.exists() and project.run(flag)["mapped"] == 0

@@ -31,7 +31,7 @@ class _Mrun(click.Group):
         first = next((at for at in words if at == 0 or args[at - 1] not in valued), None)
         if first is not None and args[first] in self.commands:
             args = [args[first], *args[:first], *args[first + 1 :]]
-        elif first is not None:
+        elif first is not None or "--all" in args:
             args = ["run", *args]
         return super().parse_args(ctx, args)
 
@@ -112,6 +112,13 @@ def _given(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value or value == ""}
 
 
+def _check_jobs_or_all(jobs: bool, every: bool, flags: dict[str, Any]) -> None:
+    if jobs == bool(every):
+        raise click.UsageError("Give a JOB or --all" + (", not both." if every else "."))
+    if every and ((given := config.resolve(None, flags)).name or given.changes):
+        raise UsageError(f"--{'name' if given.name else 'changes'} is for one job, not for --all")
+
+
 @click.group(cls=_Mrun, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="mrun %(version)s")
 def mrun() -> None:
@@ -126,11 +133,11 @@ def mrun() -> None:
     """
 
 
-@mrun.command(params=[*options.RUNNING])
-@_job()
+@mrun.command(params=[options.ALL, *options.RUNNING])
+@_job(required=False)
 @click.argument("inputs", nargs=-1, type=click.Path(readable=False), metavar="[INPUT]...")
 @click.option("--watch", "keep_on", is_flag=True, help="Then keep the results current.")
-def run(job: str, inputs: tuple[str, ...], keep_on: bool, **flags: Any) -> None:
+def run(job: str | None, inputs: tuple[str, ...], every: bool, keep_on: bool, **flags: Any) -> None:
     """Bring a job's results up to date.
 
     With INPUT names, paths or globs, run on just those, as JOB.selected.
@@ -143,6 +150,15 @@ def run(job: str, inputs: tuple[str, ...], keep_on: bool, **flags: Any) -> None:
     from mr_cli.engine.stage import Setup
 
     flags = _given(flags)
+    _check_jobs_or_all(job is not None, every, flags)
+    if job is None:
+        if keep_on:
+            from mr_cli.cli.watching import keep_current
+
+            return keep_current([], (), flags)
+        from mr_cli.cli.running import run_all
+
+        return run_all(flags)
     try:
         path = config.find_job(job, flags)
     except UsageError:
@@ -159,9 +175,9 @@ def run(job: str, inputs: tuple[str, ...], keep_on: bool, **flags: Any) -> None:
         session.run(path)
 
 
-@mrun.command(params=[*options.RUNNING])
-@_job("jobs", nargs=-1, required=True, metavar="JOB...")
-def watch(jobs: tuple[str, ...], **flags: Any) -> None:
+@mrun.command(params=[options.ALL, *options.RUNNING])
+@_job("jobs", nargs=-1, metavar="[JOB]...")
+def watch(jobs: tuple[str, ...], every: bool, **flags: Any) -> None:
     """Run jobs, then keep their results current.
 
     \b
@@ -170,6 +186,7 @@ def watch(jobs: tuple[str, ...], **flags: Any) -> None:
     from mr_cli.cli.watching import keep_current
 
     flags = _given(flags)
+    _check_jobs_or_all(bool(jobs), every, flags)
     keep_current([config.find_job(job, flags) for job in jobs], (), flags)
 
 
@@ -204,7 +221,9 @@ def show(
 
 @mrun.command(params=[*options.PROJECT, options.JSON])
 @_job(required=False)
-def status(job: str | None, **flags: Any) -> None:
+@click.option("--check", is_flag=True, help="Exit 1 if a job's last run failed.")
+@click.option("--max-age", metavar="AGE", help="Or if its last success is older, as in 26h.")
+def status(job: str | None, check: bool, max_age: str | None, **flags: Any) -> None:
     """Tell what a run would redo and why, and how runs went.
 
     \b
@@ -212,7 +231,7 @@ def status(job: str | None, **flags: Any) -> None:
     """
     from mr_cli.cli.status import status
 
-    status(job, _given(flags))
+    status(job, check, max_age, _given(flags))
 
 
 @_shared(*options.PROJECT)

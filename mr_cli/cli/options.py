@@ -15,6 +15,7 @@ ROOT = _value("--root", "DIR", "The folder that holds fs_map/ and fs/.")
 STATE = _value("--state", "DIR", "Keep there all that fs/ would hold.")
 JSON = _switch("--json", "Print JSON Lines on standard output.")
 WAIT = _switch("--wait", "Queue behind another run of the job.")
+ALL = _switch("--all every", "Every job in jobs/, in place of JOB.")
 QUIET = _switch("-q --quiet", "Show only warnings and errors.")
 
 PROJECT = [

@@ -1,39 +1,54 @@
 """`mrun status`: whether jobs are current, and how their runs went."""
 
 import os
-import re
 from contextlib import closing, suppress
 from heapq import nlargest
-from pathlib import Path
 from typing import Any
 
 from mr_cli import config
+from mr_cli.cli.check import alarm, parse_age
 from mr_cli.cli.console import write_json
+from mr_cli.discovery import jobs_in
 from mr_cli.engine import skips
 from mr_cli.engine.inspector import Inspector, locate, repeatable
 from mr_cli.engine.stage import Setup, Stage
-from mr_cli.errors import MrunError
+from mr_cli.errors import DamagedError, MrunError, UsageError
 from mr_cli.report import FIRST_RUN, Listener
+from mr_cli.store import trust
+from mr_cli.store.health import Health, health
 from mr_cli.store.records import total_counters
 
 _MOST_LISTED = 5
-_DEFINES_MAP = re.compile(rb"^(def map\b|map\s*=|from .* import .*\bmap\b)", re.MULTILINE)
 
 Status = dict[str, Any]  # The object that --json prints.
 
 
-def status(job: str | None, flags: dict[str, Any]) -> None:
+def status(job: str | None, check: bool, max_age: str | None, flags: dict[str, Any]) -> None:
+    seconds = None if max_age is None else parse_age(max_age)
+    check = check or seconds is not None
     located = [locate(job, flags)] if job else _all_jobs(flags)
     options = config.resolve(*located[0]) if job else config.resolve(None, flags)
     statuses = {one["job"]: one for one in (_status(*place) for place in located)}
     ordered = [statuses[name] for name in sorted(statuses)]
+    if options.json or not (check and options.quiet):
+        _show(ordered, bool(job), options)
+    if check:
+        if not ordered:
+            raise MrunError(f"there are no jobs to check in {options.root}")
+        # Nothing repeats a selection, or the run of a job that is gone.
+        watched = (one for one in ordered if job or one["state"] != "unchecked")
+        if alarms := [f"{one['job']}: {why}" for one in watched if (why := alarm(one, seconds))]:
+            raise MrunError("\n".join(alarms))
+
+
+def _show(ordered: list[Status], in_detail: bool, options: config.Options) -> None:
     if options.json:
         for one in ordered:
             write_json(one)
         return
     from mr_cli.cli import status_screen
 
-    if job:
+    if in_detail:
         status_screen.details(ordered[0])
     else:
         status_screen.overview(ordered, options.root)
@@ -42,12 +57,11 @@ def status(job: str | None, flags: dict[str, Any]) -> None:
 def _all_jobs(flags: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
     """The files in `jobs/` that define `map`, and whatever else has a store."""
     options = config.resolve(None, flags)
-    files = [path for path in Path(options.root, "jobs").glob("*.py") if path.is_file()]
-    jobs = {path.stem: path for path in files if _DEFINES_MAP.search(path.read_bytes())}
-    located = [(str(path), flags) for path in jobs.values()]
+    jobs = {config.job_stem(path): path for path in jobs_in(options.root)}
+    located = [(path, flags) for path in jobs.values()]
     for name in options.layout.jobs():
-        if name not in jobs and os.path.exists(options.layout.store(name).catalog):
-            with suppress(MrunError):  # Its store does not say which job it is of.
+        if name not in jobs and trust.exists(options.layout.store(name).catalog):
+            with suppress(UsageError, DamagedError):  # Its store does not say which job it is of.
                 located.append(locate(name, flags))
     return located
 
@@ -55,7 +69,10 @@ def _all_jobs(flags: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
 def _status(path: str, flags: dict[str, Any]) -> Status:
     with closing(Inspector(flags, Setup(Listener()))) as inspector:
         stage = inspector.target(path)
+        known = Health()
         try:
+            inspector.open(stage)
+            known = health(stage.store.paths)
             state, reasons = _judged(inspector, stage)
         except MrunError as error:
             state, reasons = "error", [str(error)]
@@ -65,11 +82,11 @@ def _status(path: str, flags: dict[str, Any]) -> Status:
             "state": state,
             "current": state == "current",
         }
-        return {**head, "reasons": reasons, **_stored(stage)}
+        last = {"last_success": known.succeeded, "last_error": known.error}
+        return {**head, "reasons": reasons, **last, **_stored(stage)}
 
 
 def _judged(inspector: Inspector, stage: Stage) -> tuple[str, list[str]]:
-    inspector.open(stage)
     if not os.path.isfile(stage.path):
         return "unchecked", [f"{stage.title} is gone"]
     if not repeatable(stage):
@@ -84,7 +101,7 @@ def _stored(stage: Stage) -> Status:
     largest = nlargest(_MOST_LISTED, (key for partition in partitions for key in partition.largest))
     slowest = nlargest(_MOST_LISTED, (split for batch in batches for split in batch.merged.slowest))
     segments = store.segments.sizes() if store.state.output else {}
-    catalog = os.path.getsize(store.paths.catalog) if store.exists() else 0
+    catalog = os.path.getsize(store.paths.catalog) if os.path.exists(store.paths.catalog) else 0
     published = store.get("published", {}).values()
     return {
         "results": stage.results().rows,

@@ -80,8 +80,8 @@ def _state(one: Status) -> Text:
 
 def _reasons(one: Status) -> list[str]:
     reasons = [reason for reason in one["reasons"] if reason != FIRST_RUN]
-    if one["runs"] and not (last := one["runs"][-1])["ok"]:
-        reasons.append(f"the last run failed\n{last['error']}")
+    if (error := one["last_error"]) and error not in reasons:
+        reasons.append(f"the last run failed\n{error}")
     return reasons
 
 

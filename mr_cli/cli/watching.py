@@ -21,7 +21,8 @@ _REMEMBERED = 1000
 
 
 def keep_current(paths: list[str], selection: Sequence[str], flags: dict[str, Any]) -> None:
-    options = config.resolve(paths[0], flags)
+    """No `paths` stands for all jobs."""
+    options = config.resolve(paths[0] if paths else None, flags)
     writes = options.changes or options.json
     piped = writes and stat.S_IFMT(os.fstat(1).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK)
     # Lines on the same terminal would tear the live view.

@@ -50,6 +50,18 @@ class Chains(ABC):
 
     def target(self, path: str) -> Stage:
         """The stage of a job that the user names."""
+        return self.held(self._named(path))
+
+    def targets(self, paths: list[str]) -> list[Stage]:
+        """Of several jobs. Hold each only at its turn: one before it may lend it options."""
+        targets = list(map(self._named, paths))
+        if len({stage.store.paths for stage in targets}) < len(targets):
+            raise UsageError("two of the jobs have one name. Run each under its own --name.")
+        if len(targets) > 1 and targets[0].options.changes:
+            raise UsageError("a change stream holds one job's results. Run each job by itself.")
+        return targets
+
+    def _named(self, path: str) -> Stage:
         options, stem = config.resolve(path, self.flags), config.job_stem(path)
         given = None if options.name == stem else options.name
         if self.setup.selection:
@@ -58,7 +70,7 @@ class Chains(ABC):
             lineage = Lineage(name, given and f"{given}.all")
         else:
             name, lineage = given or stem, Lineage(given, given)
-        return self._held(Stage(path, name, options, self.setup, lineage))
+        return Stage(path, name, options, self.setup, lineage)
 
     def load(self, stage: Stage, above: tuple[Stage, ...] = ()) -> LoadedJob:
         """Load the job and those before it. Workers are kept if nothing they read has changed."""
@@ -160,9 +172,10 @@ class Chains(ABC):
             name = f"{lineage.after_prefix}.{name}"
         elif options.name and options.name != stage.options.name:  # From its own [job.NAME].
             name = options.name
-        return self._held(Stage(path, name, options, setup, lineage))
+        return self.held(Stage(path, name, options, setup, lineage))
 
-    def _held(self, new: Stage) -> Stage:
+    def held(self, new: Stage) -> Stage:
+        """The stage with this file and name, which is `new` unless there is one already."""
         key = new.path, new.name
         if key not in self.stages:
             self._executors[new] = self.executor(new)

@@ -3,15 +3,24 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from mr_cli import config
 from mr_cli.engine.chains import Chains
 from mr_cli.engine.run import Demands, Run
 from mr_cli.engine.stage import LoadedJob, Setup, Stage
-from mr_cli.errors import ChangedError, DamagedError, MrunError, UsageError, as_mrun_error
+from mr_cli.errors import (
+    BusyError,
+    ChangedError,
+    DamagedError,
+    MrunError,
+    UsageError,
+    as_mrun_error,
+)
 from mr_cli.executors.base import ATTEMPTS
 from mr_cli.report import Report
+from mr_cli.store import health
 from mr_cli.store.results import Snapshot
 
 _SETTLE_SECONDS = 0.02
@@ -35,7 +44,7 @@ class Session(Chains):
 
     def run(self, path: str) -> Report:
         with self.round():
-            return self.bring_up(self.target(path))
+            return self.bring_up(self.target(path), alone=True)
 
     @contextmanager
     def round(self) -> Iterator[None]:
@@ -45,7 +54,26 @@ class Session(Chains):
         with self._pins:
             yield
 
-    def bring_up(self, target: Stage) -> Report:
+    def check_shared_parameters(self, targets: list[Stage]) -> bool:
+        """Some job must read each. Tell whether that could be checked, for all must load."""
+        if config.given_parameters(self.flags):
+            try:
+                jobs = [self.load(self.held(stage)) for stage in targets]
+            except (MrunError, OSError):
+                return False  # The round meets it again, and reports it.
+            self.check_parameters(jobs)
+        return True
+
+    def bring_up_all(self, targets: list[Stage]) -> dict[Stage, MrunError]:
+        """A job that fails stops only those that read it. Return the errors, the causes first."""
+        for stage in targets:
+            with suppress(MrunError):
+                self.bring_up(self.held(stage), alone=False)
+            if not self.setup.watching:
+                self.close()
+        return self._errors
+
+    def bring_up(self, target: Stage, alone: bool) -> Report:
         """Run the job's chain. This is the one place where a failed run is tried again."""
         wait = target.options.wait or self.setup.watching
         while True:
@@ -53,7 +81,7 @@ class Session(Chains):
             try:
                 with as_mrun_error():
                     job = self.load(target)
-                    if not self.setup.watching:  # A watch checks all its jobs together.
+                    if alone:
                         self.check_parameters([job])
                     self.check_selection(job)
                     return self._update(job, wait)
@@ -95,7 +123,7 @@ class Session(Chains):
         repeated, last = stage in self._succeeded, self._retries[stage] + 1 >= ATTEMPTS
         demands = Demands(full, stage.options.retry_skipped and not repeated, repeated, last)
         try:
-            with as_mrun_error():
+            with as_mrun_error(), health.running(stage.store.paths):
                 if stage in self._damage:
                     why = self._damage[stage]
                     self.setup.listener.warn(f"{why}. Rebuilding {stage.name} from its inputs.")
@@ -133,5 +161,9 @@ class Session(Chains):
             if stage not in self.reports:
                 report = self._begun.get(stage) or Report.begin(stage.name, self._began)
                 self.reports[stage], self._errors[stage] = report.failed(error), error
+                if not isinstance(error, BusyError):  # The other run will tell how it went.
+                    with suppress(UsageError):  # The store is another job's.
+                        stage.check_owner()
+                        health.note_failure(stage.store.paths, str(error))
                 self.setup.listener.finished(report, None)
         self._began = time.time()

@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from mr_cli.config import CONFIG_FILE, Options, resolve
 from mr_cli.dependencies.look import differences, look, look_again
+from mr_cli.discovery import all_jobs, jobs_in
 from mr_cli.engine.session import Session
 from mr_cli.engine.stage import Setup
-from mr_cli.errors import MrunError, UsageError
+from mr_cli.errors import MrunError
 from mr_cli.report import Listener, Report
 from mr_cli.store.records import Dependencies
 from mr_cli.watch.interests import Interests, interests_of
@@ -28,6 +28,9 @@ class Rounds:
     def __init__(
         self, paths: list[str], selection: Sequence[str], flags: dict[str, Any], view: View
     ) -> None:
+        """No `paths` stands for all the jobs that the project has at each round."""
+        self._root = None if paths else resolve(None, flags).root
+        paths = all_jobs(self._root) if self._root else paths
         self._paths, self._view = list(dict.fromkeys(paths)), view
         self._setup = Setup(view, selection, watching=True)
         self._configuration: Dependencies = {}
@@ -52,10 +55,10 @@ class Rounds:
         self._expire_clocks(rescan)
         session = self._session
         with session.round():
-            self._check_parameters()
-            for stage in self._targets:
-                with suppress(MrunError):  # Its report says so.
-                    session.bring_up(stage)
+            # Once: only a new command can mend a misspelt `--set`, but a later edit may be undone.
+            if not self._parameters_checked:
+                self._parameters_checked = session.check_shared_parameters(self._targets)
+            session.bring_up_all(self._targets)
         session.drop_unused()
         for stage in session.stages.values():
             self._note_configuration(stage.options.root)
@@ -63,19 +66,22 @@ class Rounds:
 
     def interests(self) -> Interests:
         files = (path for _, path in self._configuration)
-        return interests_of(self._session, files)
+        interests = interests_of(self._session, files)
+        if self._root:
+            interests.globs.add((f"{self._root}/jobs", "*.py"))
+        return interests
 
     def _begin(self, flags: dict[str, Any]) -> None:
-        session = Session(flags, self._setup)
-        targets = list(map(session.target, self._paths))
-        if len({stage.store.paths for stage in targets}) < len(targets):
-            raise UsageError("two of the jobs have one name. Watch each under its own --name.")
-        if len(targets) > 1 and targets[0].options.changes:
-            raise UsageError("a change stream holds one job's results. Watch each job by itself.")
-        self._session, self._targets = session, targets
+        self._aim(Session(flags, self._setup), self._paths)
+
+    def _aim(self, session: Session, paths: list[str]) -> None:
+        targets = session.targets(paths)
+        self._session, self._paths, self._targets = session, paths, targets
         self._view.targets = {stage.name for stage in targets}
 
     def _reconfigure(self) -> None:
+        if self._root and (paths := jobs_in(self._root)) and paths != self._paths:
+            self._aim(self._session, paths)
         now = look_again(self._configuration, "/")
         if differences(self._configuration, now):
             self._session.close()
@@ -94,13 +100,3 @@ class Rounds:
             for stage, job in self._session.jobs.items():
                 if new_day or job.spec.loading_reads_clock:
                     self._session.warm.discard(stage)
-
-    def _check_parameters(self) -> None:
-        """Once: only a new command can mend a misspelt `--set`, but a later edit may be undone."""
-        if not self._parameters_checked:
-            try:
-                jobs = list(map(self._session.load, self._targets))
-            except (MrunError, OSError):
-                return  # The round meets it again, and reports it.
-            self._session.check_parameters(jobs)
-            self._parameters_checked = True

@@ -27,7 +27,7 @@ PROJECT = [
     _value("--name", "NAME", "Give the job and its chain results of their own."),
     _value("--set", "NAME=VALUE", "Set a parameter. May be repeated.", multiple=True),
     _value("--profile", "NAME", "Use [profile.NAME] of mrun.toml."),
-    _value("-j --workers", "N", "Worker processes. [default: one for each core]"),
+    _value("-j --workers", "N", "Worker processes. [default: one for each usable core]"),
     _value("--memory", "SIZE", "Memory for each process. [default: 400MB]"),
     _value("--cluster", "ADDRESS", "Run tasks on this Dask scheduler's workers."),
     _switch("--allow-empty", "Accept finding no input."),

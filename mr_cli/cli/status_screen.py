@@ -51,7 +51,8 @@ def details(one: Status) -> None:
         terminal.print(f"{size_text(earlier)} of the store is earlier work, kept for reuse.")
     names = ("run", "mapped", "reduced", "changed", "seconds", "why")
     _section(terminal, names, map(_run_row, runs[-_SHOWN_RUNS:]))
-    worked = next((run for run in reversed(runs) if run["mapped"] or run["reduced"]), runs[-1])
+    whole = (run for run in reversed(runs) if run["ok"])
+    worked = next((run for run in whole if run["mapped"] or run["reduced"]), runs[-1])
     phases = [(phase, _seconds(seconds)) for phase, seconds in worked["phases"].items()]
     _section(terminal, ("last run with work", "seconds"), phases)
     _section(terminal, ("counter", "total"), one["counters"].items())

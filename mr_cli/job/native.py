@@ -229,7 +229,7 @@ class NativeReads:
     def _ask_for(self, folder: str) -> None:
         """A cluster's worker has only what the job asks for, and native code cannot ask."""
         root, inputs = self._ref.root, self._ref.mirror + self._ref.input
-        own = (f"{inputs}/", f"{root}/fs/")
+        own = (f"{inputs}/", *(f"{self._ref.mirror}{place}/" for place in self._ref.own))
         if folder.startswith(f"{root}/") and not f"{folder}/".startswith(own):
             self.listed.add(name := folder.removeprefix(f"{root}/"))
             self._recorder.add("listing", name)

@@ -40,6 +40,10 @@ class ChangedError(MrunError):
     """An input or a side file changed under the run. The engine plans again."""
 
 
+class PackedError(ChangedError):
+    """A small input, named by the message, turned out to be compressed or an archive."""
+
+
 @contextmanager
 def as_mrun_error() -> Iterator[None]:
     try:

@@ -10,6 +10,7 @@ import math
 import random
 import subprocess
 import sys
+import tempfile
 from datetime import date
 from decimal import Decimal
 
@@ -18,7 +19,7 @@ from xxhash import xxh3_128_digest
 
 from mr_cli import formats
 from mr_cli.errors import UnreadableError, UsageError
-from mr_cli.formats import Reader, Reading, cutting, reader
+from mr_cli.formats import Reader, Reading, cutting, packed
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -34,19 +35,27 @@ def pieces(data, reading, size, name="f", known=()):
     return list(formats.cut(name, file, len(data), reading, size, known))
 
 
-def events(data, format, size=None, name="f", encoding="utf-8", columns=None):
+def events(data, format, size=None, name="f", encoding="utf-8", columns=None, **settings):
     """In order: (line, record), and (line, "bad", reason). `size` None reads it whole."""
     data = data.encode() if isinstance(data, str) else data
-    reading = Reading(format, encoding, columns)
+    reading = Reading(format, encoding, columns, **settings)
     formats.check(reading)
+    if size is None and formats.needs_cutting(name, 0, format, 1):
+        size = 1 << 21
     parts = [(None, data)] if size is None else pieces(data, reading, size, name)
     found, source = [], Reader(reading)
     for piece, held in parts:
         if piece:
             assert piece.spooled == (held is not None)
             assert marshal.loads(marshal.dumps(piece.context)) == piece.context
-            held = held if piece.spooled else data[piece.offset : piece.offset + piece.length]
-            assert xxh3_128_digest(held) == piece.digest
+            if format != "parquet":
+                held = held if piece.spooled else data[piece.offset : piece.offset + piece.length]
+                assert xxh3_128_digest(held) == piece.digest
+            elif not piece.spooled:
+                with tempfile.TemporaryFile() as file:
+                    file.write(data)
+                    file.flush()
+                    held = source.row_group(name, file, piece)
         count = 0
         for record in source.records(name, held, piece, lambda n, s: found.append((n, "bad", s))):
             found.append((source.line(), record))
@@ -84,7 +93,7 @@ def refusal(data, format, **options):
         (("text", "base64", None), "ENCODING"),
         (("text", None, None), "ENCODING"),
         (("text", "utf-32", None), "UTF-32"),
-        (("json", "utf-8", {"a": int}), 'FORMAT = "csv"'),
+        (("lines", "utf-8", {"a": int}), 'FORMAT = "csv"'),
         (("csv", "utf-8", ["a"]), "must be a dict"),
         (("csv", "utf-8", {"a": "int"}), "'a': 'int'"),
     ],
@@ -131,11 +140,21 @@ def test_byte_order_mark_overrides_encoding(saved, encoding):
     assert read(data, "json", encoding=encoding) == read(data, "jsonl") == ["é\u0a0d"]
 
 
-@pytest.mark.parametrize("format", ["lines", "jsonl", "csv"])
-@pytest.mark.parametrize("encoding", ["utf-8", "ascii"])
-def test_wrong_encoding_is_never_skipped(format, encoding):
-    message = refusal(b'"a"\r\n"b"\r\n"caf\xe9"\r\n', format, encoding=encoding)
-    assert message.startswith(f"f:3: byte 0xE9 is not valid {encoding}. Set ENCODING")
+@pytest.mark.parametrize("format", ["lines", "jsonl"])
+@pytest.mark.parametrize("encoding", ["utf-8", "ascii", "cp1252"])
+@pytest.mark.parametrize("size", [None, 3])
+def test_a_bad_byte_spoils_only_its_line(format, encoding, size):
+    data = b'"a"\r\n"b"\r\n"caf\x81"\r\n"d"'
+    *_, second, (line, _, reason), last = events(data, format, size, encoding=encoding)
+    assert (second[0], line, last[0]) == (2, 3, 4)
+    assert reason.startswith(f"byte 0x81 is not valid {encoding}. Set ENCODING = {{")
+    for errors, text in [
+        ("replace", "caf\ufffd"),
+        ("ignore", "caf"),
+        ("surrogateescape", "caf\udc81"),
+    ]:
+        found = read(data, format, encoding=encoding, encoding_errors=errors)
+        assert repr(text)[1:-1] in repr(found[-2])
 
 
 def test_unreadable_whole_file_is_one_bad_record():
@@ -156,12 +175,12 @@ def test_json_numbers():
 
 
 def test_bad_json_lines_are_reported_in_order():
-    found = events('1\n{"a"\n\n2 3\n4', "jsonl")
+    found = events('1\n{"a"\n\n2-3\n4', "jsonl")
     assert [event[:2] for event in found] == [(1, 1), (2, "bad"), (4, "bad"), (5, 4)]
 
 
 @pytest.mark.parametrize(
-    "text", ['[{"a":1},{"a":2}]\n\n', '[\n {"a": 1}\n]', '{\r\n "a": 1\r\n}', '[{"a":1},\n{"a":2}]']
+    "text", ['[{"a":1},{"a":2}]\n\n', '[\n {"a": 1}\n]', '[{"a":1},\n{"a":2}]']
 )
 def test_json_given_as_jsonl(text):
     assert 'FORMAT = "json"' in refusal(text, "jsonl")
@@ -196,7 +215,7 @@ def test_damage_is_never_a_shorter_file(extension):
 
 def test_size_limits(monkeypatch):
     monkeypatch.setattr(cutting, "MAX_ROW", 100_000)
-    monkeypatch.setattr(reader, "MAX_FILE", 1000)
+    monkeypatch.setattr(packed, "MAX_FILE", 1000)
     for size in (1, 7, 5000):
         assert len(events("a\n" + "x" * 100_000 + "\nb", "lines", size)) == 3
         for format, row in [("lines", "x" * 100_001), ("csv", '"' + "x\n" * 60_000 + '"')]:
@@ -291,9 +310,9 @@ def test_compression_changes_no_split(format):
     data = "".join(["\ufeffa,b\n", *rows_of("quoted", random.Random(0), 200)]).encode()
     for size in (1000, len(data)):
         plain = pieces(data, Reading(format), size)
-        packed = pieces(gzip.compress(data), Reading(format), size, "f.gz")
-        assert [s._replace(spooled=True) for s, _ in plain] == [s for s, _ in packed]
-    ((split, held),) = packed
+        zipped = pieces(gzip.compress(data), Reading(format), size, "f.gz")
+        assert [s._replace(spooled=True) for s, _ in plain] == [s for s, _ in zipped]
+    ((split, held),) = zipped
     assert (split.digest, split.context, held) == (xxh3_128_digest(data), (), data)
 
 

@@ -8,6 +8,7 @@ from mr_cli.cli.typed_keys import candidates, result_of, unknown_key
 from mr_cli.engine import plan
 from mr_cli.engine.dispatch import in_order
 from mr_cli.engine.inspector import Inspector
+from mr_cli.engine.members import file_of
 from mr_cli.engine.phases import Phases
 from mr_cli.engine.stage import LoadedJob, Stage
 from mr_cli.errors import ChangedError, MrunError
@@ -57,7 +58,9 @@ def _records(job: LoadedJob, step: RecordsStep, names: set[str]) -> Iterator[byt
         # Unpacked splits wait in a temporary folder, since only a run may write to the store.
         with TemporaryDirectory(prefix="mrun-") as spool:
             phases.segments = Segments(spool, job.stage.setup.disk)
-            stamps = {name: folder.stamp(name) for name in names}
+            known = job.stage.store.state.splits
+            stamps = {name: folder.stamp(name) for name in {file_of(n, known) for n in names}}
+            job.stage.packed.update(stamps.keys() & known.keys())
             units = [batch.splits for batch in plan.batches(job, stamps, phases.split(stamps, {}))]
             for record in chain.from_iterable(in_order(job, phases.segments, step, units)):
                 yield _line(record.split[0], line=str(record.line or "null"), record=record.text)

@@ -8,7 +8,7 @@ from mr_cli.engine.stage import LoadedJob, Stage
 from mr_cli.errors import MrunError, UsageError
 from mr_cli.inputs.folder import Folder
 from mr_cli.inputs.mounts import Mounts
-from mr_cli.inputs.patterns import Matcher, fixed_folder
+from mr_cli.inputs.patterns import Matcher, fixed_folder, included
 from mr_cli.outputs.names import parents
 from mr_cli.places import lies_in, path_within
 from mr_cli.store.records import InputFolders
@@ -45,7 +45,7 @@ def check_no_feedback(job: LoadedJob) -> None:
         for place in {stage.options.output, stage.options.store} - {earlier.options.output}:
             if place and (path := path_within(place, inputs)) is not None:
                 passed_over = [p for p in written_places(earlier) if lies_in(p, inputs)]
-                matcher = Matcher.of(reader.spec.settings.input)
+                matcher = Matcher.of_input(reader.spec.settings.input)
                 stem = os.path.join(path, stage.name)
                 read = matcher.inside(stem) or matcher.select([f"{stem}.jsonl", f"{stem}.csv"])
                 if read and not any(lies_in(place, p) for p in passed_over):
@@ -58,8 +58,8 @@ def check_no_feedback(job: LoadedJob) -> None:
 def check_folders(job: LoadedJob, folder: Folder, inputs: Collection[str]) -> InputFolders:
     """Compare a folder that has just been scanned with the last commit. Return what to commit."""
     stage, patterns, mounts = job.stage, job.spec.settings.input, Mounts()
-    matcher = Matcher.of(patterns)
-    named = sorted(set(map(fixed_folder, patterns)) - {""})
+    matcher = Matcher.of_input(patterns)
+    named = sorted(set(map(fixed_folder, included(patterns))) - {""})
 
     def has_inputs(name: str) -> bool:
         prefix = name and f"{name}/"

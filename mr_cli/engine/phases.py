@@ -12,13 +12,14 @@ from mr_cli.engine import plan, skips
 from mr_cli.engine.dispatch import Lanes, dispatch, task_seconds
 from mr_cli.engine.ledger import Ledger
 from mr_cli.engine.map_phase import MapQueue, divided
+from mr_cli.engine.members import EarlierCuts
 from mr_cli.engine.stage import LoadedJob
 from mr_cli.engine.tally import MapTally
 from mr_cli.engine.tree import tree_change
 from mr_cli.engine.verdict import Verdict
 from mr_cli.inputs import folder_at
 from mr_cli.protocol import steps
-from mr_cli.protocol.steps import Mapped, MapUnit, Reduced, StoredSplit
+from mr_cli.protocol.steps import Mapped, MapUnit, Reduced
 from mr_cli.report import Count
 from mr_cli.stamps import Stamp
 from mr_cli.store.records import Batch, KnownSplits, Page, Partition, State
@@ -27,6 +28,7 @@ _LEAST_DEPTH = 5  # 32 partitions, so that a few slow keys spread over the cores
 _PARTITIONS_PER_BUDGET = 6
 _LEAST_KEY_WEIGHT = 32_000_000
 _WEIGHT_PER_INPUT_BYTE = 8
+_MOST_SURPRISES = 2
 _MUCH_BYTES = 16 << 20
 _ALL_HASHES = 1 << 20  # The progress of the reduce phase is the share of this that is done.
 
@@ -61,34 +63,44 @@ class Phases:
         self._seconds[name] = round(self._seconds.get(name, 0) + time.monotonic() - started, 4)
 
     def split(
-        self, inputs: Mapping[str, Stamp], known: Mapping[str, KnownSplits], spool: bool = True
+        self, inputs: dict[str, Stamp], known: Mapping[str, KnownSplits], spool: bool = True
     ) -> plan.Splits:
-        """Cut the inputs that are large or compressed, unless their stamps are the known ones."""
-        kind, size = self._job.spec.settings.format, self._shape.split_bytes
-        splits, units = {}, []
-        for name, stamp in inputs.items() if kind in formats.MANY_RECORDS else ():
-            if formats.needs_cutting(name, stamp[0], kind, size):
-                old = known.get(name, KnownSplits((), []))
-                if old.stamp == stamp:
-                    splits[name] = steps.Cut([StoredSplit(s, None) for s in old.splits], old.digest)
+        """Cut the inputs that are large or packed, unless their stamps are the known ones.
+
+        `inputs` gains the members of archives. An archive itself has an empty list of splits.
+        """
+        settings, size = self._job.spec.settings, self._shape.split_bytes
+        kind, packed = settings.format, self._stage.packed
+        # Each small file that turns out to be packed costs an attempt, so after a few, look at all.
+        suspects = inputs if len(packed) > _MOST_SURPRISES else packed | known.keys()
+        earlier, cuts, units = EarlierCuts(known, settings.input), {}, []
+        for name, stamp in inputs.items() if kind not in ("bytes", "path") else ():
+            if name in suspects or formats.needs_cutting(name, stamp[0], kind, size):
+                if found := earlier.found(name, stamp):
+                    cuts[name] = found
                 else:
-                    units.append(steps.CutUnit(name, stamp, old.splits, {}))
+                    old = known[name].splits if name in known else []
+                    units.append(steps.CutUnit(name, stamp, old, {}))
         if units:
             self._add_twins(units, known)
-            unchanged = len(splits)
+            unchanged = len(cuts)
             units.sort(key=lambda unit: -unit.stamp[0])
             place = self._stage.options.input
             step = steps.CutStep(place, size, 1 if self._stage.setup.sample else None, spool)
             for unit, found in self._run("split", step, deque(units), len(units)):
-                splits[unit.name] = found
-                self._listener.advance(1, [Count(len(splits) - unchanged, len(units), "input")])
+                cuts[unit.name] = found
+                self._listener.advance(1, [Count(len(cuts) - unchanged, len(units), "input")])
             folder_at(place).confirm((unit.name, unit.stamp) for unit in units)
-        return splits
+        for name, found in cuts.items():
+            if name in found and not found[name].splits:
+                inputs.update(dict.fromkeys(found, earlier.archive_stamp(inputs[name])))
+        return {name: cut for found in cuts.values() for name, cut in found.items()}
 
     def _add_twins(self, units: list[steps.CutUnit], known: Mapping[str, KnownSplits]) -> None:
         by_size: dict[int, list[str]] = {}
         for name, old in known.items():
-            by_size.setdefault(old.stamp[0], []).append(name)
+            if old.digest:
+                by_size.setdefault(old.stamp[0], []).append(name)
         spec = self._job.spec
         for unit in units:
             for name in by_size.get(unit.stamp[0], ()):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from mr_cli.dependencies.look import matches
 from mr_cli.engine import changes, plan, skips
 from mr_cli.engine.ledger import Ledger
+from mr_cli.engine.members import file_of
 from mr_cli.engine.phases import Phases
 from mr_cli.engine.publishing import output_place, publications
 from mr_cli.engine.scan import scan
@@ -64,6 +65,8 @@ class Run:
             inputs = scan(job)
         report["inputs"] = inputs.number
         splits = phases.split(inputs.stamps, self._known_splits(verdict))
+        if archives := sum(not cut.splits for cut in splits.values()):
+            report["inputs"] = len(inputs.stamps) - archives
         planned = plan.batches(job, inputs.stamps, splits)
         known = plan.known_splits(inputs.stamps, splits)
 
@@ -124,7 +127,7 @@ class Run:
         if verdict.generation != state.generation:
             return {}
         skipped = skips_of(self._store.committed()) if self._demands.retry_skipped else []
-        retried = {skip.split[0] for skip in skipped if skip.raised}
+        retried = {file_of(skip.split[0], state.splits) for skip in skipped if skip.raised}
         return {name: known for name, known in state.splits.items() if name not in retried}
 
     def _tell(self, reason: str | None) -> None:

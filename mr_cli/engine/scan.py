@@ -1,18 +1,24 @@
 """Listing a job's inputs."""
 
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import NamedTuple
 
+from mr_cli import formats
 from mr_cli.engine.guards import check_folders, check_no_feedback, written_places
-from mr_cli.engine.stage import LoadedJob, Sample, Stage
+from mr_cli.engine.stage import LoadedJob, Sample
+from mr_cli.errors import MrunError
 from mr_cli.inputs import folder_at
 from mr_cli.inputs.folder import Folder
 from mr_cli.inputs.patterns import Matcher
 from mr_cli.stamps import Stamp
 from mr_cli.store.records import InputFolders
+from mr_cli.text import is_url
 
 _SAMPLE_LOOKS_AT = 2000
+_AT_REST_NS = 300 * 10**9
+_MOST_GROWING = 256  # A folder that has just been copied must not be opened file by file.
 
 
 class Inputs(NamedTuple):
@@ -30,9 +36,11 @@ def scan(job: LoadedJob) -> Inputs:
     if setup.selection:
         found = {name: stamp for more in selected(job).values() for name, stamp in more.items()}
     else:
-        found = _matching(job.stage, folder, job.spec.settings.input)
+        found = _matching(job, folder, Matcher.of_input(job.spec.settings.input))
     if setup.sample:
         found = {name: found[name] for name in _sampled(found, setup.sample)}
+    if job.spec.settings.format == "jsonl" and not is_url(folder.place):
+        _mark_growing(folder, found, setup.listener.note)
     return Inputs(len(found), found, check_folders(job, folder, found))
 
 
@@ -40,17 +48,41 @@ def selected(job: LoadedJob) -> dict[str, dict[str, Stamp]]:
     """What each word of the selection means to this job."""
     from mr_cli.inputs.selection import select
 
-    stage, own = job.stage, Matcher.of(job.spec.settings.input)
+    stage, own = job.stage, Matcher.of_input(job.spec.settings.input)
     folder, alone = folder_at(stage.options.input), not stage.lineage.later
     return {
-        word: select(word, folder.place, own, lambda globs: _matching(stage, folder, globs), alone)
+        word: select(
+            word, folder.place, own, lambda globs: _matching(job, folder, Matcher.of(globs)), alone
+        )
         for word in stage.setup.selection
     }
 
 
-def _matching(stage: Stage, folder: Folder, globs: Sequence[str]) -> dict[str, Stamp]:
-    found = folder.scan(Matcher.of(globs), written_places(stage), stage.setup.listener.warn)
-    return dict(islice(found, _SAMPLE_LOOKS_AT if stage.setup.sample else None))
+def _matching(job: LoadedJob, folder: Folder, matcher: Matcher) -> dict[str, Stamp]:
+    stage = job.stage
+    files = folder.scan(matcher, written_places(stage), stage.setup.listener.warn)
+    found = dict(islice(files, _SAMPLE_LOOKS_AT if stage.setup.sample else None))
+    for table in sorted(folder.delta_tables) if job.spec.settings.format == "parquet" else ():
+        if any(name.startswith(table) for name in found):
+            raise MrunError(
+                f"{folder.title(table)} is a Delta table: its _delta_log says which of its files "
+                "still count, and the others hold deleted rows. Export it as plain Parquet, as "
+                "with the deltalake package, or leave it out of INPUT."
+            )
+    return found
+
+
+def _mark_growing(folder: Folder, found: dict[str, Stamp], note: Callable[[str], None]) -> None:
+    """Find the JSON Lines files that were written lately, and end in half a line."""
+    now = time.time_ns()
+    least, most = now - _AT_REST_NS, now + _AT_REST_NS
+    recent = [(stamp[1], name) for name, stamp in found.items() if least < stamp[1] < most]
+    for _, name in sorted(recent)[-_MOST_GROWING:]:
+        size = found[name][0]
+        with folder.open(name) as file:
+            if formats.finished_size(file, size) < size:
+                found[name] = formats.growing(found[name])
+                note(f"{name} is still being written, so its unfinished last line waits")
 
 
 def _sampled(names: Iterable[str], sample: Sample) -> list[str]:

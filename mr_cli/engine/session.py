@@ -15,6 +15,7 @@ from mr_cli.errors import (
     ChangedError,
     DamagedError,
     MrunError,
+    PackedError,
     UsageError,
     as_mrun_error,
 )
@@ -137,10 +138,14 @@ class Session(Chains):
             if report.reason:
                 self._started_over.add(stage)
         self._succeeded.add(stage)
+        stage.packed.clear()
         self.reports[stage], self._running, self._began = report, None, time.time()
 
     def _prepare_retry(self, failed: Stage, error: MrunError) -> bool:
         """Tell whether another attempt may get past the error."""
+        if isinstance(error, PackedError) and str(error) not in failed.packed:
+            failed.packed.add(str(error))
+            return True
         self._retries[failed] += 1
         retries = self._retries[failed]
         if isinstance(error, ChangedError) and retries <= ATTEMPTS:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from mr_cli.errors import MrunError
+from mr_cli.formats import advised
 from mr_cli.protocol.job import Settings
 from mr_cli.store.records import Batch, KnownSplits, Skip
 from mr_cli.text import counted
@@ -32,7 +33,7 @@ def located(skips: Iterable[Skip], splits: Splits) -> list[Located]:
             where += (
                 f":{skip.offset + (splits[name].splits[number].first_line if number >= 0 else 1)}"
             )
-        found.append(Located(where, skip.reason))
+        found.append(Located(where, advised(skip.reason, skip.title)))
     return found
 
 

@@ -56,6 +56,7 @@ class Stage:
         self.layout: Final = Layout(setup.scratch) if setup.scratch else options.layout
         elsewhere = None if setup.scratch else options.store
         self.store: Final = Store(self.layout.store(name), elsewhere, setup.disk)
+        self.packed: Final[set[str]] = set()  # The inputs that raised `PackedError` in this run.
 
     def results(self) -> Snapshot:
         state = self.store.state

@@ -8,19 +8,44 @@ import re
 from collections.abc import Mapping
 
 from mr_cli.errors import UsageError, suggestion
-from mr_cli.formats.model import MANY_RECORDS, Reading, Split
+from mr_cli.formats.growing import finished_size, growing, is_growing
+from mr_cli.formats.model import MANY_RECORDS, Reading, Split, advised
 from mr_cli.formats.names import name_context
-from mr_cli.formats.packed import is_packed
-from mr_cli.formats.reader import Reader, check_size, cut
+from mr_cli.formats.optional import unwrap
+from mr_cli.formats.packed import EXTENSIONS, check_size
+from mr_cli.formats.reader import Reader
+from mr_cli.formats.splitting import cut
+from mr_cli.inputs.patterns import ARCHIVE_ENDINGS, is_archive
 
-__all__ = ["MANY_RECORDS", "Reader", "Reading", "Split", "check_size", "cut", "name_context"]
+__all__ = [
+    "MANY_RECORDS",
+    "Reader",
+    "Reading",
+    "Split",
+    "advised",
+    "check_size",
+    "cut",
+    "finished_size",
+    "growing",
+    "is_growing",
+    "name_context",
+]
 
+_PACKED_ENDINGS = EXTENSIONS + ARCHIVE_ENDINGS
 FORMATS = ("bytes", "text", "json", "path", "lines", "jsonl", "csv", "parquet")
 _ALSO_KNOWN_AS = {"tsv": "csv", "ndjson": "jsonl", "txt": "text", "log": "lines", "binary": "bytes"}
 
 
+def says_packed(name: str) -> bool:
+    """Whether the name is that of a compressed file or an archive."""
+    return name.lower().endswith(_PACKED_ENDINGS)
+
+
 def needs_cutting(name: str, size: int, format: str, split_size: int) -> bool:
-    return format in MANY_RECORDS and (format == "parquet" or size > split_size or is_packed(name))
+    """As far as name and size tell. The worker that reads a whole file may yet find it packed."""
+    if format in MANY_RECORDS:
+        return format == "parquet" or size > split_size or says_packed(name)
+    return format in ("text", "json") and is_archive(name)
 
 
 def check(reading: Reading) -> None:
@@ -34,7 +59,8 @@ def check(reading: Reading) -> None:
     for glob, name in globs.items():
         _check_encoding(glob, name)
     try:
-        codecs.lookup_error(reading.encoding_errors)
+        if reading.encoding_errors != "strict":
+            b"\xff".decode(errors=reading.encoding_errors)
     except (LookupError, TypeError, ValueError):
         raise UsageError(
             f"ENCODING_ERRORS is {reading.encoding_errors!r}, but must be a name that Python "
@@ -86,16 +112,16 @@ def _check_record_start(pattern: str | re.Pattern[str], format: str) -> None:
 
 
 def _check_columns(columns: object, format: str) -> None:
-    if format != "csv":
+    if format in ("bytes", "text", "path", "lines"):
         raise UsageError(
-            f'COLUMNS is for CSV files, but FORMAT is {format!r}. Set FORMAT = "csv", '
-            "or remove COLUMNS."
+            f'COLUMNS is for records with fields, but FORMAT is {format!r}. Set FORMAT = "csv", '
+            '"json", "jsonl" or "parquet", or remove COLUMNS.'
         )
     example = 'such as {"section": str, "price": float}'
     if not isinstance(columns, Mapping) or not columns:
         raise UsageError(f"COLUMNS must be a dict of names and types, {example}.")
     for name, kind in columns.items():
-        if not isinstance(name, str) or not callable(kind):
+        if not isinstance(name, str) or not callable(unwrap(kind)[0]):
             raise UsageError(
                 f"COLUMNS has {name!r}: {kind!r}, but needs a name in quotes and then a type or "
                 f"function, {example}."

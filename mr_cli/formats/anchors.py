@@ -24,7 +24,8 @@ def anchored(data: bytes, size: int, known: Mapping[int, int]) -> tuple[int, Anc
 
 def _chosen(window: bytes) -> int:
     """Where the line end lies that comes before the winning line."""
-    mark = next((end for end in (b"\n", b"\r") if end in window), None)
+    # JSON objects may stand back to back, with no line ends at all.
+    mark = next((end for end in (b"\n", b"\r", b"}{") if end in window), None)
     if mark is None:
         return len(window) - 1
     # If the winning line occurs several times, the stretches between its copies compete next.

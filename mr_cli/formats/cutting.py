@@ -1,16 +1,14 @@
 """Finds where records end in UTF-8 bytes, without parsing them."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import BinaryIO
 
 from xxhash import xxh3_128_digest
 
 from mr_cli.formats.anchors import anchored
-from mr_cli.formats.model import BadFileError, Peek, RefusedError, Split
-from mr_cli.formats.packed import chunks, is_packed, unpack
-from mr_cli.formats.text import HEAD, Decoder, count_lines, line_end
+from mr_cli.formats.model import BadFileError, Peek, RefusedError, Split, Starts
+from mr_cli.formats.text import count_lines, line_end
 
 MAX_ROW = 256 << 20
 UNCLOSED = 'a quote in this row is never closed. Close it, and write a quote inside a cell as "".'
@@ -39,69 +37,37 @@ class Quotes:
         return was_inside != data.count(b'"', start, end) % 2
 
 
-class Content:
-    """The bytes of a file, unpacked if it is compressed."""
-
-    def __init__(self, name: str, file: BinaryIO, size: int) -> None:
-        self._name, self._file, self._size = name, file, size
-        self.spooled = is_packed(name)
-        self.peek: Peek = _Stream(self._chunks).peek if self.spooled else self._plain
-
-    def as_utf8(self, decoder: Decoder) -> tuple[Peek, int, bool]:
-        """The text as UTF-8, the offset at which it starts, and whether it is spooled."""
-        start = decoder.utf8_start(self.peek(0, HEAD))
-        if start is None:
-            return _Stream(lambda: decoder.transcode(self._chunks())).peek, 0, True
-        return self.peek, start, self.spooled
-
-    def _plain(self, offset: int, length: int) -> bytes:
-        self._file.seek(offset)
-        return self._file.read(max(0, min(length, self._size - offset)))
-
-    def _chunks(self) -> Iterator[bytes]:
-        stored = chunks(self._file, self._size)
-        return unpack(self._name, stored) if self.spooled else stored
-
-
 def in_memory(data: bytes) -> Peek:
     return lambda offset, length: data[offset : offset + length]
 
 
-class _Stream:
-    """Holds only what was last asked for, so going back means starting again."""
-
-    def __init__(self, begin: Callable[[], Iterator[bytes]]) -> None:
-        self._begin = begin
-        self._rewind()
-
-    def _rewind(self) -> None:
-        self._blocks, self._held, self._offset = self._begin(), bytearray(), 0
-
-    def peek(self, offset: int, length: int) -> bytes:
-        if offset < self._offset:
-            self._rewind()
-        held = self._held
-        while self._offset + len(held) < offset + length:
-            if (chunk := next(self._blocks, None)) is None:
-                break
-            held += chunk
-        del held[: offset - self._offset]
-        self._offset = offset
-        return bytes(memoryview(held)[:length])
-
-
-def take(peek: Peek, offset: int, line: int, size: int, quotes: Quotes | None) -> tuple[bytes, int]:
+def take(
+    peek: Peek,
+    offset: int,
+    line: int,
+    size: int,
+    quotes: Quotes | None,
+    starts: Starts | None = None,
+) -> tuple[bytes, int]:
     """Bytes from `offset` on, and the length of the fewest records in them that fill `size`."""
-    return _filled(peek, offset, line, size, quotes, peek(offset, size + _SLACK), size + _SLACK)
+    wanted = size + _SLACK
+    return _filled(peek, offset, line, size, quotes, starts, peek(offset, wanted), wanted)
 
 
 def _filled(
-    peek: Peek, offset: int, line: int, size: int, quotes: Quotes | None, data: bytes, wanted: int
+    peek: Peek,
+    offset: int,
+    line: int,
+    size: int,
+    quotes: Quotes | None,
+    starts: Starts | None,
+    data: bytes,
+    wanted: int,
 ) -> tuple[bytes, int]:
     """Goes on from `data`, which is what asking for `wanted` bytes gave."""
     most = max(wanted, size + MAX_ROW + 2)
     while True:
-        end, unclosed = _record_end(data, size, quotes)
+        end, unclosed = (starts(data, size), False) if starts else _record_end(data, size, quotes)
         # Records must end short of what was read: a last CR may have an LF to come.
         if end < wanted or wanted == most:
             break
@@ -114,8 +80,9 @@ def _filled(
         if unclosed and end < wanted:
             raise BadFileError(UNCLOSED, line)
         if end - start - data.count(b"\n", end - 1, end) > MAX_ROW:
+            what = "row" if quotes else "record" if starts else "line"
             raise RefusedError(
-                f"this {'row' if quotes else 'line'} is over the limit of {MAX_ROW >> 20} MiB. "
+                f"this {what} is over the limit of {MAX_ROW >> 20} MiB. "
                 + ("Look for a quote that is never closed. " if unclosed else "")
                 + 'If the file is one record, set FORMAT to "json", "text" or "path".',
                 line,
@@ -147,7 +114,12 @@ def _record_start(data: bytes, size: int, quotes: Quotes | None) -> int:
 
 
 def splits(
-    peek: Peek, first: Split, size: int, quotes: Quotes | None, known: Sequence[Split]
+    peek: Peek,
+    first: Split,
+    size: int,
+    quotes: Quotes | None,
+    starts: Starts | None,
+    known: Sequence[Split],
 ) -> Iterator[tuple[Split, bytes | None]]:
     """Each split with its bytes, if it is spooled. There is one even if there are no bytes.
 
@@ -163,7 +135,7 @@ def splits(
     while True:
         data = peek(offset, size + _SLACK)
         least, anchor = anchored(data, size, anchors) if len(data) > size else (size, (0, 0))
-        data, end = _filled(peek, offset, line, least, quotes, data, size + _SLACK)
+        data, end = _filled(peek, offset, line, least, quotes, starts, data, size + _SLACK)
         held = memoryview(data)[:end]
         digest = xxh3_128_digest(held)
         split = first._replace(

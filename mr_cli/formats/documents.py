@@ -1,97 +1,78 @@
-"""JSON and JSON Lines."""
+"""JSON files, and what JSON Lines shares with them."""
 
 import re
-from collections.abc import Iterable, Iterator
-from io import BytesIO
+from typing import TYPE_CHECKING, Any
 
 from msgspec import MsgspecError
 from msgspec.json import Decoder
 
-from mr_cli.formats.cutting import take
-from mr_cli.formats.model import Bad, BadFileError, Cursor, Peek, RefusedError
-from mr_cli.formats.text import batches, from_utf8, split_lines, with_lf
+from mr_cli.formats.model import BadFileError, Columns, RefusedError
+from mr_cli.formats.text import with_lf
 
-# msgspec, because orjson turns long integers into floats.
-_decode = Decoder().decode
-_FAILURES = (MsgspecError, ValueError, RecursionError)
-_HEAD = 1 << 12
-_SPREAD = re.compile(rb"\s*+(?:(?:\[ *\{?|\{)|\[ *\{[^\r\n]*,)[ \t]*[\r\n]").match
-_OBJECTS = re.compile(rb"(\s*)\[\s*\{").match
+if TYPE_CHECKING:
+    from mr_cli.formats.fields import Fields
 
-
-def document(text: str) -> object:
-    try:
-        return _decode(text)
-    except _FAILURES:
-        pass
-    try:
-        return _second_opinion(with_lf(text), None)
-    except BadFileError:
-        lines = [line for line in split_lines(text[: _HEAD << 8]) if line.strip()][:2]
-        if len(lines) == 2 and all(map(_is_json, lines)):
-            reason = 'this file holds a JSON value on each line. Set FORMAT = "jsonl".'
-            raise RefusedError(reason) from None
-        raise
+FAILURES = (MsgspecError, ValueError, RecursionError, BadFileError)
+_space = re.compile(r"[ \t\r\n]*").match
+_SHOWN = 24  # How many characters an error quotes on each side of the fault.
 
 
-def refuse_document(peek: Peek, start: int) -> None:
-    """Stop if what should be JSON Lines is one indented value, or one array of objects."""
-    head = peek(start, _HEAD)
-    whole = bool(_SPREAD(head))
-    if not whole and (found := _OBJECTS(head)):
-        end = take(peek, start, 1, found.end(1) + 1, None)[1]
-        whole = not peek(start + end, _HEAD).strip()
-    if whole:
-        reason = 'this file is one JSON array or object, not a value a line. Set FORMAT = "json".'
-        raise RefusedError(reason, 1)
+def fields_of(columns: Columns | None) -> "Fields | None":
+    if not columns:
+        return None
+    from mr_cli.formats.fields import Fields
+
+    return Fields(columns)
 
 
-def values(data: bytes, line: int, cursor: Cursor, bad: Bad) -> Iterator[Iterable[object]]:
-    failed: list[bool] = []
-    for batch in batches(data):
-        lines = batch.splitlines() if b"\r" in batch else BytesIO(batch).readlines()
-        rest = cursor.follow(lines, range(line, line + len(lines)))
-        yield _until_failure(rest, failed)
-        while failed:
-            failed.clear()
-            number = cursor.line() or line
-            found = _rejected(from_utf8(lines[number - line], number), number, bad)
-            cursor.count -= not found
-            yield found
-            yield _until_failure(rest, failed)
-        line += len(lines)
+class Documents:
+    """Reads files that are one JSON value each."""
+
+    def __init__(self, columns: Columns | None) -> None:
+        self._fields = fields = fields_of(columns)
+        row: Any = fields and fields.struct
+        # msgspec, because orjson turns long integers into floats.
+        self._decode = Decoder(row | list[row] if row else Any, strict=False).decode
+
+    def value(self, text: str) -> object:
+        """With COLUMNS, an object gives a row, and an array of objects gives a list of rows."""
+        fields = self._fields
+        try:
+            value = self._decode(text)
+            if not fields:
+                return value
+            return fields.rows(value) if type(value) is list else fields.rows([value])[0]
+        except FAILURES:
+            text = with_lf(text)
+        if not text.strip():
+            raise BadFileError("invalid JSON: the file is empty.")
+        start = after_space(text, 0)
+        value, end = parsed(text, start)
+        if (end := after_space(text, end)) < len(text):
+            if _starts_value(text, end):
+                # Other than with a value on each line, this may be one file that was damaged.
+                failure = RefusedError if _is_one_line(text[start:end]) else BadFileError
+                raise failure('this file holds several JSON values. Set FORMAT = "jsonl".')
+            raise invalid(text, end, "Extra data", 0)
+        if not fields:
+            return value
+        exact = parsed(text, start, exact=True)[0] if fields.exact else value
+        if type(value) is list:
+            return list(map(fields.row, value, exact))
+        return fields.row(value, exact)
 
 
-def _rejected(text: str, line: int, bad: Bad) -> list[object]:
-    """The value, if there is one after all, of a line that msgspec would not read."""
-    try:
-        return [_second_opinion(text.rstrip("\n"), line)] if text.strip() else []
-    except RefusedError:
-        raise
-    except BadFileError as error:
-        reason = error.reason
-    bad(line, reason)
-    return []
+def parsed(text: str, start: int, line: int = 0, exact: bool = False) -> tuple[Any, int]:
+    """The value at `start`, and its end. In JSON Lines, `line` is the number of its first line.
 
-
-def _until_failure(lines: Iterator[bytes], failed: list[bool]) -> Iterator[object]:
-    try:
-        yield from map(_decode, lines)
-    except _FAILURES:
-        failed.append(True)
-
-
-def _second_opinion(text: str, line: int | None) -> object:
-    """Python's parser says where a fault is, and reads the NaN that Python itself writes."""
+    Python's parser says where a fault is, and reads the NaN that Python itself writes.
+    """
     import json
 
     try:
-        return json.loads(text)
+        return json.JSONDecoder(parse_float=str if exact else None).raw_decode(text, start)
     except json.JSONDecodeError as error:
-        if not text.strip():
-            raise BadFileError("invalid JSON: the file is empty.") from None
-        where = f"column {error.colno}" if line else f"line {error.lineno}, column {error.colno}"
-        raise BadFileError(f"invalid JSON at {where}: {error.msg.removesuffix(' at')}.") from None
+        raise invalid(text, error.pos, error.msg.removesuffix(" at"), line, start) from None
     except ValueError:
         raise RefusedError("an integer is too long for Python. Put it in quotes.", line) from None
     except RecursionError:
@@ -99,9 +80,34 @@ def _second_opinion(text: str, line: int | None) -> object:
         raise RefusedError(reason, line) from None
 
 
-def _is_json(text: str) -> bool:
+def invalid(text: str, at: int, problem: str, line: int, start: int = 0) -> BadFileError:
+    """The fault at `at` in the value at `start`. Only a whole file's message may number lines."""
+    if at == len(text):
+        at, problem = len(text.rstrip()), "the value is cut short"
+    begin = text.rfind("\n", 0, at) + 1
+    where, below = f"column {at - begin + 1}", text.count("\n", start if line else 0, at)
+    if not line:
+        where = f"line {below + 1}, {where}"
+    elif below:
+        where = f"{where}, {below} line{'s' * (below > 1)} further on"
+    shown = text[max(begin, at - _SHOWN) : at] + text[at : at + _SHOWN].partition("\n")[0]
+    return BadFileError(f"invalid JSON at {where}: {problem}, in {shown.strip()!r}.")
+
+
+def after_space(text: str, start: int) -> int:
+    found = _space(text, start)
+    return found.end() if found else start
+
+
+def _is_one_line(text: str) -> bool:
+    return "\n" in text and "\n" not in text.rstrip()
+
+
+def _starts_value(text: str, start: int) -> bool:
+    if text[start] not in "{[" and not text[:start].rstrip(" \t").endswith("\n"):
+        return False
     try:
-        _second_opinion(text, None)
+        parsed(text, start)
     except BadFileError:
         return False
     return True

@@ -2,18 +2,24 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from operator import length_hint
 from typing import Any, NamedTuple, TypeVar
+
+from mr_cli.errors import UnreadableError
 
 T = TypeVar("T")
 
 MANY_RECORDS = ("lines", "jsonl", "csv", "parquet")
+THIS_INPUT = '"<this input>"'
 
 Columns = Mapping[str, Callable[[str], object]]
 # Takes a line and a reason. It raises, or returns to have the record skipped.
 Bad = Callable[[int | None, str], None]
 # Takes an offset and a length, and gives fewer bytes only at the end of the data.
 Peek = Callable[[int, int], bytes]
+# Takes bytes and a length, and gives where the next record starts from there on, or their end.
+Starts = Callable[[bytes, int], int]
 
 
 class Reading(NamedTuple):
@@ -33,7 +39,7 @@ class Split(NamedTuple):
     Splits with one digest and one context have the same records, whatever their files are named.
     """
 
-    offset: int  # In the file or, if spooled, in the unpacked stream.
+    offset: int  # In the file or, if spooled, in the unpacked stream. For Parquet, the row group.
     length: int
     first_line: int  # The row number, for Parquet.
     digest: bytes
@@ -54,9 +60,35 @@ class BadFileError(Exception):
         self.reason = reason
         self.line = line
 
+    def of(self, name: str) -> UnreadableError:
+        where = f"{name}:{self.line}" if self.line else name
+        return UnreadableError(f"{where}: {advised(self.reason, name)}")
+
 
 class RefusedError(BadFileError):
     """A limit, an ambiguity or a wrong FORMAT, which is never skipped."""
+
+
+@contextmanager
+def named(name: str) -> Iterator[None]:
+    try:
+        yield
+    except BadFileError as error:
+        raise error.of(name) from None
+
+
+def advised(reason: str, name: str) -> str:
+    """The reason with a glob for this input in place of `THIS_INPUT`.
+
+    A stored reason cannot hold the name, since it outlives a renaming of the input.
+    """
+    if THIS_INPUT not in reason:
+        return reason
+    import glob
+    import json
+
+    pattern = "./" * name.startswith("!") + glob.escape(name)
+    return reason.replace(THIS_INPUT, json.dumps(pattern, ensure_ascii=False))
 
 
 class Cursor:

@@ -4,7 +4,7 @@ import codecs
 from typing import Any
 
 from mr_cli.formats.model import MANY_RECORDS, Reading
-from mr_cli.formats.packed import is_packed
+from mr_cli.formats.packed import extension_of
 from mr_cli.inputs.patterns import covering
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -15,8 +15,8 @@ def name_context(name: str, reading: Reading) -> tuple[Any, ...]:
     if reading.format == "path":
         return ()
     context = unpacked_context(name, reading)
-    if reading.format not in MANY_RECORDS and is_packed(name):
-        return (*context, ("extension", name.rpartition(".")[2].lower()))
+    if reading.format not in MANY_RECORDS and (extension := extension_of(name)):
+        return (*context, ("extension", extension))
     return context
 
 

@@ -1,32 +1,68 @@
 """Unpacks compressed files, so that damage is an error and never a shorter file."""
 
 from collections.abc import Callable, Iterable, Iterator
+from io import BytesIO
 from typing import Any, BinaryIO
 
-from mr_cli.formats.model import BadFileError
+from mr_cli.formats.model import BadFileError, RefusedError
+from mr_cli.formats.signatures import ARCHIVES, COMPRESSIONS, kind_of
 
-EXTENSIONS = (".gz", ".bz2", ".xz", ".zst")
+EXTENSIONS = tuple(f".{kind}" for kind in COMPRESSIONS)
 CHUNK = 1 << 17
+MAX_FILE = 1 << 30
 
 
-def is_packed(name: str) -> bool:
-    return name[-4:].lower().endswith(EXTENSIONS)
+def extension_of(name: str) -> str | None:
+    """The compression that a name promises."""
+    return name.rpartition(".")[2].lower() if name[-4:].lower().endswith(EXTENSIONS) else None
+
+
+def compression_of(name: str, head: bytes) -> str | None:
+    """By the first bytes. Failing those by the name, so that a damaged start is an error."""
+    kind = kind_of(head)
+    # Some writers name a file .parquet.gz for the compression inside it.
+    if kind in ("parquet", *ARCHIVES):
+        return None
+    return kind if kind in COMPRESSIONS else extension_of(name)
+
+
+def too_large() -> RefusedError:
+    return RefusedError(
+        f"the content is over {MAX_FILE >> 30} GiB, the limit for one record. "
+        'Set FORMAT = "path" and open it in map, or use a format of many records.'
+    )
+
+
+def check_size(name: str, size: int, format: str) -> None:
+    """Refuse a file that is too large to be one record."""
+    if size > MAX_FILE and format in ("bytes", "text", "json"):
+        raise too_large().of(name)
+
+
+def joined(parts: Iterable[bytes]) -> bytes:
+    """The bytes of one record."""
+    whole = BytesIO()
+    for part in parts:
+        if whole.tell() + len(part) > MAX_FILE:
+            raise too_large()
+        whole.write(part)
+    return whole.getvalue()
 
 
 def chunks(file: BinaryIO, size: int) -> Iterator[bytes]:
     """The first `size` bytes of a file."""
-    file.seek(0)
-    while size and (chunk := file.read(min(size, CHUNK))):
-        size -= len(chunk)
+    for offset in range(0, size, CHUNK):
+        file.seek(offset)  # Others may read the file between two chunks.
+        if not (chunk := file.read(min(size - offset, CHUNK))):
+            return
         yield chunk
 
 
-def unpack(name: str, packed: Iterable[bytes]) -> Iterator[bytes]:
+def unpack(extension: str, packed: Iterable[bytes]) -> Iterator[bytes]:
     """Every member in turn, in bounded chunks.
 
     The libraries' file classes take a damaged later member for trailing junk, and stop quietly.
     """
-    extension = name.rpartition(".")[2].lower()
     start, failure = _decompressor(extension)
     member = start()
     advice = "Fetch it again, or rename it if it is not compressed."
@@ -66,5 +102,6 @@ def _decompressor(extension: str) -> tuple[Callable[[], Any], type[Exception]]:
 
         return lzma.LZMADecompressor, lzma.LZMAError
     from mr_cli.compression import zstd
+    from mr_cli.formats.long_window import Decompressor
 
-    return zstd.ZstdDecompressor, zstd.ZstdError
+    return Decompressor, zstd.ZstdError

@@ -1,75 +1,199 @@
-"""Parquet. A split is a run of one row group's rows, as an Arrow stream."""
+"""Cutting Parquet files. A split is a run of one row group's rows, with only the wanted columns.
 
-import tempfile
+Its digest is that of the group's stored bytes, so nothing is decoded to find out what changed. The
+worker that maps it reads the group from the file. Only where that would be wasteful is the group
+decoded at once, and spooled: if the file is remote or was unpacked, or the group is very large.
+Either way, the rows reach their reader as an Arrow stream.
+"""
+
+import os
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import contextmanager
+from itertools import islice
+from tempfile import TemporaryFile
 from typing import Any, BinaryIO
 
 import pyarrow
 import pyarrow.parquet
-from xxhash import xxh3_128_digest
+from xxhash import xxh3_128
 
-from mr_cli.formats.model import BadFileError, Cursor, Split, quoted
+from mr_cli.formats.arrow import as_stream
+from mr_cli.formats.model import BadFileError, Columns, Split, quoted
 from mr_cli.formats.names import partitions
-from mr_cli.formats.packed import chunks, is_packed, unpack
+from mr_cli.formats.optional import unwrap
 
 # The sizes in the footer are of encoded data, which may be far smaller than the rows.
 _MAX_ROWS = 1 << 16
-_AT_ONCE = 1 << 10
+# A worker must decode the rows of the group that come before its own. So a group that is read from
+# the file has few splits, which may each be some times the usual size.
+_DIRECT_SPLITS = 4
+_DIRECT_GROWTH = 4
+_READ_BYTES = 4 << 20
+_last_footer: dict[tuple[int, ...], Any] = {}  # By the stamp of its file.
 
 
-def cut(name: str, file: BinaryIO, size: int, split_size: int) -> Iterator[tuple[Split, bytes]]:
-    offset, row, context = 0, 1, (partitions(name),)
-    with ExitStack() as stack:
-        file.seek(0)
-        # Some writers name a file .parquet.gz for the compression inside it.
-        if is_packed(name) and file.read(4) != b"PAR1":
-            packed, file = chunks(file, size), stack.enter_context(tempfile.TemporaryFile())
-            file.writelines(unpack(name, packed))
-        try:
-            for data, count in _streams(file, split_size):
-                yield Split(offset, len(data), row, xxh3_128_digest(data), context, True), data
-                offset += len(data)
-                row += count
-        except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
-            # Arrow reports damage as an OSError too, but with no number.
-            if isinstance(error, MemoryError) or getattr(error, "errno", None):
-                raise
-            reason = " ".join(str(error).split()).rstrip(".")
-            raise BadFileError(
-                f"this is not a sound Parquet file ({reason}). Fetch it again, or change FORMAT."
-            ) from None
+def cut(
+    name: str, file: BinaryIO, columns: Columns | None, split_size: int, spooled: bool
+) -> Iterator[tuple[Split, bytes | None]]:
+    folders, row = partitions(name), 1
+    with _sound():
+        table = _Table(file, columns)
+        table.check(dict(folders))
+        for number in range(table.footer.num_row_groups):
+            count, size = table.size_of(number)
+            if not count:
+                continue
+            rows = max(1, min(_MAX_ROWS, split_size * count // max(1, size)))
+            direct = count <= rows * _DIRECT_SPLITS * _DIRECT_GROWTH
+            rows = max(rows, -(-count // _DIRECT_SPLITS)) if direct else rows
+            with table.fetched(number, copy=spooled or not direct) as (digest, streams):
+                held = streams(rows) if streams else None
+                for start in range(0, count, rows):
+                    length = max(1, size * min(rows, count - start) // count)
+                    context = (folders, start, rows)
+                    split = Split(number, length, row + start, digest, context, bool(held))
+                    yield split, next(held) if held else None
+            row += count
+    if row == 1:
+        yield Split(0, 0, 1, xxh3_128().digest(), (folders, 0, 0), True), b""
 
 
-def _streams(file: BinaryIO, split_size: int) -> Iterator[tuple[bytes, int]]:
-    table = pyarrow.parquet.ParquetFile(
-        file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
-    )
-    names = table.schema_arrow.names
-    if len(set(names)) < len(names):
-        repeated = next(name for name in names if names.count(name) > 1)
-        raise BadFileError(f"more than one column is named {quoted(repeated)}. Rename one.")
-    if not table.metadata.num_rows:
-        yield b"", 0
-    for number in range(table.num_row_groups):
-        group = table.metadata.row_group(number)
-        rows = min(_MAX_ROWS, split_size * group.num_rows // max(1, group.total_byte_size))
-        for batch in table.iter_batches(max(1, rows), [number], use_threads=False):
-            sink = pyarrow.BufferOutputStream()
-            with pyarrow.ipc.new_stream(sink, batch.schema) as writer:
-                writer.write_batch(batch)
-            yield sink.getvalue().to_pybytes(), batch.num_rows
+def load(file: BinaryIO, split: Split, columns: Columns | None) -> bytes | None:
+    """The rows of a split that is not spooled, or None if the file no longer holds them."""
+    status, (_, start, rows) = os.fstat(file.fileno()), split.context
+    stamp = status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
+    try:
+        with _sound():
+            table = _Table(file, columns, _last_footer.get(stamp))
+            _last_footer.clear()
+            _last_footer[stamp] = table.footer
+            if split.offset >= table.footer.num_row_groups:
+                return None
+            digest = table.digest(split.offset)
+    except BadFileError:
+        return None
+    if digest != split.digest:
+        return None
+    try:
+        with _sound():
+            data = next(table.streams(file, split.offset, rows, start))
+    except BadFileError:
+        if os.fstat(file.fileno()).st_ctime_ns == status.st_ctime_ns:
+            raise
+    return data if os.fstat(file.fileno()).st_ctime_ns == status.st_ctime_ns else None
 
 
-def rows(data: bytes, first: int, cursor: Cursor) -> Iterator[Iterator[Any]]:
-    for batch in pyarrow.ipc.open_stream(data) if data else ():
-        for start in range(0, batch.num_rows, _AT_ONCE):
-            try:
-                found = batch.slice(start, _AT_ONCE).to_pylist()
-            except (ValueError, OverflowError) as error:
+class _Table:
+    def __init__(self, file: BinaryIO, columns: Columns | None, footer: Any = None) -> None:
+        self._file, self._columns = file, columns
+        opened = _opened(file, footer)
+        self.footer, schema = opened.metadata, opened.schema_arrow
+        self._present = schema.names
+        self._names = [name for name in columns or schema.names if name in schema.names]
+        fields = [field.remove_metadata() for field in schema if field.name in self._names]
+        leaves = [opened.schema.column(at) for at in range(self.footer.num_columns)]
+        nested = tuple(f"{name}." for name in self._names)
+        self._leaves = [
+            at
+            for at, leaf in enumerate(leaves)
+            if not columns or leaf.path in self._names or leaf.path.startswith(nested)
+        ]
+        self._types = pyarrow.schema(fields).serialize().to_pybytes()
+        self._types += "".join(str(leaves[at]) for at in self._leaves).encode()
+
+    def check(self, folders: dict[str, Any]) -> None:
+        for name in self._names:
+            if self._present.count(name) > 1:
+                raise BadFileError(f"more than one column is named {quoted(name)}. Rename one.")
+        known = [*self._present, *folders]
+        for name, kind in (self._columns or {}).items():
+            if name not in known and not unwrap(kind)[1]:
                 raise BadFileError(
-                    f"a value in this row or a later one has no Python form ({error}). "
-                    'Set FORMAT = "path", and read the file with pyarrow.',
-                    first + start,
-                ) from None
-            yield cursor.follow(found, range(first + start, first + start + len(found)))
+                    f"there is no column {quoted(name)}. The columns are "
+                    f"{', '.join(map(quoted, known[:30]))}{', ...' * (len(known) > 30)}. "
+                    "If it may be absent, add `| None` to its type in COLUMNS."
+                )
+
+    def size_of(self, number: int) -> tuple[int, int]:
+        """A row group's rows, and the bytes that the wanted columns take when unpacked."""
+        group = self.footer.row_group(number)
+        return group.num_rows, sum(group.column(at).total_uncompressed_size for at in self._leaves)
+
+    @contextmanager
+    def fetched(self, number: int, copy: bool) -> Iterator[tuple[bytes, Any]]:
+        """A row group's digest and, with `copy`, what decodes it without a second read."""
+        if not copy:
+            yield self.digest(number), None
+            return
+        with TemporaryFile() as sparse:
+            sparse.truncate(self._file.seek(0, 2))
+            yield self.digest(number, sparse), lambda rows: self.streams(sparse, number, rows)
+
+    def digest(self, number: int, copy: BinaryIO | None = None) -> bytes:
+        group, digest = self.footer.row_group(number), xxh3_128(self._types)
+        digest.update(b"%d" % group.num_rows)
+        ranges: list[list[int]] = []
+        for chunk in map(group.column, self._leaves):
+            digest.update(f" {chunk.compression} {chunk.total_compressed_size}".encode())
+            start = min(chunk.dictionary_page_offset or 1 << 63, chunk.data_page_offset or 1 << 63)
+            if not ranges or ranges[-1][1] != start:
+                ranges.append([start, start])
+            ranges[-1][1] += chunk.total_compressed_size
+        for start, end in ranges:
+            if not 0 <= start <= end <= self._file.seek(0, 2):
+                raise OSError("a column lies outside the file")
+            for offset in range(start, end, _READ_BYTES):
+                self._file.seek(offset)
+                digest.update(data := self._file.read(min(_READ_BYTES, end - offset)))
+                if copy:
+                    copy.seek(offset)
+                    copy.write(data)
+        return digest.digest()
+
+    def streams(self, file: BinaryIO, number: int, rows: int, start: int = 0) -> Iterator[bytes]:
+        """The group's rows from `start` on, so many at a time."""
+        names = self._names if self._columns else None
+        batches = _opened(file, self.footer).iter_batches(rows, [number], names, use_threads=False)
+        left = self.footer.row_group(number).num_rows
+        for some in islice(_regrouped(batches, rows, left), start // rows, None):
+            yield as_stream(some, self._names, self._columns)
+
+
+def _regrouped(batches: Iterator[Any], rows: int, left: int) -> Iterator[list[Any]]:
+    """Arrow ends a batch early where a column grows too large, so gather the full count."""
+    while left > 0:
+        some, wanted = [], min(rows, left)
+        left -= wanted
+        while wanted > 0:
+            if (batch := next(batches, None)) is None:
+                raise OSError("a row group has fewer rows than it says")
+            some.append(batch)
+            wanted -= batch.num_rows
+        if wanted:
+            raise OSError("a row group's batches do not add up")
+        yield some
+
+
+def _opened(file: BinaryIO, footer: Any) -> Any:
+    return pyarrow.parquet.ParquetFile(
+        file,
+        metadata=footer,
+        buffer_size=1 << 20,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit="us",  # Nanoseconds reach only from 1677 to 2262.
+    )
+
+
+@contextmanager
+def _sound() -> Iterator[None]:
+    try:
+        yield
+    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
+        # Arrow reports damage as an OSError too, but with no number.
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        reason = " ".join(str(error).split()).rstrip(".")
+        raise BadFileError(
+            f"this is not a sound Parquet file ({reason}). Fetch it again, or change FORMAT."
+        ) from None

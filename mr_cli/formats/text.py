@@ -3,15 +3,18 @@
 import codecs
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from io import IncrementalNewlineDecoder
+from typing import Any
 
 import webencodings
 
-from mr_cli.formats.model import BadFileError, Cursor, Reading
+from mr_cli.formats.model import THIS_INPUT, BadFileError, Reading, Starts
 
 # What is parsed at one go: small enough to stay in the processor's cache.
 BATCH = 1 << 16
 _LONE_CR = re.compile(rb"\r(?!\n)")
+_NOTE = re.compile(rb"\xed\xb3\xbf([0-9A-F]{2})([\w-]+)\xed\xb3\xbf").match
 # The mark is dealt with before the codec runs, so name codecs that do not look for one.
 _UNMARKED = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le"}
 HEAD = 1 << 12
@@ -23,7 +26,7 @@ _UTF16 = re.compile(
 
 
 class Decoder:
-    """Decodes strictly, by the byte-order mark or else by ENCODING."""
+    """Decodes by the byte-order mark, or else by ENCODING."""
 
     def __init__(self, reading: Reading, encoding: str) -> None:
         self._headed = reading.format == "csv"  # NULs in its header are a surer sign of UTF-16.
@@ -31,11 +34,14 @@ class Decoder:
         name = codecs.lookup(encoding).name
         name = _UNMARKED.get(name, name)
         self._encoding = webencodings.Encoding(name, codecs.lookup(name))
+        self._errors = errors = reading.encoding_errors
+        # The readers of lines and JSON apply ENCODING_ERRORS to UTF-8 themselves.
+        self._repairs = self._headed and errors != "strict"
 
     def text(self, data: bytes) -> str:
         self._check_head(data)
         try:
-            text: str = webencodings.decode(data, self._encoding, errors="strict")[0]
+            text: str = webencodings.decode(data, self._encoding, errors=self._errors)[0]
         except UnicodeDecodeError as error:
             raise _undecodable(error, self._applying(data), 1) from None
         return text
@@ -43,28 +49,29 @@ class Decoder:
     def utf8(self, data: bytes) -> bytes:
         """The same text in UTF-8. If it is that already, it is checked only when it is read."""
         start = self.utf8_start(data)
-        return self.text(data).encode() if start is None else data[start:]
+        return b"".join(self.transcode([data])) if start is None else data[start:]
 
     def utf8_start(self, data: bytes) -> int | None:
         """Where the text starts, if data that opens so is UTF-8 and can be used as it is."""
         self._check_head(data)
-        if self._applying(data) != "utf-8":
+        if self._repairs or self._applying(data) != "utf-8":
             return None
         return len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
 
     def transcode(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        """The same text in UTF-8, where no line-end byte lies inside a character."""
-        decoder = webencodings.IncrementalDecoder(self._encoding, errors="strict")
-        line, last = 1, b""
+        """The same text in UTF-8, where no line-end byte lies inside a character.
+
+        A bad byte becomes a note that is not valid UTF-8 either, and so spoils just its record.
+        """
+        errors = _noting(self._encoding.name) if self._errors == "strict" else self._errors
+        decoder = webencodings.IncrementalDecoder(self._encoding, errors=errors)
+        surrogates = errors if errors == "surrogateescape" else "surrogatepass"
         try:
             for chunk in chunks:
-                if data := decoder.decode(chunk).encode():
-                    line += count_lines(last + data) - count_lines(last)
-                    last = data[-1:]
-                    yield data
-            yield decoder.decode(b"", final=True).encode()
-        except UnicodeDecodeError as error:
-            raise _undecodable(error, decoder.encoding.name, line) from None
+                yield decoder.decode(chunk).encode(errors=surrogates)
+            yield decoder.decode(b"", final=True).encode(errors=surrogates)
+        except UnicodeDecodeError as error:  # Not every handler can mend every fault.
+            raise BadFileError(_reason(error.object[error.start], error.encoding)) from None
 
     def _check_head(self, data: bytes) -> None:
         """UTF-16 without a mark, and UTF-32, can decode without an error into text full of NULs."""
@@ -77,8 +84,9 @@ class Decoder:
         if found := _UTF16(data, 0, HEAD):
             order = "le" if found[0].endswith(b"\0") else "be"
             raise BadFileError(
-                "this looks like UTF-16 without a byte-order mark. "
-                f'If it is, set ENCODING = "utf-16-{order}"; if not, set FORMAT = "bytes".',
+                "this looks like UTF-16 without a byte-order mark. If it is, set "
+                f'ENCODING = {{{THIS_INPUT}: "utf-16-{order}"}}, or ENCODING = "utf-16-{order}" '
+                'if every input is. If not, set FORMAT = "bytes".',
                 1,
             )
 
@@ -87,19 +95,51 @@ class Decoder:
         return name
 
 
+@cache
+def _noting(encoding: str) -> str:
+    """The name of an error handler that writes what `_NOTE` matches."""
+
+    def note(error: Any) -> tuple[str, int]:
+        name = encoding if error.encoding == "charmap" else error.encoding
+        return f"\udcff{error.object[error.start]:02X}{name}\udcff", error.end
+
+    codecs.register_error(f"mrun.{encoding}", note)
+    return f"mrun.{encoding}"
+
+
 def from_utf8(data: bytes, first_line: int) -> str:
     try:
         return data.decode()
+    except UnicodeDecodeError:
+        offset, reason = bad_byte(data)
+        raise BadFileError(reason, first_line + offset) from None
+
+
+def bad_byte(data: bytes) -> tuple[int, str]:
+    """How many lines lie before the first byte that is not UTF-8, and what to say about it."""
+    at = len(data)
+    try:
+        data.decode()
     except UnicodeDecodeError as error:
-        raise _undecodable(error, "utf-8", first_line) from None
+        at = error.start
+    note = _NOTE(data, at)
+    reason = _reason(int(note[1], 16), note[2].decode()) if note else _reason(data[at], "utf-8")
+    return count_lines(data, at), reason
 
 
 def _undecodable(error: UnicodeDecodeError, encoding: str, first_line: int) -> BadFileError:
     before = error.object[: error.start].decode(encoding, "ignore")
-    return BadFileError(
-        f"byte 0x{error.object[error.start]:02X} is not valid {encoding}. "
-        'Set ENCODING to the encoding that the file was saved in, such as "cp1252" or "latin-1".',
-        first_line + count_lines(before.encode()),
+    reason = _reason(error.object[error.start], encoding)
+    return BadFileError(reason, first_line + count_lines(before.encode()))
+
+
+def _reason(byte: int, encoding: str) -> str:
+    # An encoding for all inputs would garble those that are UTF-8, without any error.
+    example = "latin-1" if encoding == "cp1252" else "cp1252"
+    return (
+        f"byte 0x{byte:02X} is not valid {encoding}. Set ENCODING = {{{THIS_INPUT}: "
+        f'"{example}"}}, with the encoding that this file was saved in, or for stray bytes set '
+        'ENCODING_ERRORS = "replace".'
     )
 
 
@@ -117,14 +157,18 @@ def line_end(data: bytes, start: int) -> int:
     return end if cr < 0 or data.startswith(b"\r\n", cr) else cr + 1
 
 
-def batches(data: bytes) -> Iterator[bytes]:
-    """Runs of whole lines."""
+def line_start(data: bytes, least: int) -> int:
+    """Where the first line starts that is `least` bytes or more into the data."""
+    return line_end(data, least - 1)
+
+
+def batches(data: bytes, starts: Starts) -> Iterator[bytes]:
+    """Runs of whole records."""
     start = 0
-    while len(data) - start > BATCH:
-        end = line_end(data, start + BATCH)
+    while start < len(data):
+        end = starts(data, start + BATCH) if len(data) - start > BATCH else len(data)
         yield data[start:end]
         start = end
-    yield data[start:]
 
 
 def with_lf(text: str) -> str:
@@ -137,10 +181,3 @@ def split_lines(text: str) -> list[str]:
     if not found[-1]:
         found.pop()
     return found
-
-
-def lines(data: bytes, line: int, cursor: Cursor) -> Iterator[Iterator[str]]:
-    for batch in batches(data):
-        found = split_lines(from_utf8(batch, line))
-        yield cursor.follow(found, range(line, line + len(found)))
-        line += len(found)

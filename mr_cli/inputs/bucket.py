@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from xxhash import xxh3_128_digest
 
 from mr_cli.errors import ChangedError, MrunError
-from mr_cli.inputs.folder import Folder
+from mr_cli.inputs.folder import DELTA_LOG, Folder
 from mr_cli.inputs.patterns import Matcher
 from mr_cli.remote import Remote
 from mr_cli.stamps import Stamp
@@ -37,12 +37,16 @@ class Bucket(Folder):
         barred = tuple(f"{place}/" for place in inner if place.startswith(f"{self.place}/"))
 
         def enter(folder: str) -> bool:
+            self._note_delta_table(f"{folder}/")
             return bool(matcher.inside(folder)) and not f"{self.place}/{folder}/".startswith(barred)
 
         try:
             stamps = Remote(self.place).stamps(enter=enter)
         except FileNotFoundError:
             raise MrunError(f"the input folder {redacted(self.place)} is missing") from None
+        for name in stamps:
+            if DELTA_LOG in name:
+                self._note_delta_table(name)
         for name in matcher.select(stamps):
             if not f"{self.place}/{name}".startswith(barred):
                 yield name, stamps[name]
@@ -89,6 +93,11 @@ class Bucket(Folder):
 
     def digest(self, name: str, size: int) -> bytes:
         return xxh3_128_digest(self.read(name, size))
+
+    def _note_delta_table(self, path: str) -> None:
+        table, found, _ = f"/{path}".partition(f"/{DELTA_LOG}/")
+        if found:
+            self.delta_tables.add(f"{table}/"[1:])
 
     def _fetch_ahead(self, count: int) -> None:
         self._fetched = Remote(self.place).read_all(self._coming[:count])

@@ -14,6 +14,7 @@ from mr_cli.text import shown
 
 _Identity = tuple[int, int]
 _Follow = Callable[[str], bool]  # Tells whether a link is one to follow.
+DELTA_LOG = "_delta_log"
 _LOOP = "the link makes a loop"
 
 
@@ -22,6 +23,7 @@ class Folder:
         self.place = place
         # The folders at which a scan may have passed to another file system.
         self.crossings: set[str] = set()
+        self.delta_tables: set[str] = set()  # Those that a scan has met, each with its last slash.
 
     def scan(
         self, matcher: Matcher, excluded: Collection[str], warn: Callable[[str], None]
@@ -166,6 +168,8 @@ class Folder:
                 for entry in entries:
                     name = entry.name
                     plain = entry.is_file(follow_symlinks=False)
+                    if not plain and name == DELTA_LOG:
+                        self.delta_tables.add(prefix)
                     if not matches(name) and (plain or not matcher.enter(name)):
                         continue
                     link: Stamp = ()

@@ -1,28 +1,49 @@
 """Matching `INPUT` globs one folder at a time, so that a walk enters only what can match."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import translate
 from functools import cache, cached_property
 
 _UNFINISHED = (".tmp", ".part", ".crdownload", "~")
+# What Spark and desktops leave among data. Other names that begin with _ may well be data, and
+# `feed` may write a key that begins with ~$.
+_LITTER_FILE = (
+    r"_SUCCESS|_(?:common_)?metadata|_(?:committed|started)_[^.]*|.*_\$folder\$"
+    r"|(?i:Thumbs\.db|desktop\.ini)|~\$.*(?<!\.json)"
+)
+_LITTER_FOLDER = "_temporary|_spark_metadata|__MACOSX"
+ARCHIVE_ENDINGS = (
+    *(".zip", ".tar", ".tgz", ".tbz", ".tbz2", ".txz", ".tzst"),
+    *(".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst"),
+)
 _WILDCARD = re.compile(r"[*?[]")
 
 _Parts = tuple[str, ...]
 
 
 class Matcher:
-    """What remains of some globs inside one folder."""
+    """What remains of some globs inside one folder, and of those that leave files out."""
 
-    def __init__(self, remainders: Iterable[_Parts]) -> None:
-        self._remainders = set(remainders)
-        for parts in list(self._remainders):
-            while parts[0] == "**":  # It may stand for no folder at all.
-                self._remainders.add(parts := parts[1:])
+    def __init__(self, remainders: Iterable[_Parts], exclusions: Iterable[_Parts] = ()) -> None:
+        self._remainders, self._exclusions = _expanded(remainders), _expanded(exclusions)
 
     @classmethod
-    def of(cls, patterns: Iterable[str]) -> "Matcher":
-        return cls(map(_parts, patterns))
+    def of(cls, patterns: Iterable[str], exclusions: Iterable[str] = ()) -> "Matcher":
+        return cls(map(_parts, patterns), map(_parts, exclusions))
+
+    @classmethod
+    def of_input(cls, patterns: Sequence[str]) -> "Matcher":
+        """For the files that a job's INPUT selects."""
+        return cls.of(included(patterns), excluded(patterns))
+
+    @classmethod
+    def of_members(cls, patterns: Sequence[str], archive: str) -> "Matcher":
+        """For the members of an archive: all, unless INPUT selects it only for some of them."""
+        globs = _without_exclusions(patterns)
+        if cls.of(globs).holds(archive) or not cls.of(included(patterns)).holds(archive):
+            globs.append(_WILDCARD.sub(r"[\g<0>]", archive) + "/**")
+        return cls.of(globs, excluded(patterns))
 
     def enter(self, folder: str) -> "Matcher | None":
         """The matcher for a subfolder, or None if nothing in it can match."""
@@ -31,7 +52,13 @@ class Matcher:
             for parts in self._remainders
             if len(parts) > 1 and _compiled(parts[0], False).match(folder)
         ]
-        return Matcher(inside) if inside else None
+        exclusions = []
+        for parts in self._exclusions:
+            if _plain(parts[0]).match(folder):
+                if len(parts) == 1:
+                    return None
+                exclusions.append(parts if parts[0] == "**" else parts[1:])
+        return Matcher(inside, exclusions) if inside else None
 
     def inside(self, path: str) -> "Matcher | None":
         """Like `enter`, for a relative path of any depth."""
@@ -45,7 +72,14 @@ class Matcher:
     def file(self) -> Callable[[str], object]:
         """Tells whether a file of this folder matches."""
         names = [_compiled(parts[0], True).pattern for parts in self._remainders if len(parts) == 1]
-        return re.compile("|".join(names) or "(?!)").match
+        barred = [f"(?!{_plain(parts[0]).pattern})" for parts in self._exclusions if not parts[1:]]
+        return re.compile(f"{''.join(barred)}(?:{'|'.join(names) or '(?!)'})").match
+
+    def holds(self, path: str) -> bool:
+        """Whether a file matches, by its relative path."""
+        folder, _, name = path.rpartition("/")
+        inner = self.inside(folder)
+        return bool(inner and inner.file(name))
 
     def select(self, names: Iterable[str]) -> list[str]:
         """Those of the relative paths that match."""
@@ -62,14 +96,46 @@ class Matcher:
         return [name for name, folder, file in parted if (m := inside(folder)) and m.file(file)]
 
 
+def _expanded(remainders: Iterable[_Parts]) -> set[_Parts]:
+    found = set(remainders)
+    for parts in list(found):
+        while parts[0] == "**":  # It may stand for no folder at all.
+            found.add(parts := parts[1:])
+    return found
+
+
+def is_archive(name: str) -> bool:
+    return name.lower().endswith(ARCHIVE_ENDINGS)
+
+
+def included(patterns: Sequence[str]) -> list[str]:
+    """The globs of an INPUT that select files. One that leads into an archive selects that too."""
+    globs = _without_exclusions(patterns)
+    parted = map(_parts, globs)
+    return globs + [
+        "/".join(parts[:at])
+        for parts in parted
+        for at in range(1, len(parts))
+        if is_archive(parts[at - 1])
+    ]
+
+
+def excluded(patterns: Sequence[str]) -> list[str]:
+    return [pattern[1:] for pattern in patterns if pattern.startswith("!")]
+
+
+def _without_exclusions(patterns: Sequence[str]) -> list[str]:
+    return [pattern for pattern in patterns if not pattern.startswith("!")] or ["**/*"]
+
+
 def fixed_folder(pattern: str) -> str:
     """The folder that a glob names before its first wildcard."""
     return _WILDCARD.split("/".join(_parts(pattern)))[0].rpartition("/")[0]
 
 
 @cache
-def covering(pattern: str) -> Callable[[str], object]:
-    """Tells whether a glob matches a path or a folder above it. Hidden names are not special."""
+def covering(pattern: str) -> Callable[[str], bool]:
+    """Tells whether a glob matches a path or a folder above it, as one that begins with ! does."""
     parts = _parts(pattern)
     return lambda path: _covers(parts, path.split("/"))
 
@@ -107,6 +173,9 @@ def _compiled(part: str, is_file: bool) -> re.Pattern[str]:
     if _WILDCARD.search(part):
         if not part.startswith("."):
             body = r"(?!\.)" + body
+        litter = rf"(?:{_LITTER_FILE if is_file else _LITTER_FOLDER})\Z"
+        if not re.match(litter, part):
+            body = f"(?!{litter}){body}"
         if not part.lower().endswith(_UNFINISHED):
             body += "".join(f"(?<!(?i:{re.escape(end)}))" for end in _UNFINISHED)
     return re.compile(rf"(?:{body})\Z")

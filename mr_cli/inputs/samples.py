@@ -24,7 +24,7 @@ def write_samples(
         name = os.fspath(path)
         if name.startswith("/") or ".." in name.split("/"):
             raise UsageError(f"an input's name is a path under fs_map/, unlike {name!r}")
-        readers = [format for globs, format in jobs if Matcher.of(globs).select([name])]
+        readers = [format for globs, format in jobs if Matcher.of_input(globs).holds(name)]
         if jobs and not readers:
             patterns = listed([pattern for globs, _ in jobs for pattern in globs])
             raise UsageError(f"the input {name} does not match INPUT ({patterns})")

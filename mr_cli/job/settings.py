@@ -53,7 +53,9 @@ def read(namespace: Mapping[str, Any], used: set[str]) -> tuple[Settings, format
         )
     patterns = _texts(namespace, "INPUT") or ("**/*",)
     for pattern in patterns:
-        if pattern.startswith("/") or ".." in pattern.split("/"):
+        if pattern == "!":
+            raise UsageError('INPUT has "!" alone. Put a glob after it, as in "!*_old.csv".')
+        if pattern.startswith(("/", "!/")) or ".." in pattern.removeprefix("!").split("/"):
             raise UsageError(f"INPUT lies under fs_map/, unlike {pattern!r}. See --input.")
     key_columns = _texts(namespace, "KEY_COLUMNS")
     if key_columns and len(set(key_columns)) < len(key_columns):

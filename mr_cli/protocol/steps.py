@@ -16,7 +16,7 @@ WHOLE = -1  # The number of a split that is a whole file.
 
 
 class CutStep(NamedTuple):
-    """Cuts a large or compressed input into splits."""
+    """Gives a `Cut` for each input in a file, by name, or none if the file is to be read whole."""
 
     place: str
     split_bytes: int

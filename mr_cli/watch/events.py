@@ -39,7 +39,7 @@ class Events(events.FileSystemEventHandler):
         self._observer = Observer()
         self._observer.start()
         self._watches: dict[_Watched, Any] = {}
-        self._interests = Interests(set(), set(), set(), set(), set())
+        self._interests = Interests(set(), set(), set(), set(), set(), set())
         self._coverage = Coverage(self._interests)
         self._reshaped: list[str] = []  # The folders and links that came or went since `follow`.
         self._wake, self._waker = os.pipe()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mr_cli.config import absolute
 from mr_cli.dependencies.look import PATH_KINDS
 from mr_cli.engine.chains import Chains
-from mr_cli.inputs.patterns import Matcher, fixed_folder
+from mr_cli.inputs.patterns import Matcher, excluded, fixed_folder, included
 from mr_cli.text import is_url
 
 
@@ -20,10 +20,11 @@ class Interests(NamedTuple):
     listings: set[str]  # Folders whose list of names matters.
     roots: set[str]
     written: set[str]  # By mrun.
+    inputs: set[tuple[str, tuple[str, ...]]]  # Each job's input folder, with its INPUT.
 
 
 def interests_of(chains: Chains, files: Iterable[str]) -> Interests:
-    found = Interests(set(), set(files), set(), set(), set())
+    found = Interests(set(), set(files), set(), set(), set(), set())
     for stage in chains.stages.values():
         root, place, state = stage.options.root, stage.options.input, stage.layout.folder
         found.roots.add(root)
@@ -42,9 +43,10 @@ def interests_of(chains: Chains, files: Iterable[str]) -> Interests:
             start = "/" if os.path.isabs(glob) else root
             found.globs.update([_narrowed(start, glob), _narrowed(start, f"{glob}/**")])
         if not settings.after and not is_url(place):
-            globs = [*settings.input, "**/*"] if stage.setup.selection else settings.input
             found.paths.add(place)
-            found.globs.update(_narrowed(place, glob) for glob in globs)
+            found.inputs.add((place, settings.input))
+            if stage.setup.selection:
+                found.globs.add(_narrowed(place, "**/*"))
     return found
 
 
@@ -69,8 +71,9 @@ class Coverage:
         for path in (*interests.paths, *interests.listings, *globs):
             self._add_path(path)
         for folder, own in globs.items():
-            deep = any("/" in glob or "**" in glob for glob in own)
-            self._add_tree(Tree(os.path.realpath(folder), Matcher.of(own), deep))
+            self._add_tree(Tree(os.path.realpath(folder), Matcher.of(own), _is_deep(own)))
+        for place, patterns in interests.inputs:
+            self._add_inputs(place, patterns)
 
     def folders(self) -> dict[str, bool]:
         """Those to watch, the trees first, each with whether its subfolders count."""
@@ -104,6 +107,17 @@ class Coverage:
                 if os.path.isdir(step) and (step in self._roots or not within(step, self._roots)):
                     break
 
+    def _add_inputs(self, place: str, patterns: tuple[str, ...]) -> None:
+        tops: dict[str, list[str]] = {}
+        for glob in included(patterns):
+            tops.setdefault(fixed_folder(glob), []).append(glob)
+        for top, globs in tops.items():
+            folder = os.path.normpath(os.path.join(place, top))
+            self._add_path(folder)
+            if matcher := Matcher.of(globs, excluded(patterns)).inside(top):
+                deep = _is_deep(_narrowed(place, glob)[1] for glob in globs)
+                self._add_tree(Tree(os.path.realpath(folder), matcher, deep))
+
     def _add_tree(self, top: Tree) -> None:
         """Links are followed here, since watchdog would follow a loop without end."""
         pending, seen = [top], {top.folder}
@@ -134,6 +148,10 @@ class Coverage:
 
 def within(path: str, folders: Iterable[str]) -> bool:
     return any(f"{path}/".startswith(f"{folder.rstrip('/')}/") for folder in folders)
+
+
+def _is_deep(globs: Iterable[str]) -> bool:
+    return any("/" in glob or "**" in glob for glob in globs)
 
 
 def _narrowed(start: str, glob: str) -> tuple[str, str]:

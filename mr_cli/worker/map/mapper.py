@@ -7,6 +7,7 @@ from itertools import chain, islice, pairwise, repeat
 from typing import Any, NamedTuple
 
 from mr_cli.errors import MrunError
+from mr_cli.formats import advised
 from mr_cli.job.loader import Job
 from mr_cli.keys import InvalidKeyError, Key, check
 from mr_cli.store.blocks import Block, Groups
@@ -124,6 +125,7 @@ class Mapper:
         """The skip for a record that cannot be read, unless that is one too many."""
         if skipped >= self._allowed:
             where, advice = self._reader.where(line), "raise" if self._allowed else "set"
+            reason = advised(reason, self._reader.title())
             raise MrunError(f"{where}: {reason.rstrip('.')}. Fix it, or {advice} MAX_BAD_RECORDS.")
         return LeafSkip(self._reader.offset(line), reason[:300], False)
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from io import BytesIO
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -138,6 +139,9 @@ class _FileReader(SplitReader):
         else:
             formats.check_size(self._name, size, self._format)
             self._data = self._folder.read(self._name, size)
+            if self._format == "jsonl" and formats.is_growing(self.stamps[at], len(self._data)):
+                finished = formats.finished_size(BytesIO(self._data), len(self._data))
+                self._data = self._data[:finished]
             # A slow job would never be done with a log that keeps growing under it.
             if earlier and xxh3_128_digest(self._data[: earlier[0]]) == earlier[1]:
                 self._data = self._data[: earlier[0]]
@@ -150,6 +154,12 @@ class _FileReader(SplitReader):
             from mr_cli.compression import zstd
 
             self._data = zstd.decompress(self._segments.blob(spool))
+            return
+        if not split.spooled and self._format == "parquet":
+            with self._folder.open(self._name) as file:
+                self._data = self._job.reader.row_group(self._name, file, split) or b""
+            if not self._data:
+                raise ChangedError(self._folder.title(self._name))
             return
         if not split.spooled:
             self._data = self._folder.read_range(self._name, split.offset, split.length)

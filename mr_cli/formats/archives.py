@@ -1,0 +1,175 @@
+"""The members of zip and tar archives, one after another."""
+
+import lzma
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import IO, Any, BinaryIO, NamedTuple
+
+from mr_cli.formats.model import BadFileError, Peek, RefusedError, quoted
+from mr_cli.formats.packed import CHUNK
+
+MAX_MEMBERS = 100_000
+MAX_BYTES = 64 << 30
+# Above so many bytes, the members may be at most so many times as large as the archive.
+ANY_RATIO_BYTES = 1 << 30
+MAX_RATIO = 250
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError)
+_ZIP64_END = b"PK\x06\x06"
+_ENCRYPTED = 1
+
+
+class Member(NamedTuple):
+    path: str
+    chunks: Callable[[], Iterator[bytes]]  # It must be called before the next member is taken.
+
+
+class Budget:
+    """Refuses an archive as soon as it is known to pass a limit."""
+
+    def __init__(self, stored: int) -> None:
+        self._most = min(MAX_BYTES, max(ANY_RATIO_BYTES, MAX_RATIO * stored))
+        self._bytes = 0
+
+    def spend(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > self._most:
+            limit = f"{MAX_BYTES >> 30} GiB"
+            if self._most < MAX_BYTES:
+                limit = f"{ANY_RATIO_BYTES >> 30} GiB or {MAX_RATIO} times its own size"
+            raise RefusedError(
+                f"this archive unpacks to more than the limit of {limit}. Unpack it yourself."
+            )
+
+
+@contextmanager
+def _opened_zip(file: BinaryIO) -> Iterator[zipfile.ZipFile]:
+    # Opening reads the whole list of members, so look first at the count that ends a long list.
+    file.seek(max(0, file.seek(0, 2) - (1 << 16) - 100))
+    _, found, record = file.read().rpartition(_ZIP64_END)
+    if found and record[4:8] == bytes(4):
+        _check_count(int.from_bytes(record[28:36], "little"))
+    with _sound("zip"):
+        archive = zipfile.ZipFile(file)
+    with archive:
+        yield archive
+
+
+def zip_kind(file: BinaryIO) -> str:
+    """Workbooks and other documents are zip files too, but not archives of inputs."""
+    with _opened_zip(file) as archive:
+        names = set(archive.namelist())
+    if "[Content_Types].xml" in names:
+        return "workbook" if any(name.startswith("xl/") for name in names) else "document"
+    return "document" if {"mimetype", "META-INF/manifest.xml"} <= names else "zip"
+
+
+def zip_members(file: BinaryIO, budget: Budget) -> Iterator[Member]:
+    with _opened_zip(file) as archive:
+        infos = archive.infolist()
+        _check_count(len(infos))
+        budget.spend(sum(info.file_size for info in infos))
+        for info in infos:
+            path = info.filename.replace("\\", "/")  # As some Windows programs write it.
+            if not path.endswith("/"):
+                yield Member(_normal(path), partial(_zip_chunks, archive, info))
+
+
+def tar_members(peek: Peek, budget: Budget) -> Iterator[Member]:
+    source: Any = _Peeked(peek)
+    with _sound("tar"), tarfile.TarFile(fileobj=source, encoding="utf-8") as archive:
+        for count, info in enumerate(archive, 1):
+            _check_count(count)
+            budget.spend(info.size)
+            if info.isreg() or info.issym() or info.islnk():
+                yield Member(_normal(info.name), partial(_tar_chunks, archive, info))
+        # The library takes a damaged or missing header for the end, which must be all zeros.
+        offset = archive.offset
+        while (rest := peek(offset, CHUNK)) or offset == archive.offset:
+            if not rest or rest.strip(b"\0"):
+                raise tarfile.ReadError("a member's header is invalid or missing")
+            budget.spend(len(rest))
+            offset += len(rest)
+
+
+def _zip_chunks(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:
+    if info.flag_bits & _ENCRYPTED:
+        raise RefusedError("this member is encrypted. Unpack the archive yourself.")
+    if stat.S_ISLNK(info.external_attr >> 16):
+        raise _link()
+    try:
+        with _sound("zip"), archive.open(info) as file:
+            yield from _chunks(file)
+    except NotImplementedError:
+        raise RefusedError(
+            "this member is compressed in a way that Python cannot unpack, such as Deflate64. "
+            "Unpack the archive yourself."
+        ) from None
+
+
+def _tar_chunks(archive: tarfile.TarFile, info: tarfile.TarInfo) -> Iterator[bytes]:
+    if not info.isreg() or not (file := archive.extractfile(info)):
+        raise _link()
+    with _sound("tar"), file:
+        yield from _chunks(file)
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(file.read, CHUNK), b"")
+
+
+def _link() -> RefusedError:
+    return RefusedError(
+        'this member is a link. Leave it out of INPUT with a "!" pattern, or unpack the archive.'
+    )
+
+
+def _check_count(members: int) -> None:
+    if members > MAX_MEMBERS:
+        raise RefusedError(
+            f"this archive has more than the limit of {MAX_MEMBERS:,} members. Unpack it yourself."
+        )
+
+
+def _normal(path: str) -> str:
+    parts = [part for part in path.split("/") if part not in ("", ".")]
+    if ".." in parts or not parts:
+        raise RefusedError(f"the member {quoted(path)} lies outside the archive. Pack it again.")
+    return "/".join(parts)
+
+
+@contextmanager
+def _sound(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, OSError) as error:
+        if getattr(error, "errno", None):  # bz2 reports damage as an OSError with no number.
+            raise
+        reason = str(error).rstrip(".") or "it is cut short"
+        raise BadFileError(f"the {kind} archive is damaged ({reason}). Fetch it again.") from None
+
+
+class _Peeked:
+    """As much of a file as `tarfile` needs. It reads forwards only, as unpacking requires."""
+
+    def __init__(self, peek: Peek) -> None:
+        self._peek = peek
+        self._at = 0
+
+    def read(self, length: int) -> bytes:
+        data = self._peek(self._at, length)
+        self._at += len(data)
+        return data
+
+    def seek(self, offset: int) -> None:
+        self._at = offset
+
+    def tell(self) -> int:
+        return self._at
+
+    def seekable(self) -> bool:
+        return True

@@ -1,0 +1,115 @@
+"""COLUMNS for JSON and Parquet, whose values have types of their own."""
+
+from collections.abc import Callable
+from datetime import date, datetime, time
+from decimal import Decimal
+from sys import float_info
+from typing import Annotated, Any
+
+import msgspec
+
+from mr_cli.formats.model import BadFileError, Columns, quoted
+from mr_cli.formats.optional import is_missing, unwrap
+
+_TEXTUAL = (date, datetime, time, Decimal)
+_NATIVE = (str, int, float, bool, list, dict, *_TEXTUAL)
+_NUMBER = Annotated[float, msgspec.Meta(ge=-float_info.max)]  # Which "NaN" is not.
+
+
+class Field:
+    def __init__(self, name: str, kind: Any) -> None:
+        self.name = name
+        self.kind, self.optional = unwrap(kind)
+        self.native = self.kind in _NATIVE
+
+    def convert(self, value: Any) -> Any:
+        """Raises `BadFileError` for a value that does not fit."""
+        kind = self.kind
+        if value is None or type(value) is kind or kind in (object, Any):
+            return value
+        if self.optional and type(value) is str and is_missing(value):
+            return None
+        try:
+            return _converted(value, kind) if self.native else kind(value)
+        except Exception as error:
+            shown = quoted(value if isinstance(value, str) else str(value))
+            wanted = getattr(kind, "__name__", "its function")
+            why = "" if self.native else f" ({type(error).__name__}: {error})"
+            raise BadFileError(
+                f"{shown} in field {quoted(self.name)} cannot be read as {wanted}{why}."
+            ) from None
+
+
+def _converted(value: Any, kind: Any) -> Any:
+    if isinstance(value, str) and kind not in (str, list, dict) and not value.strip():
+        return None
+    if kind is str and not isinstance(value, list | dict | bytes):
+        return str(value).lower() if type(value) is bool else str(value)
+    if kind is date and isinstance(value, datetime):
+        return value.date()
+    if kind is datetime and isinstance(value, date):
+        return datetime.combine(value, time())
+    if kind is float and isinstance(value, Decimal):
+        return float(value)
+    if kind is int and isinstance(value, Decimal) and value == int(value):
+        return int(value)
+    if kind in (date, datetime, time) and isinstance(value, str):
+        return datetime.fromisoformat(value).date() if kind is date else kind.fromisoformat(value)
+    return msgspec.convert(value, kind, strict=False)
+
+
+class Fields:
+    """Makes rows from JSON objects: nearly all in native code, and the others one by one."""
+
+    def __init__(self, columns: Columns) -> None:
+        self._fields = fields = [Field(name, kind) for name, kind in columns.items()]
+        self.exact = [field.name for field in fields if field.kind in (Decimal, str)]
+        self._functions = [field for field in fields if not _decoded_natively(field)]
+        # A struct is filled faster than a dict, keeps the order of COLUMNS, and has defaults.
+        members: list[Any] = [
+            (f"f{at}", _annotation(field), *[None] * field.optional)
+            for at, field in enumerate(fields)
+        ]
+        names = {f"f{at}": field.name for at, field in enumerate(fields)}
+        self.struct = msgspec.defstruct("Row", members, rename=names, kw_only=True, gc=False)
+
+    def rows(self, structs: list[Any]) -> list[Any]:
+        rows: list[Any] = msgspec.to_builtins(structs, builtin_types=_TEXTUAL)
+        for field in self._functions:
+            name, convert = field.name, _converter(field)
+            for row in rows:
+                row[name] = convert(row[name])
+        return rows
+
+    def row(self, value: Any, exact: Any) -> dict[str, Any]:
+        """`exact` is the same value, with each number that has a fraction as its text."""
+        if not isinstance(value, dict):
+            raise BadFileError("COLUMNS needs a JSON object, but this value is not one.")
+        row = {}
+        for field in self._fields:
+            if field.name not in value and not field.optional:
+                found = ", ".join(map(quoted, list(value)[:8])) + ", ..." * (len(value) > 8)
+                raise BadFileError(
+                    f"there is no field {quoted(field.name)}, only {found or 'an empty object'}. "
+                    "If it may be absent, add `| None` to its type in COLUMNS."
+                )
+            source = exact if field.name in self.exact else value
+            row[field.name] = field.convert(source.get(field.name))
+        return row
+
+
+def _decoded_natively(field: Field) -> bool:
+    return field.native and not (field.optional and field.kind is Decimal)
+
+
+def _annotation(field: Field) -> Any:
+    if not field.native:
+        return Any
+    kind = _NUMBER if field.optional and field.kind is float else field.kind
+    return kind | None
+
+
+def _converter(field: Field) -> Callable[[Any], Any]:
+    if field.native:  # An optional Decimal, for which "NaN" is a mark.
+        return lambda number: None if number is None or number.is_nan() else number
+    return field.convert

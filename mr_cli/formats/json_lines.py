@@ -1,0 +1,231 @@
+"""JSON Lines, and more widely any stream of JSON values: back to back, or spread over lines."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+from msgspec import MsgspecError, Raw
+from msgspec.json import Decoder
+
+from mr_cli.formats.cutting import MAX_ROW, in_memory, take
+from mr_cli.formats.documents import FAILURES, after_space, fields_of, invalid, parsed
+from mr_cli.formats.model import Bad, BadFileError, Cursor, Peek, Reading, RefusedError
+from mr_cli.formats.text import BATCH, bad_byte, count_lines, with_lf
+
+_HEAD = 1 << 12
+_ARRAY = re.compile(rb"\s*+\[\s*?[{\r\n]").match
+# Inside a value, a line end comes after one of [{,: or before one of ]},: and in a string, the
+# quote of }{" would be the closing one. So in valid JSON, all other such places part two values.
+_gaps = re.compile(
+    rb'[\r\n](?:[ \t]*+[\r\n])*+(?=[ \t]*+[^\]},:\s])|\}(?= ?\{"[^\]},:\s])'
+).finditer
+_NEXT_LINE = re.compile(r"\n([ \t]*+)[^\]}\s]")
+_UNDECODED = re.compile("[\udc80-\udcff]").search
+_raw_values = Decoder(Raw).decode_lines
+# Bytes that do not decode at one go are tried again in runs of these sizes.
+_SIZES = (BATCH, 2048, 1)
+
+Runs = Iterator[Iterable[object]]
+
+
+def value_start(data: bytes, least: int) -> int:
+    """The first place from `least` on where a value surely starts, or else the data's end."""
+    for gap in _gaps(data, least - 1):
+        before = gap.start()
+        while before and data[before] in b" \t\r\n":
+            before -= 1
+        if data[before] not in b"[{,:":
+            return gap.end()
+    return len(data)
+
+
+def refuse_array(peek: Peek, start: int) -> None:
+    """Stop if the whole file is one array of records, which would pass for a single record."""
+    if found := _ARRAY(peek(start, _HEAD)):
+        data, end = take(peek, start, 1, found.end(), None, value_start)
+        if not data[end:].strip() and not _are_several(data):
+            reason = 'this file is one JSON array, not a value a line. Set FORMAT = "json".'
+            raise RefusedError(reason, 1)
+
+
+def _are_several(data: bytes) -> bool:
+    try:
+        return len(_raw_values(data)) > 1
+    except FAILURES:
+        return False
+
+
+def without_unfinished(peek: Peek, size: int) -> int:
+    """Where the last value starts, if it is valid as far as it goes but unfinished. Else `size`."""
+    length = _HEAD
+    while True:
+        offset = max(0, size - length)
+        tail, start = peek(offset, length), 0
+        while (following := value_start(tail, start + 1)) < len(tail):
+            start = following
+        if start or not offset or length >= MAX_ROW:
+            break
+        length *= 8
+    try:
+        _raw_values(re.sub(rb"NaN|Infinity", b"1", tail[start:].removeprefix(BOM_UTF8)))
+    except FAILURES as error:
+        if isinstance(error, MsgspecError) and "truncated" in str(error):
+            return offset + start
+    return size
+
+
+class JsonLines:
+    def __init__(self, reading: Reading) -> None:
+        self._errors = reading.encoding_errors
+        self._fields = fields = fields_of(reading.columns)
+        self._attempts: list[Callable[[bytes], list[Any]]]
+        if fields:
+            structs = Decoder(fields.struct, strict=False).decode_lines
+            self._attempts = [lambda data: fields.rows(structs(data))]
+        else:
+            # Bare values are decoded by the line, or else 555-1234 would be two numbers.
+            one = Decoder().decode
+            self._attempts = [
+                Decoder(dict | list).decode_lines,
+                lambda data: list(map(one, data.splitlines())),
+            ]
+
+    def whole(self, data: bytes, cursor: Cursor, bad: Bad) -> Runs:
+        refuse_array(in_memory(data), 0)
+        return self.records(data, 1, cursor, bad)
+
+    def records(self, data: bytes, line: int, cursor: Cursor, bad: Bad) -> Runs:
+        return self._runs(data, _LineCounter(data, line).line_at, cursor, bad, _SIZES)
+
+    def _runs(
+        self,
+        data: bytes,
+        line_at: Callable[[int], int],
+        cursor: Cursor,
+        bad: Bad,
+        sizes: Sequence[int],
+        offset: int = 0,
+    ) -> Runs:
+        """`data` lies at `offset` in the bytes whose lines `line_at` counts."""
+        start = 0
+        while start < len(data):
+            end = value_start(data, start + sizes[0])
+            run, first = data[start:end], partial(line_at, offset + start)
+            if (values := self._decoded(run)) is not None:
+                lines: Any = _ValueLines(run, first, len(values))
+                yield cursor.follow(values, lines)
+            elif sizes[1:]:
+                yield from self._runs(run, line_at, cursor, bad, sizes[1:], offset + start)
+            else:
+                yield from self._slowly(run, first(), cursor, bad)
+            start = end
+
+    def _decoded(self, data: bytes) -> list[Any] | None:
+        for attempt in self._attempts:
+            try:
+                return attempt(data)
+            except FAILURES:
+                pass
+        return None
+
+    def _slowly(self, data: bytes, line: int, cursor: Cursor, bad: Bad) -> Runs:
+        """Read what msgspec would not. After a fault, go on at the next line that may be sound."""
+        strict = self._errors == "strict"
+        text = with_lf(data.decode(errors="surrogateescape" if strict else self._errors))
+        start = counted = 0
+        if text.isspace():
+            return
+        while (start := after_space(text, start)) < len(text):
+            line, counted = line + text.count("\n", counted, start), start
+            reason = None
+            try:
+                found, end = self._line(text, start, line)
+            except RefusedError:
+                raise
+            except BadFileError as error:
+                reason, end = error.reason, _resumption(text, start)
+            if strict and _UNDECODED(text, start, end):
+                reason = bad_byte(text[start:end].encode(errors="surrogateescape"))[1]
+            if reason:
+                bad(line, reason)
+            else:
+                yield from self._rows(text, found, line, cursor, bad)
+            start = end
+
+    def _line(self, text: str, start: int, line: int) -> tuple[list[tuple[int, Any]], int]:
+        """The values from `start` until one ends its line, each with its start, and the end."""
+        found, at = [], start
+        while True:
+            value, end = parsed(text, at, line)
+            found.append((at, value))
+            at = after_space(text, end)
+            if at == len(text):
+                return found, at
+            if "\n" in text[end:at]:
+                # An indented value before a closing bracket is a fragment of a faulty one.
+                if text[at] in "]}," and text[start - 1 : start] in (" ", "\t"):
+                    raise invalid(text, at, "Extra data", line, start)
+                return found, end
+            if text[at] in ",:]}" or (at == end and text[end - 1] not in "]}"):
+                raise invalid(text, at, "Extra data", line, start)
+
+    def _rows(
+        self, text: str, found: list[tuple[int, Any]], line: int, cursor: Cursor, bad: Bad
+    ) -> Runs:
+        fields, counted = self._fields, found[0][0]
+        for start, value in found:
+            line, counted = line + text.count("\n", counted, start), start
+            try:
+                if fields:
+                    exact = parsed(text, start, exact=True)[0] if fields.exact else value
+                    value = fields.row(value, exact)
+            except BadFileError as error:
+                bad(line, error.reason)
+            else:
+                yield cursor.follow([value], [line])
+
+
+def _resumption(text: str, start: int) -> int:
+    """The end of the faulty value at `start`: the next line that is not indented under it."""
+    indent = start - text.rfind("\n", 0, start) - 1
+    later = (found for found in _NEXT_LINE.finditer(text, start) if len(found[1]) <= indent)
+    return next((found.start() for found in later), len(text))
+
+
+class _LineCounter:
+    """Counts lines only when one is asked for, which in most runs is never."""
+
+    def __init__(self, data: bytes, first: int) -> None:
+        self._data, self._first = data, first
+        self._offset, self._line = 0, first
+
+    def line_at(self, offset: int) -> int:
+        if offset < self._offset:
+            self._offset, self._line = 0, self._first
+        self._line += count_lines(self._data[self._offset : offset])
+        self._offset = offset
+        return self._line
+
+
+class _ValueLines:
+    """The line on which each value of some valid JSON starts, found on first use."""
+
+    def __init__(self, data: bytes, first: Callable[[], int], count: int) -> None:
+        self._data, self._first, self._count = data, first, count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, at: int) -> int:
+        return self._lines[at]
+
+    @cached_property
+    def _lines(self) -> list[int]:
+        counter, lines, end = _LineCounter(self._data, self._first()), [], 0
+        for value in map(bytes, _raw_values(self._data)):
+            start = self._data.index(value[:1], end)
+            lines.append(counter.line_at(start))
+            end = start + len(value)
+        return lines

@@ -1,0 +1,143 @@
+"""Cuts a file into splits, or an archive into members and those into splits."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from xxhash import xxh3_128_digest
+
+from mr_cli.formats.content import Content, temporary_copy
+from mr_cli.formats.model import MANY_RECORDS, BadFileError, Reading, RefusedError, Split, named
+from mr_cli.formats.names import encoding_of, unpacked_context
+from mr_cli.formats.packed import joined
+from mr_cli.formats.signatures import ARCHIVES, wrong_kind
+from mr_cli.inputs.patterns import is_archive
+
+if TYPE_CHECKING:
+    from mr_cli.formats.archives import Budget, Member
+
+# A part of a file is UTF-8 already, so it may read otherwise than a whole file of the same bytes.
+_PART = ("part",)
+Splits = Iterator[tuple[Split, bytes | None]]  # Each with its bytes, if it is spooled.
+
+
+def cut(
+    name: str, file: BinaryIO, size: int, reading: Reading, split_size: int, known: Sequence[Split]
+) -> Splits:
+    """The splits of a file that is no archive. There is at least one.
+
+    `known` is what an earlier version of the file gave. It saves time and changes nothing.
+    """
+    return _splits(Content(name, file, size), reading, split_size, known)
+
+
+def inputs_in(
+    content: Content,
+    reading: Reading,
+    split_size: int,
+    known: Sequence[Split],
+    wanted: Callable[[str], bool],
+) -> Iterator[tuple[str, Splits]]:
+    """The file with its splits, or nothing if it is one record and can be read as it is.
+
+    An archive has no splits, and is followed by its `wanted` members. Take each one's splits, or
+    leave them for good, before going on to the next.
+    """
+    name, many = content.name, reading.format in MANY_RECORDS
+    with named(name):
+        try:
+            kind = content.kind
+        except BadFileError:
+            if many or is_archive(name):
+                raise
+            return  # The map phase may skip it.
+        if kind is None and is_archive(name):
+            kind = "zip" if name.lower().endswith(".zip") else "tar"
+        if kind in ARCHIVES:
+            yield name, iter(())
+            yield from _members(content, kind, reading, split_size, wanted)
+        elif many:
+            yield name, _splits(content, reading, split_size, known)
+
+
+def _members(
+    content: Content, kind: str, reading: Reading, split_size: int, wanted: Callable[[str], bool]
+) -> Iterator[tuple[str, Splits]]:
+    from mr_cli.formats import archives
+
+    budget, seen = archives.Budget(content.size), set()
+    with ExitStack() as stack:
+        if kind == "zip":
+            members = archives.zip_members(stack.enter_context(content.as_file()), budget)
+        else:
+            members = archives.tar_members(content.peek, budget)
+        for member in members:
+            name = f"{content.name}/{member.path}"
+            if reading.format == "parquet" and "/_delta_log/" in f"/{member.path}":
+                raise RefusedError("this archive holds a Delta table, with rows that are deleted.")
+            if wanted(name):
+                if name in seen:
+                    raise RefusedError(f"this archive holds {member.path} twice. Pack it again.")
+                seen.add(name)
+                yield name, _member_splits(name, member, budget, reading, split_size)
+
+
+def _member_splits(
+    name: str, member: "Member", budget: "Budget", reading: Reading, split_size: int
+) -> Splits:
+    with named(name), temporary_copy(member.chunks()) as file:
+        content = Content(name, file, file.tell(), temporary=True)
+        content.spend = budget.spend
+        yield from _splits(content, reading, split_size, ())
+
+
+def _splits(content: Content, reading: Reading, split_size: int, known: Sequence[Split]) -> Splits:
+    name, format = content.name, reading.format
+    with named(name):
+        if format not in MANY_RECORDS:
+            yield _whole(content, joined(content.chunks()), reading)
+            return
+        if (kind := content.kind) not in (None, format):
+            raise wrong_kind(kind or "")
+        if format == "parquet":
+            from mr_cli.formats import parquet
+
+            with content.as_file() as file:
+                yield from parquet.cut(name, file, reading.columns, split_size, content.spooled)
+            return
+        if content.spooled or content.size <= split_size:
+            data = content.peek(0, split_size + 1)
+            if len(data) <= split_size:
+                yield _whole(content, data, reading)
+                return
+        yield from _parts(content, reading, split_size, known)
+
+
+def _whole(content: Content, data: bytes, reading: Reading) -> tuple[Split, bytes | None]:
+    digest, context = xxh3_128_digest(data), unpacked_context(content.name, reading)
+    split = Split(0, len(data), 1, digest, context, content.spooled, whole=True)
+    return split, data if split.spooled else None
+
+
+def _parts(content: Content, reading: Reading, split_size: int, known: Sequence[Split]) -> Splits:
+    from mr_cli.formats.cutting import splits
+    from mr_cli.formats.text import Decoder
+
+    peek, start, spooled = content.as_utf8(Decoder(reading, encoding_of(content.name, reading)))
+    context: tuple[Any, ...] = _PART
+    line, quotes, starts = 1, None, None
+    if reading.format == "csv":
+        from mr_cli.formats.csv.table import Tables
+
+        start, line, quotes, context = Tables(reading.columns).survey(peek, start)
+    elif reading.format == "jsonl":
+        from mr_cli.formats.json_lines import refuse_array, value_start
+
+        refuse_array(peek, start)
+        starts = value_start
+    elif reading.record_start is not None:
+        from mr_cli.formats.lines import Lines
+
+        starts = Lines(reading).record_start
+    first = Split(start, 0, line, b"", context, spooled)
+    return splits(peek, first, split_size, quotes, starts, known)

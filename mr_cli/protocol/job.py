@@ -42,6 +42,7 @@ class Settings(NamedTuple):
     timeout: float | None
     combines: bool
     unreduces: bool
+    tables: bool = False  # It has `map_table` in place of `map`.
 
 
 class JobSpec(NamedTuple):

@@ -1,12 +1,13 @@
 """Blocks: keys with their values, in memory.
 
 This is the only module that knows how a block is held. The rest of the engine merges, selects,
-scatters, compares and encodes blocks through it.
+scatters, compares and encodes blocks through it. A table job has subclasses that hold a frame.
 """
 
 import pickle
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
+from heapq import nlargest
 from itertools import compress
 from typing import Any
 
@@ -15,14 +16,19 @@ from mr_cli.pickles import quickly
 from mr_cli.values import Stored, any_frozen
 
 Keys = Set[Key] | None  # None stands for all keys.
+Hashes = Callable[[list[Key]], list[int]]
 
 _MISSING = object()
+# Estimates of what Python's objects take beyond their pickles.
+_KEY_BYTES = 120
+_VALUE_BYTES = 40
 
 
 class Block:
     """Each key has an *entry*: one stored value or, in a block of groups, a list of them."""
 
     __slots__ = ("entries", "frozen", "keys")
+    STORED_KEYS = 4096  # A node is cut into blocks of at most about so many.
 
     def __init__(self, keys: list[Key], entries: list[Any], frozen: bool | None = None) -> None:
         self.keys, self.entries = keys, entries
@@ -34,8 +40,12 @@ class Block:
 
     @classmethod
     def decode(cls, blob: bytes, frozen: bool | None = None) -> "Block":
-        keys, entries = pickle.loads(blob) if blob else ([], [])
-        return cls(keys, entries, frozen)
+        return cls.unpacked(pickle.loads(blob) if blob else ([], []), frozen)
+
+    @staticmethod
+    def unpacked(packed: Any, frozen: bool | None) -> "Block":
+        """A block of a subclass is pickled as itself."""
+        return packed if isinstance(packed, Block) else Block(packed[0], packed[1], frozen)
 
     @classmethod
     def joined(cls, blocks: Iterable["Block"]) -> "Block":
@@ -46,8 +56,34 @@ class Block:
             whole.entries += block.entries
         return whole
 
+    def packed(self) -> object:
+        """What to pickle."""
+        return quickly(self.keys), self.entries
+
     def encode(self) -> bytes:
-        return pickle.dumps((quickly(self.keys), self.entries), 5) if self.keys else b""
+        return pickle.dumps(self.packed(), 5) if self else b""
+
+    def weight(self, size: int, values: int) -> int:
+        """About the bytes that it takes in memory, given its encoded size."""
+        return 2 * size + _KEY_BYTES * len(self) + _VALUE_BYTES * values
+
+    def schema(self) -> bytes:
+        """The types of its columns, if it has any."""
+        return b""
+
+    def any_frozen(self) -> bool:
+        """In a block of single values."""
+        return any_frozen(self.entries)
+
+    def as_groups(self) -> "Block":
+        """From a block of single values."""
+        return Block(self.keys, [[entry] for entry in self.entries], self.any_frozen())
+
+    def largest(self, count: int) -> dict[Key, int]:
+        """In a block of groups: the keys with the most values, and how many they have."""
+        lengths = list(map(len, self.entries))
+        places = nlargest(count, range(len(lengths)), key=lengths.__getitem__)
+        return {self.keys[at]: lengths[at] for at in places}
 
     def as_dict(self) -> dict[Key, Any]:
         return dict(zip(self.keys, self.entries))
@@ -68,7 +104,7 @@ class Block:
         """The keys whose hash begins with the `depth` bits of `prefix`."""
         return self._where([code >> HASH_BITS - depth == prefix for code in hashes(self.keys)])
 
-    def scatter(self, skip: int, depth: int) -> list["Block"]:
+    def scatter(self, skip: int, depth: int, hashes: Hashes = hashes) -> list["Block"]:
         """Cut the block by `depth` bits of its keys' hashes, after the first `skip` bits."""
         keys: list[list[Key]] = [[] for _ in range(1 << depth)]
         entries: list[list[Any]] = [[] for _ in range(1 << depth)]
@@ -124,3 +160,10 @@ class Groups:
 
     def block(self) -> Block:
         return Block.of(self.values, self.frozen)
+
+    def weights(self) -> Iterable[tuple[Key, int]]:
+        """The few keys with the most values, and about the bytes that those take in memory."""
+        for key, values in nlargest(3, self.values.items(), key=lambda item: len(item[1])):
+            sample = values[:: len(values) // 64 + 1]
+            each = 2 * len(pickle.dumps(sample, 5)) // len(sample) + _VALUE_BYTES
+            yield key, len(values) * each

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_128_digest
 
 from mr_cli.keys import Key
-from mr_cli.pickles import quickly
 from mr_cli.store.blocks import Block
 from mr_cli.store.records import Counters, SplitName
 from mr_cli.store.segments import Pack, Segments, SegmentWriter
@@ -42,8 +41,7 @@ class Leaf(NamedTuple):
     trace: bytes | None = None
 
     def encode(self) -> bytes:
-        pairs = self.pairs
-        return pickle.dumps((quickly(pairs.keys), pairs.entries, pairs.frozen, self[1:]), 5)
+        return pickle.dumps((self.pairs.packed(), self.pairs.frozen, self[1:]), 5)
 
 
 class Detail(NamedTuple):
@@ -84,8 +82,8 @@ def short_keys(joined: bytes) -> list[bytes]:
 
 
 def decode_leaf(blob: bytes) -> Leaf:
-    keys, entries, frozen, rest = pickle.loads(blob)
-    return Leaf(Block(keys, entries, frozen), *rest)
+    packed, frozen, rest = pickle.loads(blob)
+    return Leaf(Block.unpacked(packed, frozen), *rest)
 
 
 def write_index(writer: SegmentWriter, index: list[LeafInfo]) -> Pack:

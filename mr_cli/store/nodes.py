@@ -1,35 +1,24 @@
 """Writing and reading nodes, each of which is stored as one block for each range of key hashes."""
 
-import pickle
 from collections.abc import Iterator
 
 from mr_cli.store.blocks import Block
 from mr_cli.store.records import Node, SplitName
 from mr_cli.store.segments import Directory, Segments, SegmentWriter
-from mr_cli.values import Stored
 
 _MOST_DEPTH = 10
-_BLOCK_KEYS = 4096
-# Estimates of what Python's objects take beyond their pickles.
-_KEY_BYTES = 120
-_VALUE_BYTES = 40
 
 
 def write_node(
     writer: SegmentWriter, first: SplitName, block: Block, values: int, depth: int
 ) -> Node:
     """A node without its id. `depth` is that of the partitions, but a large node is cut finer."""
-    size = max(len(block), values // 16) // _BLOCK_KEYS
+    size = max(len(block), values // 16) // block.STORED_KEYS
     depth = min(max(depth, size.bit_length()), _MOST_DEPTH)
     blobs = [part.encode() for part in block.scatter(0, depth)]
-    weight = 2 * sum(map(len, blobs)) + _KEY_BYTES * len(block) + _VALUE_BYTES * values
-    return Node(b"", first, depth, len(block), weight, writer.add(blobs), bool(block.frozen))
-
-
-def weight_of(values: list[Stored]) -> int:
-    """About the bytes that one key's values take in memory."""
-    sample = values[:: len(values) // 64 + 1]
-    return len(values) * (2 * len(pickle.dumps(sample, 5)) // len(sample) + _VALUE_BYTES)
+    weight = block.weight(sum(map(len, blobs)), values)
+    pack = writer.add(blobs)
+    return Node(b"", first, depth, len(block), weight, pack, bool(block.frozen), block.schema())
 
 
 class NodeReader:

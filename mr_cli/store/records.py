@@ -33,6 +33,7 @@ class Node(NamedTuple):
     weight: int  # About the bytes that it takes in memory.
     pack: Pack
     frozen: bool = True  # False if it is known to hold no frozen value.
+    schema: bytes = b""  # The types of a table job's columns.
 
 
 class Merged(NamedTuple):

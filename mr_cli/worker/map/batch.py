@@ -11,6 +11,7 @@ from mr_cli.protocol.steps import Mapped, MapStep, MapUnit, Records
 from mr_cli.store.leaves import Detail, Leaf, LeafInfo
 from mr_cli.store.records import Batch
 from mr_cli.store.segments import SegmentWriter
+from mr_cli.worker.kinds import kind_of
 from mr_cli.worker.map.assembly import Assembly
 from mr_cli.worker.map.mapper import SLOW_SECONDS, Mapper
 from mr_cli.worker.map.readers import Content, reader_of
@@ -61,7 +62,7 @@ class BatchMapper:
     ) -> None:
         self._step, self._job, self._unit, self._budget = step, job, unit, budget
         self._reader = reader = reader_of(unit.splits, job, writer.segments)
-        self._mapper = Mapper(job, reader)
+        self._mapper: Mapper = (kind_of(job).mapper or Mapper)(job, reader)
         self._old = OldLeaves(step, writer.segments, unit.bases)
         self._assembly = Assembly(step, job, writer, unit, reader, self._old)
         self._open: dict[int, _Open] = {}
@@ -140,7 +141,8 @@ class BatchMapper:
                 self._assembly.reuse(at, content, found)
                 return None
             head = []
-            if not (self._step.width or old.has_traces(name, content.key)):
+            by_record = self._step.width or old.has_traces(name, content.key)
+            if self._job.settings.tables or not by_record:
                 self._called.add(at)
                 if leaf := self._observed(self._mapper.leaf, self._step.calls > 0):
                     self._keep(at, content, leaf, time.monotonic() - started, slow=False)
@@ -206,7 +208,7 @@ class BatchMapper:
             blob = leaf.encode()
         except (PicklingError, TypeError, AttributeError) as error:
             raise self._job.failure(error, "map", reader.title(at)) from None
-        name, stamp, pairs = reader.names[at], reader.stamps[at], len(leaf.pairs.keys)
+        name, stamp, pairs = reader.names[at], reader.stamps[at], len(leaf.pairs)
         info = LeafInfo(name, stamp, content.digest, content.key, pairs, seconds, detail)
         self._assembly.add(at, info, leaf, blob)
 

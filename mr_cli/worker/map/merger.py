@@ -2,13 +2,12 @@
 
 from mr_cli.job.loader import Job
 from mr_cli.protocol.steps import MapStep
-from mr_cli.store.blocks import Block, Groups, Keys
+from mr_cli.store.blocks import Block, Keys
 from mr_cli.store.leaves import Leaf, LeafInfo
 from mr_cli.store.nodes import write_node
 from mr_cli.store.records import Counters, Merged, Node, Skip, SplitName, add_counters
 from mr_cli.store.segments import SegmentWriter
-from mr_cli.values import any_frozen
-from mr_cli.worker.fold import fold
+from mr_cli.worker.kinds import kind_of
 from mr_cli.worker.map.readers import SplitReader
 
 
@@ -22,22 +21,23 @@ class Merger:
         self._skips: list[Skip] = []
         self._reader = reader
         self._step, self._job, self._writer = step, job, writer
+        self._kind = kind_of(job)
         self._kept = Block([], [])
         self._nodes: list[Node] = []
-        self._groups = Groups()
+        self._groups = self._kind.groups()
         self._first: SplitName | None = None
         self._pairs = 0
 
     def keep(self, kept: Block, but: Keys) -> None:
         """Take the entries of an older node, so that only the keys in `but` need merging."""
-        self._kept, self._groups = kept.without(but), Groups(but)
+        self._kept, self._groups = kept.without(but), self._kind.groups(but)
 
     def add(self, info: LeafInfo, leaf: Leaf) -> None:
         if self._pairs > self._step.node_values:
             self._close_node()
         self._first = self._first or info.name
         self._groups.add(leaf.pairs)
-        self._pairs += len(leaf.pairs.keys)
+        self._pairs += len(leaf.pairs)
         self._records += leaf.records
         if leaf.counters:
             add_counters(self._counters, leaf.counters)
@@ -53,10 +53,10 @@ class Merger:
     def _close_node(self) -> None:
         assert self._first
         if self._job.settings.combines:
-            block = fold(self._job, self._groups)
+            block = self._kind.fold(self._job, self._groups)
             block = self._kept + block if self._kept else block
-            block.frozen, values = any_frozen(block.entries), len(block)
+            block.frozen, values = block.any_frozen(), len(block)
         else:
             block, values = self._groups.block(), self._pairs
         self._nodes.append(write_node(self._writer, self._first, block, values, self._step.depth))
-        self._groups, self._first, self._pairs = Groups(), None, 0
+        self._groups, self._first, self._pairs = self._kind.groups(), None, 0

@@ -21,6 +21,7 @@ from mr_cli.store.leaves import leaf_key
 from mr_cli.store.pages import TOKENS, columns, thaw_result, typed_columns
 from mr_cli.store.records import SplitName
 from mr_cli.store.segments import Pack, Segments
+from mr_cli.worker.kinds import kind_of
 
 
 class Content(NamedTuple):
@@ -53,6 +54,9 @@ class SplitReader(ABC):
     @abstractmethod
     def title(self, at: int | None = None) -> str:
         """Of the split at this position, or else of the loaded one."""
+
+    def loaded(self) -> tuple[bytes, formats.Split | None] | None:
+        """The bytes of the split and where it was cut from, if all its records are wanted."""
 
     def first_line(self) -> int:
         return 1
@@ -88,7 +92,8 @@ class SplitReader(ABC):
 def reader_of(splits: FileSplits | ResultSplits, job: Job, segments: Segments) -> SplitReader:
     if isinstance(splits, FileSplits):
         return _FileReader(splits, job, segments)
-    return _ResultReader(splits)
+    reader: SplitReader = (kind_of(job).result_reader or _ResultReader)(splits)
+    return reader
 
 
 class _FileReader(SplitReader):
@@ -175,6 +180,9 @@ class _FileReader(SplitReader):
         if self._splits.most_records:
             records = islice(records, self._splits.most_records)
         return self._name, records
+
+    def loaded(self) -> tuple[bytes, formats.Split | None] | None:
+        return None if self._splits.most_records else (self._data, self._split)
 
     def count(self) -> int:
         if self._format == "path":

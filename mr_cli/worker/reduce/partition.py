@@ -9,11 +9,11 @@ from mr_cli.job.loader import Job
 from mr_cli.keys import Key, label
 from mr_cli.protocol.steps import Reduced, ReduceStep
 from mr_cli.store.blocks import Block, Groups, Keys
-from mr_cli.store.nodes import NodeReader, weight_of
+from mr_cli.store.nodes import NodeReader
 from mr_cli.store.records import Node, Partition
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.text import size_text
-from mr_cli.values import any_frozen
+from mr_cli.worker.kinds import kind_of
 from mr_cli.worker.reduce.reducer import Reducer
 from mr_cli.worker.reduce.state import LARGEST, TOTALS, PartitionState
 from mr_cli.worker.reduce.totals import Totals
@@ -31,24 +31,24 @@ class _Reduction:
     def __init__(self, step: ReduceStep, job: Job, writer: SegmentWriter, unit: Partition) -> None:
         self._step, self._tree, self._job, self._writer = step, step.tree, job, writer
         self._range = unit.depth, unit.prefix
-        self._reader = _node_reader(writer)
+        self._reader, self._kind = _node_reader(writer), kind_of(job)
 
     def run(self, partition: Partition) -> Outcome:
         step, tree, state = self._step, self._tree, PartitionState(self._writer, partition)
         weight = self._weight(partition)
         if weight > step.partition_weight and self._divisible(partition.depth):
-            return state.halves()
+            return state.halves(self._kind.hashes)
         if self._job.settings.combines:
             totals, dirty = Totals(self._job, tree, state, self._blocks).update(self._dirty())
             if step.everything:
                 totals, dirty = state.load(TOTALS), None
-            totals = totals.select(dirty)
-            groups = Block(totals.keys, [[t] for t in totals.entries], any_frozen(totals.entries))
+            groups = totals.select(dirty).as_groups()
         else:
             dirty = None if step.everything else self._dirty()
             groups = self._gather(tree.nodes.values() if dirty != set() else (), dirty)
             _note_largest(state, groups, dirty)
-        outcome = Reducer(self._job, self._writer, state, step.page_rows).run(groups, dirty)
+        reducer = (self._kind.reducer or Reducer)(self._job, self._writer, state, step.page_rows)
+        outcome = reducer.run(groups, dirty)
         dropped = {b.id for level in tree.branch_hunks for old, _ in level for b in old}
         return Reduced(state.partition(weight, dropped), *outcome)
 
@@ -77,14 +77,14 @@ class _Reduction:
             marks = [[self._reader.signature(n, *self._range) for n in side] for side in (old, new)]
             if marks[0] != marks[1]:
                 if len(old) == len(new) == 1:  # No key comes twice, so there is nothing to merge.
-                    was, now = (Block.joined(self._blocks(side[0])) for side in (old, new))
+                    was, now = (self._kind.joined(self._blocks(side[0])) for side in (old, new))
                 else:
                     was, now = self._gather(old, None), self._gather(new, None)
                 dirty |= was.differing(now)
         return dirty
 
     def _gather(self, nodes: Iterable[Node], only: Keys) -> Block:
-        groups = Groups(only)
+        groups = self._kind.groups(only)
         combines, limit = self._job.settings.combines, self._step.key_weight
         read, checked = 0, limit
         for node in nodes:
@@ -108,17 +108,15 @@ def _note_largest(state: PartitionState, groups: Block, dirty: Keys) -> None:
         return
     old = state.load(LARGEST).as_dict() if dirty else {}
     sizes = {key: size for key, size in old.items() if key not in (dirty or ())}
-    lengths = list(map(len, groups.entries))
-    for at in nlargest(_LARGEST, range(len(lengths)), key=lengths.__getitem__):
-        sizes[groups.keys[at]] = lengths[at]
+    sizes |= groups.largest(_LARGEST)
     largest = {key: sizes[key] for key in nlargest(_LARGEST, sizes, key=sizes.__getitem__)}
     if largest != old or dirty is None:
         state.save(LARGEST, Block.of(largest))
 
 
 def _check_fits(groups: Groups, limit: int) -> None:
-    for key, values in nlargest(3, groups.values.items(), key=lambda item: len(item[1])):
-        if weight_of(values) > limit:
+    for key, weight in groups.weights():
+        if weight > limit:
             raise MrunError(
                 f"the values of the key {label(key)} need more than {size_text(limit)} of memory."
                 " Define combine, so that they are folded as they come, or raise --memory."

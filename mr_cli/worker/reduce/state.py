@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from mr_cli.keys import label
-from mr_cli.store.blocks import Block
+from mr_cli.store.blocks import Block, Hashes
 from mr_cli.store.records import Counters, Partition, add_counters
 from mr_cli.store.segments import SegmentWriter
 
@@ -50,12 +50,12 @@ class PartitionState:
         blocks = {name: pack for name, pack in self._packs.items() if name not in dropped}
         return Partition(self._before.depth, self._before.prefix, weight, blocks, counters, largest)
 
-    def halves(self) -> list[Partition]:
+    def halves(self, hashes: Hashes) -> list[Partition]:
         """Halve the partition on the next bit of the hash. No other partition's keys move."""
         depth, prefix = self._before.depth, self._before.prefix
         empty = (Partition(depth + 1, 2 * prefix + bit, None, {}, {}, []) for bit in (0, 1))
         halves = [PartitionState(self._writer, half) for half in empty]
         for name in self._packs:
-            for half, block in zip(halves, self.load(name).scatter(depth, 1)):
+            for half, block in zip(halves, self.load(name).scatter(depth, 1, hashes)):
                 half.save(name, block)
         return [half.partition(None) for half in halves]

@@ -10,6 +10,7 @@ from mr_cli.store.blocks import Block, Groups, Keys
 from mr_cli.store.records import Node
 from mr_cli.values import ATOMS, Stored, freeze
 from mr_cli.worker.fold import fold
+from mr_cli.worker.kinds import kind_of
 from mr_cli.worker.reduce.state import COUNTS, TOTALS, PartitionState
 
 NodeBlocks = Callable[[Node], Iterator[Block]]  # Gives the partition's part of a node.
@@ -22,6 +23,7 @@ class Totals:
         self, job: Job, tree: TreeChange, state: PartitionState, blocks: NodeBlocks
     ) -> None:
         self._job, self._tree, self._state, self._node_blocks = job, tree, state, blocks
+        self._fold, self._groups = kind_of(job).fold, kind_of(job).groups
 
     def update(self, dirty: Keys) -> tuple[Block, Keys]:
         """The totals of the dirty keys, and those keys whose totals have changed or gone."""
@@ -33,7 +35,7 @@ class Totals:
         if self._job.settings.unreduces:
             new = Block.of(self._with_unreduce(old.as_dict(), dirty))
         else:
-            new = fold(self._job, self._gather(self._tree.top, dirty), at_root=True)
+            new = self._fold(self._job, self._gather(self._tree.top, dirty), at_root=True)
         # The dirty keys are taken out and put back, because their spelling may have changed.
         self._state.save(TOTALS, totals.without(dirty) + new)
         return new, None if dirty is None else old.differing(new)
@@ -45,13 +47,13 @@ class Totals:
             for old, new in level:
                 if len(old) != 1 or len(new) != 1:
                     for branch in new:
-                        state.save(branch.id, fold(job, self._gather(branch.children)))
+                        state.save(branch.id, self._fold(job, self._gather(branch.children)))
                     if dirty is not None:
                         # Float sums change with their grouping, even if no value does.
                         was, now = (self._gather(b.id for b in side) for side in (old, new))
                         regrouped |= was.block().differing(now.block())
                 elif dirty:
-                    folded = fold(job, self._gather(new[0].children, dirty))
+                    folded = self._fold(job, self._gather(new[0].children, dirty))
                     state.save(new[0].id, state.load(old[0].id).without(dirty) + folded)
                 else:
                     state.alias(new[0].id, old[0].id)
@@ -114,7 +116,7 @@ class Totals:
             raise job.failure(error, "unreduce", f"the key {label(key)}") from error
 
     def _gather(self, children: Iterable[bytes], only: Keys = None) -> Groups:
-        groups = Groups(only)
+        groups = self._groups(only)
         for child in children:
             node = self._tree.nodes.get(child)
             for block in self._node_blocks(node) if node else [self._state.load(child)]:

@@ -1,0 +1,32 @@
+"""The one point at which a job chooses what its blocks are made of: lists, or frames."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from mr_cli.job.loader import Job
+from mr_cli.keys import hashes
+from mr_cli.store.blocks import Block, Groups, Hashes
+from mr_cli.worker.fold import fold
+
+
+class Kind(NamedTuple):
+    """The defaults are those of an ordinary job."""
+
+    groups: Callable[..., Groups] = Groups
+    joined: Callable[..., Block] = Block.joined
+    fold: Callable[..., Block] = fold
+    hashes: Hashes = hashes  # They decide the partition of each key.
+    # The classes that stand in for `Mapper`, for `Reducer` and for the reader of results.
+    mapper: Any = None
+    reducer: Any = None
+    result_reader: Any = None
+
+
+@lru_cache(1)
+def kind_of(job: Job) -> Kind:
+    if not job.settings.tables:
+        return Kind()
+    kind: Kind = import_module("mr_cli.worker.tables.kind").table_kind(job)
+    return kind

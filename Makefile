@@ -38,7 +38,7 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(BENCH)
 
 soak: .venv/installed-dev
-	TEST_HISTORIES=$(HISTORIES) $(BIN)/pytest -q -n auto tests/test_histories.py
+	TEST_HISTORIES=$(HISTORIES) $(BIN)/pytest -q -n auto tests/test_histories.py tests/test_collect_model.py
 	$(BIN)/python -m benchmarks soak
 
 .venv/installed: pyproject.toml

@@ -1,4 +1,8 @@
-"""Requests and bytes per status and hour (UTC), from Apache access logs."""
+"""Requests and bytes per status and hour (UTC), from Apache access logs.
+
+To keep the history of logs that rotate, as docs/logs.md describes, bring them in with
+`mrun collect logs /var/log/apache2/access.log`.
+"""
 
 import re
 from datetime import UTC, datetime

@@ -113,6 +113,16 @@ def find_job(word: str, flags: Mapping[str, Any]) -> str:
     raise UsageError(f"there is no job {word}.{suggestion(job_stem(word), stems)}")
 
 
+def input_subfolder(options: Options, folder: str, command: str) -> str:
+    """The path of the FOLDER that a command writes inputs to."""
+    if is_url(options.input):
+        raise UsageError(f"{command} writes to a local input folder, not to a URL")
+    path = os.path.normpath(os.path.join(options.input, folder.removeprefix("fs_map/")))
+    if not path.startswith(f"{options.input}/"):
+        raise UsageError(f"FOLDER must lie inside {shown(options.input)}, unlike {folder}")
+    return path
+
+
 def absolute(path: str) -> str:
     """Links to folders are resolved, as in a worker's own paths. A linked job stays where it is."""
     folder, name = os.path.split(path)

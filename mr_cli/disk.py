@@ -15,17 +15,11 @@ class Disk:
 
     def write(self, path: str, chunks: Iterable[bytes], mode: int = 0o666) -> None:
         """Create a file. It must not exist yet."""
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
-        try:
-            for chunk in chunks:
-                done = os.write(descriptor, chunk)
-                while done < len(chunk):
-                    done += os.write(descriptor, memoryview(chunk)[done:])
-        except OSError as error:
-            error.filename = error.filename or path
-            raise
-        finally:
-            os.close(descriptor)
+        _write(path, os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), chunks)
+
+    def extend(self, path: str, chunks: Iterable[bytes]) -> None:
+        """Add to the end of a file that exists."""
+        _write(path, os.open(path, os.O_WRONLY | os.O_APPEND), chunks)
 
     def append(self, path: str, data: bytes) -> None:
         os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -42,6 +36,9 @@ class Disk:
 
     def rename(self, old: str, new: str) -> None:
         os.replace(old, new)
+
+    def link(self, old: str, new: str) -> None:
+        os.link(old, new)
 
     def remove(self, path: str) -> None:
         os.unlink(path)
@@ -65,6 +62,19 @@ class Disk:
     def commit(self, transaction: Callable[[], None], durable: bool) -> None:
         """End a catalog transaction. SQLite syncs a durable one itself."""
         transaction()
+
+
+def _write(path: str, descriptor: int, chunks: Iterable[bytes]) -> None:
+    try:
+        for chunk in chunks:
+            done = os.write(descriptor, chunk)
+            while done < len(chunk):
+                done += os.write(descriptor, memoryview(chunk)[done:])
+    except OSError as error:
+        error.filename = error.filename or path
+        raise
+    finally:
+        os.close(descriptor)
 
 
 def _with_descriptor(path: str, action: Callable[[int], None]) -> None:

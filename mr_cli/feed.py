@@ -11,15 +11,15 @@ from typing import Any, BinaryIO
 
 from xxhash import xxh3_64_hexdigest
 
-from mr_cli.config import Options
+from mr_cli.config import Options, input_subfolder
 from mr_cli.disk import Disk
-from mr_cli.errors import MrunError, UsageError
+from mr_cli.errors import MrunError
 from mr_cli.inputs.patterns import Matcher
 from mr_cli.keys import Key, token
 from mr_cli.outputs.destination import Destination
 from mr_cli.outputs.lines import DECODER
 from mr_cli.outputs.names import caseless, file_name
-from mr_cli.text import is_url, os_error_text, shown
+from mr_cli.text import os_error_text, shown
 
 _LONGEST_LINE = 256 << 20
 _LOG = ".feed"
@@ -28,12 +28,7 @@ _FORMS = '{"key":…,"value":…}, {"key":…,"deleted":true}, {"reset":true} or
 
 
 def feed(options: Options, folder: str, stream: BinaryIO) -> None:
-    if is_url(options.input):
-        raise UsageError("feed writes to a local input folder, not to a URL")
-    path = os.path.normpath(os.path.join(options.input, folder.removeprefix("fs_map/")))
-    if not path.startswith(f"{options.input}/"):
-        raise UsageError(f"FOLDER must lie inside {shown(options.input)}, unlike {folder}")
-    target = _Target(path, Disk())
+    target = _Target(input_subfolder(options, folder, "feed"), Disk())
     try:
         for number, line in enumerate(iter(lambda: stream.readline(_LONGEST_LINE + 1), b""), 1):
             try:

@@ -36,6 +36,16 @@ class FaultyDisk(Disk):
             super().write(path, [data[: len(data) // 2]], mode)
         self._do("write", path, super().write, path, [data], mode)
 
+    def extend(self, path, chunks):
+        data = b"".join(chunks)
+        if len(self.operations) == self._fail_at:
+            super().extend(path, [data[: len(data) // 2]])
+        self._do("extend", path, super().extend, path, [data])
+
+    def link(self, old, new):
+        self._do("link", new, super().link, old, new)
+        self._nodes[Path(new)] = self._node(Path(old))
+
     def sync(self, paths):
         self._do("sync", next(iter(paths), ""), self._sync, list(map(Path, paths)))
 

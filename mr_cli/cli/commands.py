@@ -282,6 +282,23 @@ def feed(folder: str, **flags: Any) -> None:
     feed(config.resolve(None, _given(flags)), folder, sys.stdin.buffer)
 
 
+@mrun.command(params=[options.ROOT, options.QUIET])
+@click.argument("folder")
+@click.argument(
+    "files", nargs=-1, required=True, type=click.Path(readable=False), metavar="FILE..."
+)
+@click.option("-v", "--verbose", count=True, help="Name each file that has new lines.")
+def collect(folder: str, files: tuple[str, ...], **flags: Any) -> None:
+    """Copy the new lines of rotating logs to fs_map/FOLDER/.
+
+    \b
+    Example: mrun collect logs /var/log/nginx/access.log
+    """
+    from mr_cli.cli.collecting import collect_logs
+
+    collect_logs(config.resolve(None, _given(flags)), folder, files)
+
+
 @mrun.command(params=[options.QUIET])
 @click.argument("folder", default=".", type=click.Path(file_okay=False))
 @click.option("--example", default="pokemon", metavar="NAME", help="The job to begin with.")

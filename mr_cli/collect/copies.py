@@ -1,0 +1,178 @@
+"""The folder of copies. Each change to a copy is one rename, so a reader sees it whole or not."""
+
+import fcntl
+import os
+import signal
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import chain
+
+from mr_cli.collect import index
+from mr_cli.collect.content import Content
+from mr_cli.collect.index import Entry, State
+from mr_cli.collect.names import copy_name, parse_copy_name
+from mr_cli.disk import Disk
+from mr_cli.text import shown
+
+
+@dataclass(eq=False)
+class Copy:
+    path: str
+    log_name: str
+    number: int
+    entry: Entry
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    @contextmanager
+    def open(self) -> Iterator[Content]:
+        with open(self.path, "rb", buffering=0) as file:
+            yield Content(self.path, file, os.fstat(file.fileno()).st_size)
+
+    def packed(self) -> bool:
+        with self.open() as content:
+            return content.packed
+
+
+@contextmanager
+def locked(folder: str, waiting: Callable[[], None]) -> Iterator[None]:
+    """The lock is on the folder itself, since a lock file could be deleted under its holder."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            waiting()
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+class Copies:
+    """Requires the folder's lock."""
+
+    def __init__(self, folder: str, disk: Disk, warn: Callable[[str], None]) -> None:
+        self._folder, self._disk = folder, disk
+        self._hidden = f"{folder}/.collect"
+        self._index, self._draft = f"{self._hidden}/index", f"{self._hidden}/draft"
+        self._saved = index.encode({})
+        with suppress(FileNotFoundError), open(self._index, "rb") as file:
+            self._saved = file.read()
+        if (entries := index.decode(self._index, self._saved)) is None:
+            warn(f"{shown(self._index)} is damaged. Rebuilding it from the copies.")
+        self.all: list[Copy] = []
+        for name in sorted(os.listdir(folder)):
+            if (parsed := parse_copy_name(name)) and os.path.isfile(path := f"{folder}/{name}"):
+                self.all.append(_copy_at(path, *parsed, (entries or {}).get(name)))
+        disk.make_lasting_folder(self._hidden, 0o700)
+
+    def new(self, log_name: str) -> Copy:
+        """A copy that has no file until it is extended."""
+        # macOS takes names that differ only in case for one.
+        taken = [c.number for c in self.all if c.log_name.casefold() == log_name.casefold()]
+        number = max(taken, default=0) + 1
+        path = f"{self._folder}/{copy_name(log_name, number)}"
+        return Copy(path, log_name, number, Entry(0, State.OPEN, 0))
+
+    def extend(
+        self, copy: Copy, more: Iterable[bytes], pack: bool, check: Callable[[str], None]
+    ) -> None:
+        """`check` gets the path of the whole new file before anyone can see it, and may raise."""
+        draft, spare = self._draft, self._spare(copy)
+        self._discard(draft)
+        kept = None
+        if not copy.entry.size:
+            self._disk.write(draft, _gzipped(more) if pack else more, 0o600)
+        else:
+            with copy.open() as old:
+                if old.packed:  # A gzip file may have any number of members.
+                    self._disk.write(draft, chain(old.raw(), _gzipped(more)), 0o600)
+                elif pack:
+                    self._disk.write(draft, _gzipped(chain(old.raw(), more)), 0o600)
+                elif (size := self._usable_spare(copy)) is None:
+                    self._disk.write(draft, chain(old.raw(), more), 0o600)
+                else:
+                    self._disk.rename(spare, draft)
+                    self._disk.extend(draft, chain(old.raw(size), more))
+                if not (old.packed or pack):
+                    kept = os.stat(copy.path)
+        check(draft)
+        self._disk.sync([draft])
+        self._discard(spare)
+        copy.entry.spare = None
+        if kept:
+            # The file that is about to be replaced becomes the spare. The next run appends to it,
+            # and so need not write the whole copy again.
+            with suppress(OSError):  # Some file systems have no hard links.
+                self._disk.link(copy.path, spare)
+                copy.entry.spare = kept.st_size, kept.st_mtime_ns
+        size = os.stat(draft).st_size
+        self._disk.rename(draft, copy.path)
+        if not copy.entry.size:
+            self.all.append(copy)
+        copy.entry.size = size
+        self._disk.sync([self._folder])
+
+    def save(self) -> None:
+        """Write the index if it has changed, and remove what it does not list."""
+        needed = {self._index, *(self._spare(copy) for copy in self.all if copy.entry.spare)}
+        for name in os.listdir(self._hidden):
+            if (path := f"{self._hidden}/{name}") not in needed:
+                self._disk.remove(path)
+        if (data := index.encode({copy.name: copy.entry for copy in self.all})) != self._saved:
+            self._disk.write(self._draft, [data], 0o600)
+            # A killed run may have left a rename unsynced, which the index must not get ahead of.
+            self._disk.sync([self._folder, self._draft])
+            self._disk.rename(self._draft, self._index)
+            self._disk.sync([self._hidden])
+            self._saved = data
+
+    def _spare(self, copy: Copy) -> str:
+        return f"{self._hidden}/{copy.name}"
+
+    def _usable_spare(self, copy: Copy) -> int | None:
+        """The spare's size, if it is as it was left and nobody can still be reading it."""
+        with suppress(OSError), open(self._spare(copy), "rb") as file:
+            status = os.fstat(file.fileno())
+            if (status.st_size, status.st_mtime_ns) == copy.entry.spare and status.st_nlink == 1:
+                return None if _open_elsewhere(file.fileno()) else status.st_size
+        return None
+
+    def _discard(self, path: str) -> None:
+        if os.path.lexists(path):
+            self._disk.remove(path)
+
+
+def _copy_at(path: str, log_name: str, number: int, entry: Entry | None) -> Copy:
+    """The file overrules an entry that is missing or out of date."""
+    status = os.stat(path)
+    copy = Copy(path, log_name, number, entry or Entry(-1, State.OPEN, 0))
+    if copy.entry.size != status.st_size:
+        state = State.FINISHED if copy.packed() else State.OPEN
+        log, source, inode = copy.entry.log, copy.entry.source, copy.entry.inode
+        copy.entry = Entry(status.st_size, state, status.st_mtime_ns, log, source, inode)
+    return copy
+
+
+def _open_elsewhere(descriptor: int) -> bool:
+    """Linux gives a lease only to a file's sole opener. Other systems cannot tell."""
+    try:
+        if sys.platform == "linux":
+            # An open during the lease would send SIGIO, which kills. SIGURG is ignored.
+            fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _gzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    compressor = zlib.compressobj(wbits=31)
+    yield from map(compressor.compress, chunks)
+    yield compressor.flush()

@@ -1,0 +1,51 @@
+"""What a file's name says about its log and its age."""
+
+import re
+from collections.abc import Container
+from typing import NamedTuple
+
+from mr_cli.formats.packed import EXTENSIONS
+
+_PACKED = f"(?i:{'|'.join(map(re.escape, EXTENSIONS))})"
+_DATE = r"(?:(?:19|20)\d\d[-_.]?(?:0\d|1[0-2])(?:[-_.]?[0-3]\d(?:[-_.T]?\d++)*)?|1\d{9})"
+_EXTENSION = r"(?P<extension>\.[A-Za-z]+)"
+_DATED = re.compile(rf"(?s)(?P<stem>.+?)[-_.](?P<mark>{_DATE}){_EXTENSION}?")
+_NUMBERED = re.compile(rf"(?s)(?P<stem>.+)\.(?P<mark>\d{{1,4}}|old){_EXTENSION}?")
+_COPY = re.compile(r"(?s)(.+)\.(0[0-9]{6})")
+
+# A file's place among those of its log. The oldest sorts first.
+Order = tuple[int, ...]
+LIVE: Order = (3,)
+
+
+class Rotation(NamedTuple):
+    log: str  # The name of the live file.
+    order: Order
+
+
+def unpacked_name(name: str) -> str:
+    return re.sub(rf"(?<=.){_PACKED}(?=(\.\d+)?\Z)", "", name)
+
+
+def rotation_of(name: str, neighbours: Container[str]) -> Rotation:
+    """`neighbours` are the names in the file's folder."""
+    plain = unpacked_name(name)
+    if found := _DATED.fullmatch(plain):
+        order = (1, *map(int, re.findall(r"\d+", found["mark"])))
+        return Rotation(found["stem"] + (found["extension"] or ""), order)
+    if found := _NUMBERED.fullmatch(plain):
+        log = found["stem"] + (found["extension"] or "")
+        # The numbers in `node.1.log` and `host-10.0.0.1` need not be those of rotations.
+        if log in neighbours or not (found["extension"] or log[-1].isdigit()):
+            return Rotation(log, (0, 0 if found["mark"] == "old" else -int(found["mark"])))
+    return Rotation(plain, LIVE if plain == name else (2,))
+
+
+def copy_name(log: str, number: int) -> str:
+    """A glob that selects a log with its rotations, such as `access.log*`, selects this too."""
+    return f"{log}.{number:07}"
+
+
+def parse_copy_name(name: str) -> tuple[str, int] | None:
+    found = _COPY.fullmatch(name)
+    return (found[1], int(found[2])) if found else None

@@ -1,0 +1,99 @@
+"""Bringing one copy up to date with its source."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from mr_cli.collect.access import share_like
+from mr_cli.collect.content import Content, Overlap
+from mr_cli.collect.copies import Copies, Copy
+from mr_cli.collect.index import State
+from mr_cli.collect.matching import continuation
+from mr_cli.collect.sources import Listing, Source
+from mr_cli.errors import ChangedError
+
+
+def take(listing: Listing, source: Source, copies: Copies, copy: Copy, shared: Overlap) -> int:
+    """Add the source's new lines to the copy, and return their number."""
+    with source.open() as content:
+        finished = source.finished or content.packed
+        new = _NewLines(content, shared, finished)
+
+        def check(draft: str) -> None:
+            """No rotation or truncation may have mixed two logs in the draft."""
+            listing.confirm(source.log)
+            if not new.intact() or (new.unended and not source.unchanged()):
+                raise ChangedError(source.path)
+            share_like(source.path, source.status, draft)
+            _date_like(source.status, draft)
+
+        plain_copy = bool(copy.entry.size) and not copy.packed()
+        if new.any and plain_copy and not content.packed and not continuation(source, copy):
+            raise ChangedError(source.path)
+        if new.any or (finished and plain_copy):
+            # A source that lost these lines in a power cut would no longer agree with its copy.
+            content.flush()
+            copies.extend(copy, new.chunks(), finished, check)
+        elif finished and copy.entry.size and copy.entry.mtime_ns != source.status.st_mtime_ns:
+            _date_like(source.status, copy.path)
+    record(copy, source, finished)
+    return new.count + new.unended
+
+
+def record(copy: Copy, source: Source, finished: bool) -> None:
+    entry, status = copy.entry, source.status
+    entry.state = State.FINISHED if finished else State.OPEN
+    entry.log, entry.source, entry.inode = source.log, source.path, status.st_ino
+    entry.mtime_ns = status.st_mtime_ns
+    entry.source_size = None if source.recent else status.st_size
+
+
+def compress(listing: Listing, copies: Copies, copy: Copy) -> None:
+    """Compress a copy that has no source."""
+
+    def check(draft: str) -> None:
+        if copy.entry.log in listing.logs:
+            listing.confirm(copy.entry.log)
+        status = os.stat(copy.path)
+        with suppress(OSError):
+            os.chown(draft, -1, status.st_gid)
+            os.chmod(draft, status.st_mode & 0o777)
+        _date_like(status, draft)
+
+    if not copy.packed():
+        copies.extend(copy, (), True, check)
+
+
+def _date_like(status: os.stat_result, path: str) -> None:
+    """Without the index, only the mtime tells two copies that have the same bytes apart."""
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+class _NewLines:
+    """What a source has beyond its copy. Only a finished source gives an unended line."""
+
+    def __init__(self, content: Content, shared: Overlap, finished: bool) -> None:
+        self._content, self._start, self._finished = content, shared.length, finished
+        self._end = None
+        if content.packed:
+            self.any = shared.surplus > 0
+        else:
+            self._end = content.length if finished else content.lines_end(self._start)
+            self.any = self._end > self._start
+        self._before = self._samples()
+        self.count, self.unended = 0, False
+
+    def chunks(self) -> Iterator[bytes]:
+        for chunk in self._content.chunks(self._start, self._end) if self.any else ():
+            self.count += chunk.count(b"\n")
+            self.unended = self._finished and not chunk.endswith((b"\n", b"\n\0"))
+            yield chunk
+
+    def intact(self) -> bool:
+        """Whether the source has not been truncated and written anew since this was made."""
+        return self._samples() == self._before
+
+    def _samples(self) -> list[bytes]:
+        if not self.any or self._end is None:
+            return []
+        return [self._content.sample(self._start), self._content.sample(self._end)]

@@ -271,10 +271,8 @@ def test_a_workers_memory_limit_is_shared_by_its_threads(project, tmp_path):
     project.input("a", "")
     project.job("""
         def map(name, data):
-            for number in range(160_000):
-                yield "hot", f"{number:>500}"
-        def reduce(key, values):
-            return len(values)
+            yield from (("hot", f"{number:>500}") for number in range(160_000))
+        def reduce(key, values): return len(values)
     """)
     never_pause = {"DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False"}
     with Dask(tmp_path, environment() | never_pause) as dask:

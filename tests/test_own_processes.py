@@ -26,7 +26,7 @@ def test_a_process_pool_sees_the_job_as_its_worker_does(project, method):
         """,
         "my-job",
     )
-    project.run("--set", "scale=10", job="my-job")
+    assert project.mrun("my-job", "-q", "--set", "scale=10").stderr == ""
     assert project.results("my-job") == {"a": 140}
     if method == "spawn":
         assert '"a" -> 112' in project.mrun("try", "my-job", "--set", "scale=3").stdout

@@ -169,6 +169,12 @@ def test_state_stands_in_for_fs_everywhere(project, tmp_path):
             config.resolve(str(top), {"state": wrong})
 
 
+def test_a_read_only_project_is_told_of_state(project):
+    words(project, a="x")
+    project.root.chmod(0o555)
+    assert "with --state" in supervised.fail_unprivileged(project)
+
+
 def mount(volume, policy):
     """What the kubelet does to a volume under `fsGroup`, each time that a pod starts."""
     if policy == "Always" or volume.stat().st_mode & 0o2770 != 0o2770:

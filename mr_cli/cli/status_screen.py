@@ -29,7 +29,7 @@ def overview(statuses: list[Status], root: str) -> None:
             one["job"],
             _state(one),
             one["results"] if one["runs"] else None,
-            _when(one["runs"][-1]) if one["runs"] else plain("never"),
+            _last_run(one),
             "; ".join(reason.partition("\n")[0] for reason in _reasons(one)),
         )
         for one in statuses
@@ -84,6 +84,12 @@ def _reasons(one: Status) -> list[str]:
     if (error := one["last_error"]) and error not in reasons:
         reasons.append(f"the last run failed\n{error}")
     return reasons
+
+
+def _last_run(one: Status) -> Text:
+    if one["runs"]:
+        return _when(one["runs"][-1])
+    return plain("" if one["state"] == "error" else "never")  # Its store may be closed to us.
 
 
 def _when(run: _Run) -> Text:

@@ -5,6 +5,7 @@ is named after the store's path and its *birthplace*: the host name under which 
 That is kept in a file, since a container or a laptop may have another name at each start.
 """
 
+import errno
 import os
 import re
 from contextlib import suppress
@@ -12,9 +13,23 @@ from contextlib import suppress
 from xxhash import xxh3_64_hexdigest
 
 from mr_cli.disk import Disk
+from mr_cli.errors import MrunError
 from mr_cli.layout import StorePaths
+from mr_cli.store import trust
 from mr_cli.store.segments import Segments
-from mr_cli.text import is_url
+from mr_cli.text import is_url, os_error_text
+
+
+def make_folder(paths: StorePaths, disk: Disk) -> None:
+    """Make sure that the store's own folder exists, and is this user's."""
+    if trust.exists(paths.folder):
+        trust.check_owner(paths.folder)
+    try:
+        disk.make_lasting_folder(paths.folder, 0o700)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EROFS):
+            raise
+        raise MrunError(f"{os_error_text(error)}. Name a writable folder with --state.") from None
 
 
 def segments_at(paths: StorePaths, elsewhere: str | None, disk: Disk) -> Segments:

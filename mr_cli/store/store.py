@@ -94,9 +94,7 @@ class Store:
     def locked(self, waiting: Callable[[str], None] | None) -> Iterator[None]:
         """Hold the job against other runs."""
         while True:
-            if trust.exists(self.paths.folder):
-                trust.check_owner(self.paths.folder)
-            self.disk.make_lasting_folder(self.paths.folder, 0o700)
+            placement.make_folder(self.paths, self.disk)
             self._lock = Lock(self.paths.lock)
             try:
                 self._lock.take_for_run(self.paths.job, waiting)

@@ -5,6 +5,7 @@ must get the job from the same sources, with the same parameters and side inputs
 Before anything else, such a child unpickles its parent's `sys.argv`, so the job travels in there.
 """
 
+import atexit
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,8 +13,6 @@ from typing import Any
 
 from mr_cli.job.loader import Job
 from mr_cli.protocol.job import JobRef
-
-_entered = ExitStack()  # A child stays inside its job until it ends.
 
 
 class _Program(str):
@@ -53,5 +52,7 @@ def _inherit(program: str, ref: JobRef, modules: dict[str, str]) -> str:
     sys.set_int_max_str_digits(0)
     job = Job(ref)
     job.importer.add_jobs(modules)
-    _entered.enter_context(job.entered())
+    stack = ExitStack()
+    stack.enter_context(job.entered())
+    atexit.register(stack.close)  # A child stays inside its job until it ends.
     return _program(program, job)

@@ -32,6 +32,7 @@ class Options(NamedTuple):
     wait: bool = False
     allow_empty: bool = False
     changes: bool = False
+    since: str | None = None
     json: bool = False
     quiet: bool = False
     verbose: int = 0
@@ -91,6 +92,8 @@ def resolve(
             raise UsageError(f"the {name} cannot lie in fs_map/, where it would become input")
     if "workers" not in values:
         values["workers"] = machine.default_workers(values.get("memory", DEFAULT_MEMORY))
+    if "since" in values:
+        values["changes"] = True
     return Options(**values)
 
 
@@ -297,6 +300,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "memory": _size,
     "set": _parameters,
     "profile": str,
+    "since": lambda value: str(value).strip().lower(),
     "cluster": str,
     "verbose": lambda value: int(value) if str(value).isdigit() else int(parse_switch(value)),
     "interval": _at_least(0, float),

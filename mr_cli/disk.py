@@ -59,8 +59,8 @@ class Disk:
         """Remove a folder that is empty."""
         os.rmdir(path)
 
-    def commit(self, transaction: Callable[[], None], durable: bool) -> None:
-        """End a catalog transaction. SQLite syncs a durable one itself."""
+    def commit(self, transaction: Callable[[], object], durable: bool) -> None:
+        """End a transaction in the catalog or in results. SQLite syncs a durable one itself."""
         transaction()
 
 

@@ -67,7 +67,7 @@ class _Target:
                 self._remove(name)
         elif change == {"reset": True}:
             self._kept = set()
-        elif change == {"done": True}:
+        elif change.get("done") is True and change.keys() <= {"done", "digest"}:
             if self._kept is not None:
                 self._read_log()
                 for name in {*self._ours.values()} - self._kept:

@@ -51,8 +51,9 @@ class FaultyDisk(Disk):
 
     def rename(self, old, new):
         self._do("rename", new, super().rename, old, new)
-        self._nodes[Path(new)] = self._node(Path(old))
-        del self._nodes[Path(old)]
+        self._node(Path(old))
+        for path in [path for path in self._nodes if path.is_relative_to(old)]:
+            self._nodes[new / path.relative_to(old)] = self._nodes.pop(path)
 
     def remove(self, path):
         self._do("remove", path, super().remove, path)
@@ -66,9 +67,13 @@ class FaultyDisk(Disk):
         self._nodes.pop(Path(path), None)
 
     def commit(self, transaction, durable):
-        self._do("durable commit" if durable else "commit", "the catalog", transaction)
-        if durable:
+        self._do("durable commit" if durable else "commit", "a database", transaction)
+        if durable and getattr(transaction, "__name__", "") == "commit":
             self._durable_catalogs()
+        elif durable:  # SQLite has synced the database of results, unless that is still a draft.
+            for path in self._top.glob("result/*.sqlite"):
+                with closing(sqlite3.connect(path)) as database:
+                    self._synced[self._node(path)] = database.serialize()
 
     def lose_power(self, keep_names):
         """Drop all that was not synced. With `keep_names`, names and commits got there anyway."""

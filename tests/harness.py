@@ -3,9 +3,11 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import textwrap
 import time
+from contextlib import closing
 from pathlib import Path
 
 from installed import VENV
@@ -24,13 +26,27 @@ def eventually(condition, seconds=30):
     return value
 
 
+def database_rows(path):
+    """The rows of each table in a SQLite file, in a form that tells 1 from 1.0."""
+    with closing(sqlite3.connect(path)) as database:
+        names = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        queries = {n: 'SELECT * FROM "{}"'.format(n.replace('"', '""')) for (n,) in names}
+        return {name: sorted(map(repr, database.execute(q))) for name, q in queries.items()}
+
+
 def visible_files(folder):
-    """The bytes of each file under `folder` that is not hidden, by relative path."""
+    """The bytes of each file under `folder` that is not hidden, by relative path.
+
+    Of a database of results it gives the rows, since only those are promised.
+    """
     found = {}
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
         for path in (Path(parent, name) for name in names if not name.startswith(".")):
-            found[str(path.relative_to(folder))] = path.read_bytes()
+            if path.suffix == ".sqlite":
+                found[str(path.relative_to(folder))] = database_rows(path)
+            elif path.suffix not in (".sqlite-wal", ".sqlite-shm"):
+                found[str(path.relative_to(folder))] = path.read_bytes()
     return found
 
 

@@ -64,7 +64,7 @@ def set_inputs(project, inputs):
 
 @pytest.mark.parametrize("fault", ["error", "power loss", "power loss that keeps names"])
 @pytest.mark.parametrize("scenario", SCENARIOS)
-@pytest.mark.parametrize("output", ["files", "jsonl"])
+@pytest.mark.parametrize("output", ["files", "jsonl", "sqlite"])
 def test_every_operation_may_fail(project_in_ram, output, scenario, fault):
     project = project_in_ram
     fs, saved = project.root / "fs", project.root / "saved"
@@ -90,7 +90,7 @@ def test_every_operation_may_fail(project_in_ram, output, scenario, fault):
     operations = run(project)[0].operations
     assert new and project.published() == new != old
     if scenario == "compaction":
-        assert operations.count("durable commit") == 2
+        assert operations.count("durable commit") == 2 + (output == "sqlite")
 
     for step in range(len(operations) + 1):  # The last is a loss just after the run.
         start_from(saved)

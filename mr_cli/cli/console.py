@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, TextIO
 
 from mr_cli.config import Options
@@ -64,10 +65,10 @@ class Console(Listener):
     def finished(self, report: Report, delta: Delta | None) -> None:
         self.close()
         if delta:
-            self.summarize(report)
-        self.output(report, delta, reset=bool(delta and delta.before is None))
+            self.summarize(report, delta)
+        self.output(report, delta, self.options.since)
 
-    def summarize(self, report: Report) -> None:
+    def summarize(self, report: Report, delta: Delta) -> None:
         line = f"{report.job}: {summary(report)}"
         if self.live and 0 < os.get_terminal_size(sys.stderr.fileno()).columns < len(line):
             line = "\n  (".join(line.rsplit(" (", 1))
@@ -77,12 +78,15 @@ class Console(Listener):
             self.note(f"{report.job}: counted {totals}")
         phases = ", ".join(f"{name} {seconds:.3f} s" for name, seconds in report.phases.items())
         self.note(f"{report.job}: {phases}", 1)
-        if report.results > _MANY_FILES and report.reduced and (report.output or "").endswith("/"):
+        if delta.file_each and report.results > _MANY_FILES and report.reduced:
             self.note('hint: for this many keys, OUTPUT = "jsonl" is much faster than a file each')
 
-    def output(self, report: Report, delta: Delta | None, reset: bool) -> None:
+    def output(self, report: Report, delta: Delta | None, since: str | None = None) -> None:
+        """`since` is the digest of the results that the reader of the changes has."""
         if self.options.changes and delta and report.job in self.targets:
-            write(change_lines(delta, reset))
+            digest = b',"digest":"%b"' % str(report.digest).encode()
+            done = b'{"done":true%b}\n' % (b"" if self.options.since is None else digest)
+            write(chain(change_lines(delta if since is None else delta.since(since)), [done]))
         if self.options.json:
             try:
                 write_json(report)
@@ -102,7 +106,7 @@ class Unsummarized(Console):
     def finished(self, report: Report, delta: Delta | None) -> None:
         self.close()
         if delta is None:
-            self.output(report, None, reset=False)
+            self.output(report, None)
 
 
 def summary(report: Report) -> str:
@@ -116,10 +120,10 @@ def summary(report: Report) -> str:
     return f"{results} ({report.changed:,} changed; {work}{skipped}; {report.seconds:.2f} s)"
 
 
-def change_lines(delta: Delta, reset: bool) -> Iterable[bytes]:
+def change_lines(delta: Delta) -> Iterable[bytes]:
     from mr_cli.outputs.lines import key_text
 
-    if reset:
+    if delta.before is None:
         yield b'{"reset":true}\n'
         yield from map(b"".join, delta.snapshot.lines())
     else:
@@ -130,7 +134,6 @@ def change_lines(delta: Delta, reset: bool) -> Iterable[bytes]:
                 yield start + b'"deleted":true}\n'
             if new:
                 yield new
-    yield b'{"done":true}\n'
 
 
 def write(chunks: Iterable[bytes]) -> None:

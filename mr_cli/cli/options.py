@@ -41,6 +41,7 @@ RUNNING = [
     _switch("--retry-skipped", "Call map again on the records that it raised for."),
     WAIT,
     _switch("--changes", "Print changed results as JSON Lines."),
+    _value("--since", "DIGEST", "Print the changes since the results had this digest."),
     JSON,
     _value("--interval", "MS", "When watching: gather changes for this long."),
     _value("--poll", "SECONDS", "When watching: look this often, without events."),

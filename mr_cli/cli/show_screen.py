@@ -1,38 +1,54 @@
 """The views of `mrun show` in a terminal."""
 
 from collections.abc import Iterable
-from itertools import chain, islice
+from contextlib import suppress
+from itertools import chain, dropwhile, islice, takewhile
 from typing import Any
 
 from mr_cli.cli import tables
 from mr_cli.cli.ranking import Ranking
 from mr_cli.cli.tables import Column, plain
-from mr_cli.outputs import csv
-from mr_cli.outputs.lines import cell, parse
+from mr_cli.errors import MrunError
+from mr_cli.keys import token
+from mr_cli.outputs import tabular
+from mr_cli.outputs.lines import cell, keys_and_values, parse
+from mr_cli.store.pages import LINES, TOKENS, columns
+from mr_cli.store.records import KeyColumns
 from mr_cli.store.results import Snapshot
 from mr_cli.text import counted, listed
 
 _MOST_ROWS = 100
+_LEAST_ROWS = 10  # Of each of several tables.
+_LONGEST_NAME = 30
 
 
 class Screen:
-    def __init__(self, key_columns: tuple[str, ...] | None) -> None:
+    def __init__(self, key_columns: KeyColumns) -> None:
         self._key_columns = key_columns
         self._terminal = tables.terminal()
+        self._unseen = 0  # The fields that `_columns` has passed over.
 
     def results(self, snapshot: Snapshot) -> None:
-        lines = list(islice(chain.from_iterable(snapshot.lines()), _MOST_ROWS))
-        if not lines:
+        if not snapshot.rows:
             return self._note(f"{snapshot.job} has no results.")
-        keys, fields = self._columns(lines)
-        self._fitted([*keys, *fields[:1]], fields[1:], [])
-        if more := snapshot.rows - len(lines):
+        names = self._key_columns if isinstance(self._key_columns, dict) else {}
+        most = max(_MOST_ROWS // (len(names) or 1), _LEAST_ROWS)
+        found = {name: lines for name in names if (lines := _lines_of(snapshot, name, most))}
+        found = found or {"": list(islice(chain.from_iterable(snapshot.lines()), _MOST_ROWS))}
+        for name, lines in found.items():
+            if name:
+                self._terminal.print(
+                    plain(name if name == next(iter(found)) else f"\n{name}", "bold")
+                )
+            keys, fields = self._columns(lines)
+            self._fitted([*keys, *fields[:1]], fields[1:], [])
+        if more := snapshot.rows - sum(map(len, found.values())):
             self._note(f"{counted(more, 'more result')}. Use --top N, a KEY, or a pipe for all.")
 
     def ranking(self, snapshot: Snapshot, ranking: Ranking) -> None:
         if not ranking.lines:
             return self.results(snapshot)
-        keys, fields = self._columns(ranking.lines)
+        keys, fields = self._columns(ranking.lines, ranking.field)
         ranked = next((field for field in fields if field.name == ranking.field), fields[0])
         fields.remove(ranked)
         self._fitted(keys, fields, [ranked, tables.bars(ranking.sizes)])
@@ -41,7 +57,7 @@ class Screen:
         value = parse([line])[0]["value"]
         if type(value) is dict and value:
             inner = map(_with_null, value.values())
-            self._print([Column("field", value), Column("value", inner, whole=True)])
+            self._print([Column("field", value), Column("value", inner, whole=True)], fold=True)
         else:
             self._terminal.print(plain("null" if value is None else cell(value)), soft_wrap=True)
 
@@ -51,19 +67,35 @@ class Screen:
         if not rows:
             return self._note("No input gives this key any more.")
         names = [name for name in rows[0] if name != "line" or rows[0]["line"]]
-        self._print([Column(name, (_with_null(row[name]) for row in rows)) for name in names])
+        self._print(
+            [Column(name, (_with_null(row[name]) for row in rows)) for name in names], fold=True
+        )
         if next(found, None):
             self._note("There are more. Use a pipe for all.")
 
-    def _columns(self, lines: list[bytes]) -> tuple[list[Column], list[Column]]:
+    def _columns(
+        self, lines: list[bytes], needed: str | None = None
+    ) -> tuple[list[Column], list[Column]]:
         """Those of the key and those of the value, as CSV output has them."""
-        rows = [{name: _with_null(part) for name, part in row.items()} for row in parse(lines)]
-        schema = csv.schema_of(rows)
-        width = max(schema[0], 1)
-        key_names = self._key_columns if len(self._key_columns or ()) == width else None
-        names = csv.column_names(schema, key_names)
-        columns = list(map(Column, names, csv.table_columns(rows, schema)))
-        return columns[:width], columns[width:]
+        keys, values = (list(map(_with_null, side)) for side in keys_and_values(lines))
+        table = self._table_of(keys, lines)
+        keys = tabular.own_keys(keys, table)
+        header = tabular.header_of(keys, values, table)
+        # A value may have thousands of fields, and the terminal has room for few.
+        room = self._terminal.width
+        near = [name for at, name in enumerate(header.fields) if at < room or name == needed]
+        self._unseen = len(header.fields) - len(near)
+        header = header._replace(fields=tuple(near))
+        names = header.names(tabular.key_names_of(self._key_columns, table))
+        columns = list(map(Column, names, tabular.cells_of(keys, values, header)))
+        return columns[: header.width], columns[header.width :]
+
+    def _table_of(self, keys: list[Any], lines: list[bytes]) -> str:
+        """The name of the table that all these keys are in, if the job has several."""
+        with suppress(MrunError):  # Only the outputs that write tables insist on such keys.
+            first, *others = tabular.spans(keys, lines, self._key_columns)
+            return tabular.ONLY_TABLE if others else first
+        return tabular.ONLY_TABLE
 
     def _fitted(self, first: list[Column], optional: list[Column], last: list[Column]) -> None:
         """Leave out the optional columns that the terminal has no room for."""
@@ -71,14 +103,24 @@ class Screen:
         while kept and not tables.fits([*first, *optional[:kept], *last], self._terminal.width):
             kept -= 1
         self._print([*first, *optional[:kept], *last])
-        if hidden := [column.name for column in optional[kept:]]:
-            self._note(f"No room for {listed(hidden)}. Give a KEY to see every field.")
+        if hidden := [column.name for column in optional[kept:]] + [""] * self._unseen:
+            names = listed([tables.shortened(name, _LONGEST_NAME) for name in hidden])
+            self._note(f"No room for {names}. Give a KEY to see every field.")
 
-    def _print(self, columns: list[Column]) -> None:
-        self._terminal.print(tables.table(columns, self._terminal.width))
+    def _print(self, columns: list[Column], fold: bool = False) -> None:
+        self._terminal.print(tables.table(columns, self._terminal.width, fold))
 
     def _note(self, text: str) -> None:
         self._terminal.print(plain(text, "dim"))
+
+
+def _lines_of(snapshot: Snapshot, table: str, most: int) -> list[bytes]:
+    """The first results whose keys begin with this name."""
+    start = token((table,))[:-1]  # Without the end of the tuple.
+    pages = (page for page in snapshot.pages if page.last >= start)
+    rows = (row for page in pages for row in zip(*columns(snapshot.segments, page, TOKENS, LINES)))
+    own = takewhile(lambda row: row[0].startswith(start), dropwhile(lambda r: r[0] < start, rows))
+    return [line for _, line in islice(own, most)]
 
 
 def _with_null(value: Any) -> Any:

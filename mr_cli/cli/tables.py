@@ -45,7 +45,7 @@ def plain(text: str, style: str = "") -> Text:
 
 
 class Column:
-    """Long text is folded, and cut short unless `whole`. Numbers and `Text` stay on one line."""
+    """Long text is cut short unless `whole`. Numbers and `Text` stay on one line."""
 
     def __init__(self, name: str, values: Iterable[Any], whole: bool = False) -> None:
         values = list(values)
@@ -67,17 +67,22 @@ def fits(columns: Sequence[Column], width: int) -> bool:
     return sum(column.least_width + _GAP for column in columns) - _GAP <= width
 
 
-def table(columns: Sequence[Column], width: int) -> Table:
-    """The widest text gives way first."""
+def table(columns: Sequence[Column], width: int, fold: bool = True) -> Table:
+    """The widest text gives way first. Without `fold` it is cut, so each row is one line."""
     room = width - _GAP * (len(columns) - 1)
     for most in range(min(max(column.width for column in columns), width), -1, -1):
         widths = [max(column.least_width, min(column.width, most)) for column in columns]
         if sum(widths) <= room:
             break
+    while not fold and sum(widths) > room and max(widths) > 1:
+        widths[widths.index(max(widths))] -= 1
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
     for column, granted in zip(columns, widths):
         justify: Any = "right" if column.numeric else "left"
-        grid.add_column(column.header, justify=justify, overflow="fold", max_width=granted)
+        overflow: Any = "fold" if fold else "ellipsis"
+        grid.add_column(
+            column.header, justify=justify, overflow=overflow, no_wrap=not fold, max_width=granted
+        )
     for row in zip(*(column.cells for column in columns)):
         grid.add_row(*row)
     return grid
@@ -98,7 +103,10 @@ def _text(value: Any, whole: bool) -> Text:
     if isinstance(value, Text):
         return value
     text = cell(value).replace("\t", "\\t")
-    if not whole:
-        text = text.replace("\n", "\\n")
-        text = text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
-    return plain(text)
+    return plain(text if whole else shortened(text, _LONGEST_CELL))
+
+
+def shortened(text: str, most: int) -> str:
+    """On one line."""
+    text = text if len(text) <= most else text[:most] + "…"
+    return text.replace("\n", "\\n").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")

@@ -12,7 +12,6 @@ from typing import Any
 from mr_cli import config
 from mr_cli.cli.console import Console, summary
 from mr_cli.report import Count, Report
-from mr_cli.store.pages import digest_of
 from mr_cli.store.results import Delta
 from mr_cli.watch.loop import watch
 from mr_cli.watch.rounds import Rounds, View
@@ -87,8 +86,7 @@ class _WatchConsole(Console, View):
         if told == report.digest and not (report.mapped or report.reduced or recovered):
             return
         # Another process may have run the job since, and its changes were not told here.
-        missed = delta.before is None or told != digest_of(delta.before.pages)
-        self.output(report, delta, reset=missed)
+        self.output(report, delta, since=told or self.options.since or "")
         self._digests[job] = report.digest
         if self._board:
             self._board.updated(report, delta)
@@ -105,7 +103,7 @@ class _WatchConsole(Console, View):
             told = self._errors.setdefault(report.job, deque(maxlen=_REMEMBERED))
             if report.error not in told:
                 told.append(report.error)
-                self.output(report, None, False)
+                self.output(report, None)
                 if not self._board:
                     self.echo(_stamped(f"{report.job}: error: {errors[report.job]}"))
         if self._board:

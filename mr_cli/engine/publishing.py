@@ -1,18 +1,27 @@
 """What a stage publishes, and where."""
 
-from mr_cli.engine.stage import Stage
+from collections import deque
+from collections.abc import Collection
+from itertools import zip_longest
+
+from mr_cli.engine.dispatch import dispatch
+from mr_cli.engine.stage import LoadedJob, Stage
 from mr_cli.outputs import output_named
-from mr_cli.outputs.base import Files
+from mr_cli.outputs.base import Files, Source
 from mr_cli.outputs.destination import Destination
+from mr_cli.outputs.drafts import write_drafts
 from mr_cli.outputs.publish import Publication
+from mr_cli.protocol.steps import DraftStep
 from mr_cli.store.records import State
 from mr_cli.text import is_url, redacted
+
+_FEW_DRAFTS = 500  # Fewer are written in less time than it takes to hand them out.
 
 
 def publications(stage: Stage, state: State) -> dict[str, Publication]:
     """Of the results and of the group files, by the name that the catalog has for each place."""
     groups = output_named("files" if state.groups else "none")
-    files = groups.files(stage.results()._replace(pages=state.groups), None)
+    files = groups.files(Source(stage.results()._replace(pages=state.groups)))
     return {
         redacted(stage.options.output): results_publication(stage, state),
         stage.layout.groups: _publication(stage, stage.layout.groups, files),
@@ -21,12 +30,32 @@ def publications(stage: Stage, state: State) -> dict[str, Publication]:
 
 def results_publication(stage: Stage, state: State) -> Publication:
     results = stage.results()._replace(pages=state.results)
-    files = output_named(state.output or "none").files(results, state.key_columns)
+    source = Source(results, state.key_columns, state.reported)
+    files = output_named(state.output or "none").files(source)
     return _publication(stage, stage.options.output, files)
 
 
+def prepare(job: LoadedJob, pending: Collection[Publication]) -> None:
+    """Prepare the publications together. Workers on this machine write the drafts, if many."""
+    stage, segments = job.stage, job.stage.store.segments
+    # Publications take turns, since only one file at a time can be created in a folder.
+    turns = zip_longest(*[publication.begin() for publication in pending])
+    pages = [drafts for turn in turns for drafts in turn if drafts]
+    if stage.options.cluster or sum(len(drafts.paths) for drafts in pages) < _FEW_DRAFTS:
+        for drafts in pages:
+            write_drafts(stage.setup.disk, segments, drafts)
+    else:
+        stage.setup.listener.phase(stage.name, "publish", len(pages))
+        for units, done in dispatch(job, segments, DraftStep(), deque(pages)):
+            if done.error:
+                raise done.error
+            stage.setup.listener.advance(len(units))
+    for publication in pending:
+        publication.sync()
+
+
 def output_place(stage: Stage, state: State) -> str | None:
-    ending = output_named(state.output).ending
+    ending = output_named(state.output).ending_for(state.key_columns)
     return ending and redacted(f"{stage.options.output.rstrip('/')}/{stage.name}{ending}")
 
 
@@ -37,4 +66,4 @@ def _publication(stage: Stage, place: str, files: Files) -> Publication:
 
         kind = RemoteDestination
     before = stage.store.get("published", {}).get(redacted(place), {})
-    return Publication(kind(place, stage.name, stage.setup.disk), stage.name, files, before)
+    return Publication(kind(place, stage.name, stage.setup.disk), stage.results(), files, before)

@@ -9,14 +9,16 @@ from mr_cli.engine import changes, plan, skips
 from mr_cli.engine.ledger import Ledger
 from mr_cli.engine.members import file_of
 from mr_cli.engine.phases import Phases
-from mr_cli.engine.publishing import output_place, publications
+from mr_cli.engine.publishing import output_place, prepare, publications
 from mr_cli.engine.scan import scan
 from mr_cli.engine.skips import skips_of
 from mr_cli.engine.stage import LoadedJob
 from mr_cli.engine.verdict import Verdict, judge
 from mr_cli.errors import ChangedError, DamagedError, MrunError, UsageError, as_mrun_error
+from mr_cli.outputs import output_named
 from mr_cli.outputs.publish import Published
 from mr_cli.report import Report
+from mr_cli.store import history
 from mr_cli.store.pages import digest_of
 from mr_cli.store.records import Batch, KnownSplits, State, total_counters
 from mr_cli.store.results import Delta
@@ -153,7 +155,12 @@ class Run:
         pending = {} if stage.setup.scratch else publications(stage, state)
         with ExitStack() as stack:
             for publication in pending.values():
-                stack.enter_context(publication).prepare()
+                stack.enter_context(publication)
+            try:
+                prepare(self._job, pending.values())
+            except BaseException:
+                self._job.executor.cancel()  # No worker may write while the drafts are removed.
+                raise
             store.commit(state, verdict.map_side, stage.title, quick_too=removals)
             return {place: publication.finish() for place, publication in pending.items()}
 
@@ -163,7 +170,7 @@ class Run:
         stage, store, report = self._stage, self._store, self._report
         results = stage.results()
         reported = None if state.reported is None else results._replace(pages=state.reported)
-        delta = Delta(results, reported)
+        delta = Delta(results, reported, state.history, output_named(state.output).keeps_groups)
         report.update(
             ok=True,
             results=results.rows,
@@ -178,8 +185,8 @@ class Run:
 
         # Only now do the changes count as reported. If the run dies first, the next one tells them.
         records: dict[str, object] = {}
-        if state.reported != state.results:
-            records["state"] = state._replace(reported=state.results)
+        if (told := history.reported(state, stage.options.since is not None)) != state:
+            records["state"] = told
         if published != store.get("published"):
             records["published"] = published
         if records or not stage.setup.watching:

@@ -9,8 +9,9 @@ from typing import Any
 
 from mr_cli import formats
 from mr_cli.errors import UsageError, suggestion
-from mr_cli.outputs import OUTPUTS
+from mr_cli.outputs import OUTPUTS, output_named
 from mr_cli.protocol.job import Settings
+from mr_cli.store.records import KeyColumns
 
 _FUNCTIONS = {
     "map": ("name", "record"),
@@ -57,9 +58,8 @@ def read(namespace: Mapping[str, Any], used: set[str]) -> tuple[Settings, format
             raise UsageError('INPUT has "!" alone. Put a glob after it, as in "!*_old.csv".')
         if pattern.startswith(("/", "!/")) or ".." in pattern.removeprefix("!").split("/"):
             raise UsageError(f"INPUT lies under fs_map/, unlike {pattern!r}. See --input.")
-    key_columns = _texts(namespace, "KEY_COLUMNS")
-    if key_columns and len(set(key_columns)) < len(key_columns):
-        raise UsageError("KEY_COLUMNS repeats a name")
+    output_named(output).check()
+    key_columns = _key_columns(get("KEY_COLUMNS"))
     bad_records, timeout = get("MAX_BAD_RECORDS", 0), get("TIMEOUT")
     percent = _percent(bad_records)
     if percent is None and (type(bad_records) is not int or bad_records < 0):
@@ -111,6 +111,24 @@ def _texts(namespace: Mapping[str, Any], name: str) -> tuple[str, ...] | None:
     if not items or not all(isinstance(item, str | os.PathLike) and item for item in items):
         raise UsageError(f"{name} is a string or a list of strings, not {value!r}")
     return tuple(map(os.fspath, items))
+
+
+def _key_columns(value: Any) -> KeyColumns:
+    if not isinstance(value, Mapping):
+        return None if value is None else _column_names(value)
+    if not value or not all(isinstance(table, str) and table for table in value):
+        raise UsageError(f"KEY_COLUMNS as a dict has the name of each table, unlike {value!r}")
+    if len({table.casefold() for table in value}) < len(value):
+        raise UsageError("KEY_COLUMNS has two tables whose names differ only in case")
+    # A table with no key columns holds one row, such as a grand total.
+    return {str.__str__(t): () if n in ([], ()) else _column_names(n) for t, n in value.items()}
+
+
+def _column_names(value: Any) -> tuple[str, ...]:
+    names = _texts({"KEY_COLUMNS": value}, "KEY_COLUMNS") or ()
+    if len(set(names)) < len(names):
+        raise UsageError("KEY_COLUMNS repeats a name")
+    return names
 
 
 def _check_names(namespace: Mapping[str, Any], used: set[str]) -> None:

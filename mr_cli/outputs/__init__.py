@@ -10,6 +10,8 @@ OUTPUTS = {
     "files": ("key_files", "KeyFilesOutput"),
     "jsonl": ("jsonl", "JsonLinesOutput"),
     "csv": ("csv", "CsvOutput"),
+    "parquet": ("parquet", "ParquetOutput"),
+    "sqlite": ("sqlite", "SqliteOutput"),
     "none": ("base", "Output"),
 }
 

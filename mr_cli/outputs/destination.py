@@ -16,12 +16,13 @@ from mr_cli.text import shown
 class Destination:
     """Files are written as drafts, which nobody sees, and then put in place one by one."""
 
+    local = True
     _DRAFTS_MODE = 0o777
 
     def __init__(self, place: str, job: str, disk: Disk) -> None:
         self.place = place
         self._job = job
-        self._disk = disk
+        self.disk = disk
         self._drafts = f"{place}/{drafts_name(job)}"
         self._drafted = 0
         self._unsynced: set[str] = set()  # The folders whose names have changed.
@@ -74,25 +75,33 @@ class Destination:
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(f"{self.place}/{path}")
 
+    def lacks(self, folder: str) -> bool:
+        """Whether a folder can be put in place whole, since nothing has its name."""
+        return not os.path.lexists(f"{self.place}/{folder}")
+
     def draft(self, chunks: Iterable[bytes]) -> str:
-        if not self._drafted:
-            self.drop_drafts()
-            self._disk.make_lasting_folder(os.path.dirname(self._drafts))
-            self._disk.make_folder(self._drafts, self._DRAFTS_MODE)
-        self._drafted += 1
-        path = f"{self._drafts}/{self._drafted}"
-        self._disk.write(path, chunks)
+        (path,) = self.reserve(1)
+        self.disk.write(path, chunks)
         return path
 
+    def reserve(self, count: int) -> list[str]:
+        """The paths for some drafts, which the caller writes."""
+        if count and not self._drafted:
+            self.drop_drafts()
+            self.disk.make_lasting_folder(os.path.dirname(self._drafts))
+            self.disk.make_folder(self._drafts, self._DRAFTS_MODE)
+        start, self._drafted = self._drafted, self._drafted + count
+        return [f"{self._drafts}/{number}" for number in range(start, self._drafted)]
+
     def sync_drafts(self, drafts: Collection[str]) -> None:
-        self._disk.sync(drafts)
+        self.disk.sync(drafts)
 
     def put(self, drafts: dict[str, str]) -> None:
         folders = [f"{self.place}/{folder}" for folder in sorted(parents(drafts))]
         for folder in folders:
-            self._disk.make_folder(folder)
+            self.disk.make_folder(folder)
         for path, draft in drafts.items():
-            self._disk.rename(draft, f"{self.place}/{path}")
+            self.disk.rename(draft, f"{self.place}/{path}")
         self._unsynced.update([self.place, *folders])
 
     def remove(self, paths: Collection[str]) -> None:
@@ -100,7 +109,7 @@ class Destination:
         for path in paths:
             if not self.is_folder(path):
                 with suppress(FileNotFoundError, NotADirectoryError):
-                    self._disk.remove(f"{self.place}/{path}")
+                    self.disk.remove(f"{self.place}/{path}")
         left = [self.place]
         for folder in sorted(parents(paths), reverse=True):
             full = f"{self.place}/{folder}"
@@ -108,18 +117,19 @@ class Destination:
                 if os.path.islink(full) or os.listdir(full):
                     left.append(full)
                 else:
-                    self._disk.remove_folder(full)
+                    self.disk.remove_folder(full)
         self._unsynced.update(left)
 
     def sync(self, paths: Iterable[str] = ()) -> None:
         """Make all that `put` and `remove` have done durable, and the content of these files."""
         every = [*(f"{self.place}/{path}" for path in paths), *sorted(self._unsynced)]
-        self._disk.sync(list(filter(os.path.exists, every)))
+        self.disk.sync(list(filter(os.path.exists, every)))
         self._unsynced.clear()
 
     def drop_drafts(self) -> None:
         self._drafted = 0
         with suppress(FileNotFoundError, NotADirectoryError):
-            for name in os.listdir(self._drafts):
-                self._disk.remove(f"{self._drafts}/{name}")
-            self._disk.remove_folder(self._drafts)
+            for folder, _, names in os.walk(self._drafts, topdown=False):
+                for name in names:
+                    self.disk.remove(f"{folder}/{name}")
+                self.disk.remove_folder(folder)

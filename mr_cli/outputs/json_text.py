@@ -23,7 +23,7 @@ class NotJsonError(ValueError):
 def dumps(value: object, lenient: bool) -> bytes:
     """orjson pads what it returns to 4 KiB, so copy the text before keeping it."""
     try:
-        text = orjson.dumps(value, _simpler, _OPTIONS)
+        text = orjson.dumps(value, simpler, _OPTIONS)
         if b"null" not in text:  # orjson writes infinity as null too.
             return text
     except TypeError:
@@ -38,7 +38,7 @@ def dumps(value: object, lenient: bool) -> bytes:
 
 def line(key: Key, value: object, lenient: bool) -> bytes:
     try:
-        text = orjson.dumps({"key": key, "value": value}, _simpler, _OPTIONS)
+        text = orjson.dumps({"key": key, "value": value}, simpler, _OPTIONS)
         if b"null" not in text:
             return text + b"\n"
     except TypeError:
@@ -54,7 +54,7 @@ def lines(values: list[object]) -> bytes:
     return bytes(text)
 
 
-def _simpler(value: Any) -> object:
+def simpler(value: Any) -> object:
     """One step towards types that orjson knows, or `NotJsonError`."""
     if isinstance(value, Decimal) and not value.is_infinite():
         return None if value.is_nan() else orjson.Fragment(str(value))
@@ -108,12 +108,12 @@ def _careful(value: Any, lenient: bool) -> bytes:
         except TypeError:
             pass
     try:
-        simpler = _simpler(value)
+        simple = simpler(value)
     except NotJsonError:
         if not lenient:
             raise
         return _string(_as_text(value))
-    return _careful(simpler, lenient)
+    return _careful(simple, lenient)
 
 
 def _unpadded(text: bytes) -> bytes:

@@ -9,11 +9,10 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_digest
 
 from mr_cli.errors import MrunError
 from mr_cli.keys import Key
-from mr_cli.outputs.base import Dumps, Files, Output
+from mr_cli.outputs.base import Dumps, Files, Output, Source
 from mr_cli.outputs.names import caseless, file_name, parents
 from mr_cli.store.pages import ENCODED, FILES, LINES, ResultFile, Rows, columns
-from mr_cli.store.records import Page
-from mr_cli.store.results import Snapshot
+from mr_cli.store.records import KeyColumns, Page
 from mr_cli.store.segments import Segments
 
 
@@ -25,13 +24,14 @@ class KeyFilesOutput(Output):
             return file_name(key), bytes(value)
         return f"{file_name(key)}.json", dumps(value, False) + b"\n"
 
-    def encode_page(self, rows: Rows) -> tuple[None, Any]:
+    def encode_page(self, rows: Rows, key_columns: KeyColumns) -> tuple[None, Any]:
         names, contents = zip(*rows.files)
         return None, (names, list(map(xxh3_128_digest, contents)))
 
-    def files(self, results: Snapshot, key_columns: tuple[str, ...] | None) -> Files:
+    def files(self, source: Source) -> Files:
+        results = source.results
         files = _KeyFiles(results.job, results.segments, results.pages)
-        return Files(files.digests, files.content)
+        return Files(files.digests, files.content, files.positions)
 
 
 class _KeyFiles:
@@ -50,10 +50,10 @@ class _KeyFiles:
             self._rows += [(page, row) for row in range(page.rows)]
         paths = [f"{job}/{name}" for name in self._kept_apart(names)]
         self.digests = dict(zip(paths, digests))
-        self._positions = dict(zip(paths, self._rows))
+        self.positions = dict(zip(paths, self._rows))
 
     def content(self, path: str) -> Iterator[bytes]:
-        page, row = self._positions[path]
+        page, row = self.positions[path]
         if self._open[0] is not page:
             self._open = (page, columns(self._segments, page, FILES)[0])
         yield self._open[1][row][1]

@@ -37,6 +37,11 @@ def parse(lines: list[bytes]) -> list[dict[str, Any]]:
     return list(rows)
 
 
+def keys_and_values(lines: list[bytes]) -> tuple[list[Any], list[Any]]:
+    rows = parse(lines)
+    return [row["key"] for row in rows], [row["value"] for row in rows]
+
+
 def cell(value: object) -> str:
     """A parsed key or value as the text of a table's cell."""
     if isinstance(value, str):

@@ -10,27 +10,31 @@ from itertools import pairwise
 
 from mr_cli.errors import MrunError
 from mr_cli.layout import manifest_name
-from mr_cli.outputs import OUTPUTS
-from mr_cli.outputs.base import Files
+from mr_cli.outputs import OUTPUTS, output_named
+from mr_cli.outputs.base import Files, Left
 from mr_cli.outputs.destination import Destination
-from mr_cli.outputs.names import caseless
-from mr_cli.stamps import Stamp
+from mr_cli.outputs.drafts import PageDrafts, write_drafts
+from mr_cli.outputs.names import caseless, parents
+from mr_cli.store.results import Snapshot
 from mr_cli.text import shown
 
-# The digest and stamp of each file as it was left, the manifest's too.
-Published = dict[str, tuple[bytes, Stamp]]
+Published = dict[str, Left]  # Each file, the manifest too.
 
 _FEW_DRAFTS = 5000
 
 
 class Publication:
-    def __init__(self, destination: Destination, job: str, files: Files, before: Published) -> None:
+    def __init__(
+        self, destination: Destination, results: Snapshot, files: Files, before: Published
+    ) -> None:
         self._destination = destination
-        self._job = job
+        self._results, self._job = results, results.job
         self._files = files
+        self._shared = dict(files.shared)
         self._before = before
-        self._manifest = manifest_name(job)
+        self._manifest = manifest_name(self._job)
         self._drafts: dict[str, str] = {}
+        self._folders: list[str] = []  # Those among the drafts.
         self._manifests: list[str] = []
         self._gone: list[str] = []
 
@@ -39,37 +43,47 @@ class Publication:
 
     def survey(self) -> list[str]:
         """The paths that are wrong: missing, different or left over. Writes nothing."""
-        wanted, before = self._files.digests, self._before
-        self._stamps = stamps = self._destination.stamps([*wanted, self._manifest])
-        self._wrong = [
-            path
-            for path, digest in wanted.items()
-            if before.get(path) != (digest, stamps.get(path))
-            and not (path in stamps and self._destination.holds(path, self._files.content(path)))
-        ]
-        self._listed = before.keys() - {self._manifest}
-        self._ours = set(self._listed)
-        if before.get(self._manifest) != (b"", stamps.get(self._manifest)):
-            self._listed = self._read_manifest() if self._manifest in stamps else set()
-            self._ours |= self._listed
-        self._gone = sorted(self._ours - wanted.keys())
-        return self._wrong + self._gone
+        self._compare()
+        left, shared = self._before.get, self._shared.items()
+        wrong = [path for path, file in shared if file.is_wrong(self._destination, left(path))]
+        return self._wrong + wrong + self._gone
 
     def prepare(self) -> None:
         """Write all that is needed, out of sight, and raise whatever would fail `finish`."""
-        destination, wanted = self._destination, self._files.digests.keys()
-        if self.survey():
+        for drafts in self.begin():
+            write_drafts(self._destination.disk, self._results.segments, drafts)
+        self.sync()
+
+    def begin(self) -> list[PageDrafts]:
+        """The first half of `prepare`. The caller writes the drafts that it returns."""
+        destination = self._destination
+        self._compare()
+        if self._wrong or self._gone:
             taken = [path for path in self._wrong if path in self._stamps]
             destination.check_way(self._wrong, taken, self._gone)
             self._check_ours(taken)
-        for path in self._wrong:
-            self._drafts[path] = destination.draft(self._files.content(path))
+        for path, shared in self._shared.items():
+            shared.prepare(destination, self._before.get(path))
+        self._drafts = self._reserve_drafts()
+        pages: list[PageDrafts] = []
+        for path, draft in self._drafts.items():
+            if path not in self._files.rows:
+                destination.disk.write(draft, self._files.content(path))
+                continue
+            page, row = self._files.rows[path]
+            if not pages or pages[-1].page is not page:
+                pages.append(PageDrafts(page, {}))
+            pages[-1].paths[row] = draft
         # One manifest that claims both the old and the new files, then one for just the new.
-        lists = [self._listed, self._ours | wanted, set(wanted)]
-        for earlier, paths in pairwise(lists):
+        for earlier, paths in pairwise([self._listed, self._ours | self._wanted, self._wanted]):
             same = paths == earlier
             self._manifests.append("" if same else destination.draft(_manifest_text(paths)))
-        destination.sync_drafts([*self._drafts.values(), *filter(None, self._manifests)])
+        return pages
+
+    def sync(self) -> None:
+        """The second half of `prepare`."""
+        drafts = [*self._drafts.values(), *self._folders, *filter(None, self._manifests)]
+        self._destination.sync_drafts(drafts)
 
     def finish(self) -> Published:
         destination, wanted = self._destination, self._files.digests
@@ -78,12 +92,13 @@ class Publication:
         if claim:
             destination.put({self._manifest: claim})
             destination.sync()
+        shared = {path: left for path, file in self._shared.items() if (left := file.finish())}
         if self._gone:
             destination.remove(self._gone)
-        if self._drafts:
-            destination.put(self._drafts)
+        if self._moves:
+            destination.put(self._moves)
         destination.sync()
-        if release and wanted:
+        if release and self._wanted:
             destination.put({self._manifest: release})
         elif release:
             destination.remove([self._manifest])
@@ -91,15 +106,64 @@ class Publication:
         if self._drafts or claim or release:
             self._stamps.pop(self._manifest, None)
             self._stamps |= destination.stamps([*self._drafts, self._manifest])
-        return {path: (wanted.get(path, b""), stamp) for path, stamp in self._stamps.items()}
+        return {p: (wanted.get(p, b""), stamp) for p, stamp in self._stamps.items()} | shared
 
     def __enter__(self) -> "Publication":
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        for shared in self._shared.values():
+            shared.close()
         # A signal must end the run at once. The next one removes what is left.
         if not (isinstance(error, KeyboardInterrupt) and len(self._drafts) > _FEW_DRAFTS):
             self._destination.drop_drafts()
+
+    def _compare(self) -> None:
+        """Find the files that are wrong, and those that are gone, among all but the shared ones."""
+        destination, wanted, before = self._destination, self._files.digests, self._before
+        # Without the job's folder, none of the files in it needs looking for.
+        self._absent = destination.lacks(self._job)
+        inside = f"{self._job}/"
+        sought = (
+            [path for path in wanted if not path.startswith(inside)] if self._absent else wanted
+        )
+        self._stamps = stamps = destination.stamps([*sought, self._manifest])
+        self._wrong = [
+            path
+            for path, digest in wanted.items()
+            if before.get(path) != (digest, stamps.get(path)) and not self._holds(path)
+        ]
+        self._listed = before.keys() - {self._manifest}
+        self._ours = set(self._listed)
+        if before.get(self._manifest) != (b"", stamps.get(self._manifest)):
+            self._listed = self._read_manifest() if self._manifest in stamps else set()
+            self._ours |= self._listed
+        self._wanted = wanted.keys() | self._files.shared.keys()
+        gone = self._ours - self._wanted
+        for name in OUTPUTS:
+            if f"{self._job}.{name}" in gone:
+                self._shared |= output_named(name).leftovers(self._results)
+        self._gone = sorted(gone - self._shared.keys())
+
+    def _holds(self, path: str) -> bool:
+        """Whether a file has the wanted content, though the catalog does not say so."""
+        stamp, left = self._stamps.get(path), self._before.get(path)
+        if stamp is None or (left and left[1] == stamp):  # The latter still has its old content.
+            return False
+        return self._destination.holds(path, self._files.content(path))
+
+    def _reserve_drafts(self) -> dict[str, str]:
+        """Where each wrong file is drafted. A new folder is drafted whole, to be moved at once."""
+        destination, inside = self._destination, f"{self._job}/"
+        if not (self._absent and self._wrong and self._wrong[0].startswith(inside)):
+            self._moves = dict(zip(self._wrong, destination.reserve(len(self._wrong))))
+            return self._moves
+        (top,) = destination.reserve(1)
+        self._moves = {self._job: top}
+        self._folders = [top + folder[len(self._job) :] for folder in sorted(parents(self._wrong))]
+        for folder in self._folders:
+            destination.disk.make_folder(folder)
+        return {path: top + path[len(self._job) :] for path in self._wrong}
 
     def _check_ours(self, taken: list[str]) -> None:
         foreign = [path for path in taken if path not in self._ours]

@@ -11,6 +11,7 @@ from mr_cli.stamps import Stamp
 
 
 class RemoteDestination(Destination):
+    local = False
     _DRAFTS_MODE = 0o700  # They lie in a folder that all users share.
 
     def __init__(self, place: str, job: str, disk: Disk) -> None:
@@ -34,6 +35,9 @@ class RemoteDestination(Destination):
         """No object stands in another's way."""
 
     def is_folder(self, path: str) -> bool:
+        return False
+
+    def lacks(self, folder: str) -> bool:
         return False
 
     def sync_drafts(self, drafts: Collection[str]) -> None:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mr_cli.store.records import Dependencies
+from mr_cli.store.records import Dependencies, KeyColumns
 from mr_cli.store.results import Snapshot
 
 # For each folder: its ctime, and the names of its subfolders and links.
@@ -33,7 +33,7 @@ class Settings(NamedTuple):
     input: tuple[str, ...]
     format: str
     output: str
-    key_columns: tuple[str, ...] | None
+    key_columns: KeyColumns
     after: str | tuple[str, ...] | None
     depends: tuple[str, ...]
     max_bad_records: int  # It has no practical limit if the job gives a share instead.

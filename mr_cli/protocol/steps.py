@@ -154,6 +154,10 @@ class SortUnit(NamedTuple):
     spills: list[Spill]
 
 
+class DraftStep(NamedTuple):
+    """Writes the files that a `PageDrafts` lists."""
+
+
 class Sourced(NamedTuple):
     """A value or a record behind a key, as JSON."""
 
@@ -175,7 +179,7 @@ class RecordsStep(NamedTuple):
     values: ValuesStep
 
 
-Step = CutStep | MapStep | ReduceStep | SortStep | ValuesStep | RecordsStep
+Step = CutStep | MapStep | ReduceStep | SortStep | DraftStep | ValuesStep | RecordsStep
 
 
 def on_map_side(step: Step) -> bool:

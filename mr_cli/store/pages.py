@@ -75,6 +75,12 @@ def typed_columns(segments: Segments, page: Page) -> list[list[Any]]:
     return [keys, values]
 
 
+def thawed_values(rows: Rows) -> list[Any]:
+    """Requires that the job's classes can be imported."""
+    pairs = zip(rows.values, rows.lines)
+    return [thaw_result(value or line) if type(value) is bytes else value for value, line in pairs]
+
+
 def thaw_result(value: bytes) -> Any:
     """From a pickle, or from a line."""
     if not value.startswith(b"{"):

@@ -10,6 +10,8 @@ FORMAT_VERSION = 2
 
 # An input's name and the number of its split, or an earlier job's name and a result's token.
 SplitName = tuple[str, Any]
+# The names of the key's columns. With several tables: those of each table, by its name.
+KeyColumns = tuple[str, ...] | dict[str, tuple[str, ...]] | None
 Counters = dict[str, int]
 Move = Callable[[Pack], Pack]
 
@@ -97,6 +99,14 @@ class Page(NamedTuple):
     pack: Pack
 
 
+class Version(NamedTuple):
+    """Earlier results, as their difference from the version after them."""
+
+    digest: str
+    went: list[Page]
+    came: set[bytes]  # The digests of the pages that took their place.
+
+
 class Seen(NamedTuple):
     """One thing that a job depends on, as it was."""
 
@@ -141,9 +151,11 @@ class State(NamedTuple):
     # The results as last reported, which lag if a run ends between commit and report.
     reported: list[Page] | None
     output: str
-    key_columns: tuple[str, ...] | None
+    key_columns: KeyColumns
     modules: dict[str, str]  # The job files that unpickling a result may need, by module name.
     generation: str = ""  # Of its batches.
+    history: tuple[Version, ...] = ()  # Those before `reported`, the latest first.
+    followed: bool = False  # Whether a run has ever been given `--since`.
 
     @classmethod
     def empty(cls) -> "State":
@@ -153,6 +165,7 @@ class State(NamedTuple):
         for partition in self.partitions:
             yield from partition.blocks.values()
         yield from (page.pack for page in (*self.results, *self.groups, *(self.reported or ())))
+        yield from (page.pack for version in self.history for page in version.went)
 
     def moved(self, move: Move) -> "State":
         def pages(old: list[Page]) -> list[Page]:
@@ -167,6 +180,7 @@ class State(NamedTuple):
             results=pages(self.results),
             groups=pages(self.groups),
             reported=self.reported and pages(self.reported),
+            history=tuple(old._replace(went=pages(old.went)) for old in self.history),
         )
 
 

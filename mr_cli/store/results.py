@@ -7,8 +7,9 @@ from operator import ne
 from typing import Any, NamedTuple
 
 from mr_cli.hunks import hunks
-from mr_cli.store.pages import LINES, TOKENS, columns, thaw_result, typed_columns
-from mr_cli.store.records import Page
+from mr_cli.store.history import pages_at
+from mr_cli.store.pages import LINES, TOKENS, columns, digest_of, thaw_result, typed_columns
+from mr_cli.store.records import Page, Version
 from mr_cli.store.segments import Segments
 
 
@@ -42,6 +43,15 @@ class Delta(NamedTuple):
 
     snapshot: Snapshot
     before: Snapshot | None
+    history: tuple[Version, ...] = ()
+    file_each: bool = False  # Whether each result is published as a file of its own.
+
+    def since(self, digest: str) -> "Delta":
+        """From the results that had this digest. There is no `before` if they are not kept."""
+        if digest == digest_of(self.snapshot.pages):
+            return Delta(self.snapshot, self.snapshot)
+        pages = self.before and pages_at(digest, self.before.pages, self.history)
+        return Delta(self.snapshot, None if pages is None else self.snapshot._replace(pages=pages))
 
     def changes(self) -> Iterator[tuple[bytes | None, bytes | None]]:
         """The old and the new line of each result that differs, in key order."""

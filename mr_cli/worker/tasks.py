@@ -16,6 +16,7 @@ _FUNCTIONS = {
     steps.MapStep: ("map.task", "map_batches"),
     steps.ReduceStep: ("reduce.partition", "reduce_partition"),
     steps.SortStep: ("reduce.sorter", "sort"),
+    steps.DraftStep: ("drafting", "draft"),
     steps.ValuesStep: ("origins", "values"),
     steps.RecordsStep: ("origins", "records"),
 }

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-OUTPUTS = ["files", "jsonl", "csv", "none"]
+OUTPUTS = ["files", "jsonl", "csv", "sqlite", "none"]
+TABLE_OUTPUTS = ["csv", "parquet", "sqlite"]  # For `later`, whose columns each have one type.
 
 JOB = """
 from decimal import Decimal
@@ -84,10 +85,13 @@ def unreduce(key, total, value):
 
 LATER = """
 AFTER = "job.py"
-OUTPUT = "jsonl"
+OUTPUT = "{}"
+KEY_COLUMNS = {{"sums": ["rest"], "sizes": ["name"]}}
 
 def map(key, value):
-    yield len(repr(key)) % 3, (len(value) if hasattr(value, "__len__") else value) / 3
+    size = len(value) if hasattr(value, "__len__") else value
+    yield ("sums", len(repr(key)) % 3), size / 3
+    yield ("sizes", repr(key)), size
 
 def combine(key, values):
     return sum(values)
@@ -116,6 +120,7 @@ class Code(NamedTuple):
     format: str
     output: str
     bad_records: int
+    table_output: str
     comment: int = 0
     map_salt: int = 0
     reduce_salt: int = 0
@@ -124,4 +129,4 @@ class Code(NamedTuple):
         """The text of each job, by name."""
         fields = self._asdict()
         job = JOB.format(body=STRATEGIES[self.strategy].format(**fields), **fields)
-        return {"job": job, "later": LATER, "both": BOTH}
+        return {"job": job, "later": LATER.format(self.table_output), "both": BOTH}

@@ -54,6 +54,8 @@ class Machine(RuleBasedStateMachine):
             self.may_remap.add("job")
         if old and old._replace(comment=code.comment) != code:
             self.may_rereduce.add("job")
+        if old and old.table_output != code.table_output:
+            self.may_rereduce.add("later")
 
     def update(self, random):
         """Run some job of the chain to its end."""

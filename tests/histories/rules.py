@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, precondition, rule
 
 from histories.inputs import COLUMNS, Input, some_name, some_row, some_rows
-from histories.jobs import OUTPUTS, Code
+from histories.jobs import OUTPUTS, TABLE_OUTPUTS, Code
 from histories.machine import Machine
 
 # Hypothesis favours small and repeated values, which in a few dozen steps reach too little.
@@ -30,7 +30,8 @@ class History(Machine):
     @initialize(random=randoms)
     def begin(self, random):
         kind, output = random.choice(["jsonl", "csv"]), random.choice(OUTPUTS)
-        self.write_code(Code(self.strategy, kind, output, random.choice([0, 1000])))
+        bad_records, table_output = random.choice([0, 1000]), random.choice(TABLE_OUTPUTS)
+        self.write_code(Code(self.strategy, kind, output, bad_records, table_output))
         for _ in range(random.choice([2, 12, 40])):
             self.put(some_name(random), Input(some_rows(random)))
         self.update(random)
@@ -127,4 +128,5 @@ class History(Machine):
 
     @edit
     def change_output(self, random):
-        self.write_code(self.code._replace(output=random.choice(OUTPUTS)))
+        outputs = {"output": random.choice(OUTPUTS), "table_output": random.choice(TABLE_OUTPUTS)}
+        self.write_code(self.code._replace(**outputs))

@@ -72,10 +72,11 @@ class Reducer:
                     if type(result) is GeneratorType:
                         self._add_all(key, result)
                     elif result is not None:
-                        add(key, result, None)
                         self._returned += 1
                         if type(result) is tuple and len(result) == 2 and job.reduce:
-                            self._lookalikes += type(result[0]) is type(key) and result[0] == key
+                            self._add_pair(key, result)
+                        else:
+                            add(key, result, None)
                     if counters:
                         self._counted[key] = dict(counters)
                         counters.clear()
@@ -88,6 +89,20 @@ class Reducer:
             raise job.failure(error, "reduce", f"the key {label(key)}") from error
         for rows in (self._results, self._groups):
             rows.tokens.extend(tokens(rows.keys))
+
+    def _add_pair(self, key: Key, pair: tuple[Any, Any]) -> None:
+        """The pair is the result, though its author may have meant a key and a value."""
+        lookalike = type(pair[0]) is type(key) and pair[0] == key
+        self._lookalikes += lookalike
+        try:
+            self._add(key, pair, None)
+        except json_text.NotJsonError as error:
+            if lookalike or isinstance(pair[1], bytes):
+                hint = (
+                    "The returned pair is one result. Return just the value, or `yield key, value`"
+                )
+                raise json_text.NotJsonError(f"{error}. {hint}.") from None
+            raise
 
     def _add_all(self, yielder: Key, results: Iterator[Any]) -> None:
         yielded = self._yields[yielder] = []

@@ -10,8 +10,8 @@ from xxhash import xxh3_128_digest
 
 from mr_cli.job.loader import Job
 from mr_cli.outputs import output_named
-from mr_cli.outputs.base import Output
 from mr_cli.pickles import stable_pickle
+from mr_cli.protocol.job import Settings
 from mr_cli.protocol.shape import Shape
 from mr_cli.protocol.steps import SortStep, SortUnit
 from mr_cli.store.pages import KEYS, VALUES, Rows
@@ -22,7 +22,7 @@ from mr_cli.worker.reduce.spills import merged, page_ends, within
 
 
 def sort(step: SortStep, job: Job, writer: SegmentWriter, unit: SortUnit) -> list[Page]:
-    pager = _Pager(writer, step.shape, output_named(job.settings.output))
+    pager = _Pager(writer, step.shape, job.settings)
     changes = merged(writer.segments, unit)
     pending = next(changes, None)
     pages: list[Page | None] = [*unit.old] if unit.old else [None]
@@ -72,9 +72,10 @@ def _applied(rows: Rows, changes: Rows) -> Rows:
 
 
 class _Pager:
-    def __init__(self, writer: SegmentWriter, shape: Shape, output: Output) -> None:
+    def __init__(self, writer: SegmentWriter, shape: Shape, settings: Settings) -> None:
         self.pages: list[Page] = []
-        self._writer, self._shape, self._output = writer, shape, output
+        self._writer, self._shape = writer, shape
+        self._output, self._key_columns = output_named(settings.output), settings.key_columns
         self._open = Rows.empty()
         self._size = 0
 
@@ -101,7 +102,7 @@ class _Pager:
 
     def _close(self, size: int) -> None:
         rows, self._open = self._open, Rows.empty()
-        schema, encoded = self._output.encode_page(rows)
+        schema, encoded = self._output.encode_page(rows, self._key_columns)
         blobs = list(map(stable_pickle, (*rows, encoded)))
         digest = xxh3_128_digest(b"".join(rows.lines))
         typed = xxh3_128_digest(digest + blobs[KEYS] + blobs[VALUES])

@@ -1,0 +1,257 @@
+"""Publishing to a SQLite file, in which users may keep indexes, views and tables of their own.
+
+If the file's stamp is the one that the last run left, it holds the results that were last
+reported, and only the pages that differ from those are read. Otherwise every row is compared.
+"""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from stat import S_ISREG
+from tempfile import NamedTemporaryFile
+
+from xxhash import xxh3_128_digest
+
+from mr_cli.errors import MrunError
+from mr_cli.outputs.base import Left, Source
+from mr_cli.outputs.destination import Destination
+from mr_cli.outputs.sqlite_tables import TableWriter, additions, mark, quoted
+from mr_cli.outputs.tabular import parts_of, tables_of
+from mr_cli.stamps import Stamp
+from mr_cli.store.records import Page
+from mr_cli.text import shown
+
+_APPLICATION_ID = int.from_bytes(b"mrun")
+_COMPANIONS = ("-wal", "-shm", "-journal")
+_PATIENCE_SECONDS = 60
+_NAP_SECONDS = 0.2  # SQLite sleeps through signals, so it waits only this long at a time.
+
+
+class Database:
+    """A `SharedFile`. Without a source, it takes all results out of the file."""
+
+    def __init__(self, path: str, source: Source | None) -> None:
+        self._path, self._source = path, source
+        self._tables = tables_of(source) if source else []
+        self._titles = tuple(table.title for table in self._tables)
+        self._digest = self._digest_of(source.results.pages) if source else b""
+        self._connection: sqlite3.Connection | None = None
+        self._draft: str | None = None
+        self._needless = False  # Whether nothing at all is left in the file.
+
+    def is_wrong(self, destination: Destination, left: Left | None) -> bool:
+        self._destination, self._left = destination, left
+        if left == (self._digest, stamp := self._stamp()):
+            return False
+        if not (stamp and self._source):
+            return bool(stamp or self._source)
+        if not self._is_file():
+            return True
+        try:
+            with self._readable() as path, closing(_connect(path)) as connection:
+                connection.execute("BEGIN")
+                if not _is_ours(connection) or self._stale_tables(connection):
+                    return True
+                return not all(TableWriter(connection, t).is_right() for t in self._tables)
+        except sqlite3.Error:
+            return True
+
+    def prepare(self, destination: Destination, left: Left | None) -> None:
+        self._destination, self._left = destination, left
+        stamp = self._stamp()
+        if left == (self._digest, stamp) or not (stamp or self._source):
+            return
+        if stamp and not self._is_file():
+            return self._refuse()
+        destination.check_way([self._path], [], [])
+        if not (stamp and destination.local):
+            self._draft = destination.draft([destination.read(self._path)] if stamp else [])
+        with self._explained():
+            self._connection = _connect(self._draft or self._place)
+            if not self._claim(self._connection):
+                self.close()
+                return self._refuse()
+            self._write(self._connection)
+
+    def finish(self) -> Left | None:
+        connection, destination = self._connection, self._destination
+        if connection is None:
+            return self._left if self._source else None
+        with self._explained():
+            version = _data_version(connection)
+            destination.disk.commit(partial(_patiently, connection, "COMMIT"), durable=True)
+            # So that the file alone holds everything, as far as its readers allow it.
+            connection.execute("PRAGMA busy_timeout = 0")
+            connection.execute("PRAGMA main.wal_checkpoint(TRUNCATE)")
+            stamp = self._stamp()
+            if _data_version(connection) != version:  # Somebody has written since the commit.
+                stamp = (*stamp[:1], self._titles)
+        self.close()
+        companions = [self._path + ending for ending in _COMPANIONS if destination.local]
+        if self._needless:
+            destination.remove([self._path, *destination.stamps(companions)])
+        elif self._draft:
+            destination.sync_drafts([self._draft])
+            # SQLite would apply the log of a deleted database to the new one.
+            if strays := destination.stamps(companions):
+                destination.remove(strays)
+                destination.sync()
+            destination.put({self._path: self._draft})
+            stamp = self._stamp()
+        return (self._digest, stamp) if self._source else None
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    @property
+    def _place(self) -> str:
+        return f"{self._destination.place}/{self._path}"
+
+    def _is_file(self) -> bool:
+        """A link is never ours: its stamp would not show an edit."""
+        return not self._destination.local or S_ISREG(os.lstat(self._place).st_mode)
+
+    def _digest_of(self, pages: list[Page]) -> bytes:
+        """Pages that were made for another OUTPUT give another digest."""
+        parts = (part for page in pages for part in (page.schema or {}).values())
+        layout = repr((self._source and self._source.key_columns, len(pages))).encode()
+        return xxh3_128_digest(b"".join([layout, *(part.digest for part in parts)]))
+
+    def _stamp(self) -> Stamp:
+        """Of the file and its write-ahead log, followed by the names of our tables."""
+        log = f"{self._path}-wal"
+        stamps = self._destination.stamps([self._path, log])
+        if self._path not in stamps:
+            return ()
+        # Merely opening the database makes an empty log, or changes the log's ctime.
+        logged = stamps[log][:2] if log in stamps and stamps[log][0] else None
+        return (*stamps[self._path], logged, self._titles)
+
+    def _claim(self, connection: sqlite3.Connection) -> bool:
+        """Begin the transaction, unless the file is somebody else's."""
+        new = not os.path.getsize(self._draft or self._place)
+        if new and self._source:
+            # With a write-ahead log, readers and the run never wait for each other.
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        if not _is_ours(connection):
+            return False
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA foreign_keys = OFF")  # No change may cascade to a user's table.
+        _patiently(connection, "BEGIN IMMEDIATE")
+        return True
+
+    def _refuse(self) -> None:
+        if self._source:
+            raise MrunError(
+                f"{shown(self._place)} is in a result's way, and is not a database that mrun made."
+                " Move it."
+            )
+
+    def _write(self, connection: sqlite3.Connection) -> None:
+        ours = {name.lower() for name in _our_tables(connection)}
+        # A table that was dropped and made again has lost its mark.
+        ours.update(name.lower() for name in (self._left[1][-1] if self._left else ()))
+        objects = {name.lower() for _, name, _ in _objects(connection)}
+        for title in self._titles:
+            if title.lower() in objects - ours:
+                raise MrunError(
+                    f"{title} in {shown(self._place)} is in a result's way, and is not mrun's."
+                    " Rename it."
+                )
+        for name in self._stale_tables(connection):
+            action = "DELETE FROM" if _is_built_on(connection, name) else "DROP TABLE"
+            connection.execute(f"{action} main.{quoted(name)}")
+        held = self._held_pages()
+        for table in self._tables:
+            parts = None if held is None else parts_of(held, table.name)
+            TableWriter(connection, table).update(parts)
+        self._needless = not _objects(connection)
+
+    def _held_pages(self) -> list[Page] | None:
+        """Requires the transaction, so that nobody can write after the stamp is taken."""
+        reported = self._source and self._source.reported
+        if reported and self._left == (self._digest_of(reported), self._stamp()):
+            return reported
+        return None
+
+    def _stale_tables(self, connection: sqlite3.Connection) -> list[str]:
+        """Those of ours that no result is for, unless all that can be removed of them is gone."""
+        return [
+            name
+            for name in _our_tables(connection)
+            if name.lower() not in map(str.lower, self._titles)
+            and (
+                not _is_built_on(connection, name)
+                or connection.execute(f"SELECT 1 FROM main.{quoted(name)}").fetchone()
+            )
+        ]
+
+    @contextmanager
+    def _readable(self) -> Iterator[str]:
+        if self._destination.local:
+            yield self._place
+            return
+        with NamedTemporaryFile(prefix="mrun-") as copy:
+            copy.write(self._destination.read(self._path))
+            copy.flush()
+            yield copy.name
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            damaged = getattr(error, "sqlite_errorname", "").startswith("SQLITE_CORRUPT")
+            advice = ". Move it, and the next run makes a new one." if damaged else ""
+            raise MrunError(f"cannot write {shown(self._place)}: {error}{advice}") from None
+
+
+def _connect(path: str) -> sqlite3.Connection:
+    return sqlite3.connect(path, timeout=_NAP_SECONDS, isolation_level=None)
+
+
+def _patiently(connection: sqlite3.Connection, statement: str) -> sqlite3.Cursor:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            return connection.execute(statement)
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                raise
+
+
+def _is_ours(connection: sqlite3.Connection) -> bool:
+    try:
+        (found,) = _patiently(connection, "PRAGMA application_id").fetchone()
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorname == "SQLITE_NOTADB":
+            return False
+        raise
+    return found == _APPLICATION_ID or bool(_our_tables(connection))  # A dump lacks the number.
+
+
+def _data_version(connection: sqlite3.Connection) -> object:
+    """It changes when another connection commits."""
+    return _patiently(connection, "PRAGMA data_version").fetchone()
+
+
+def _objects(connection: sqlite3.Connection) -> list[tuple[str, str, str]]:
+    """The type, name and definition of all that is not SQLite's own."""
+    query = "SELECT type, name, sql FROM main.sqlite_master WHERE name NOT GLOB 'sqlite_*'"
+    return connection.execute(query).fetchall()
+
+
+def _our_tables(connection: sqlite3.Connection) -> list[str]:
+    return [n for kind, n, sql in _objects(connection) if kind == "table" and mark(n) in sql]
+
+
+def _is_built_on(connection: sqlite3.Connection, table: str) -> bool:
+    """Whether a user's index, trigger or view may need the table."""
+    views = (sql.lower() for kind, _, sql in _objects(connection) if kind == "view")
+    return bool(additions(connection, table)) or any(table.lower() in sql for sql in views)

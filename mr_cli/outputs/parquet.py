@@ -1,0 +1,151 @@
+"""`OUTPUT = "parquet"`. Workers find each page's types, and the coordinator writes row groups."""
+
+import os
+from collections.abc import Iterator
+from importlib.util import find_spec
+from io import RawIOBase
+from typing import Any
+
+from mr_cli.errors import MrunError, UsageError
+from mr_cli.outputs.base import Files, Source
+from mr_cli.outputs.kinds import DIGITS, NULL, TEXT, Kind, MisfitError, culprits, kind_of, merged
+from mr_cli.outputs.tabular import Column, Table, TabularOutput, key_label, tables_of
+from mr_cli.stamps import stamp_of
+from mr_cli.store.pages import Rows
+
+_ROW_GROUP_BYTES = 16 << 20
+
+
+class ParquetOutput(TabularOutput):
+    ending = ".parquet"
+
+    def check(self) -> None:
+        _pyarrow_path()
+
+    def decode(self, rows: Rows) -> tuple[Column, Column]:
+        from mr_cli.outputs.plain import decode
+
+        return decode(rows)
+
+    def encode_columns(
+        self, names: list[str], cells: list[Column], lines: list[bytes]
+    ) -> tuple[tuple[Kind, ...], list[Column]]:
+        from mr_cli.outputs.plain import all_plain, converted, plain
+
+        cells = [c if all_plain(c) else converted(n, c, lines, plain) for n, c in zip(names, cells)]
+        return tuple(_kind(name, column, lines) for name, column in zip(names, cells)), cells
+
+    def files(self, source: Source) -> Files:
+        tables = {table.path(self.ending): table for table in tables_of(source)}
+        # Another pyarrow writes other bytes. Its stamp tells so without the cost of an import.
+        writer = stamp_of(os.stat(_pyarrow_path()))
+        digests = {path: table.digest(writer) for path, table in tables.items()}
+        return Files(digests, lambda path: _content(tables[path]))
+
+
+def _pyarrow_path() -> str:
+    spec = find_spec("pyarrow")
+    if not (spec and spec.origin):
+        raise UsageError('OUTPUT = "parquet" needs pyarrow. Run `pip install pyarrow`.')
+    return spec.origin
+
+
+def _kind(name: str, cells: Column, lines: list[bytes]) -> Kind:
+    """The kind of a column, or an error that names the keys which leave it without one."""
+    try:
+        return kind_of(cells)
+    except MisfitError as error:
+        why = error
+    kinds = []
+    for cell, line in zip(cells, lines):
+        try:
+            kinds.append(kind_of([cell]))
+        except MisfitError as error:
+            raise MrunError(
+                f"the column {name!r} cannot hold the value of the key {key_label(line)}: {error}"
+            ) from None
+    one, other = culprits(kinds)
+    try:
+        merged([kinds[one], kinds[other]])
+    except MisfitError as error:
+        why = error
+    keys = f"{key_label(lines[one])} and {key_label(lines[other])}"
+    raise MrunError(f"the column {name!r} cannot hold the values of both the keys {keys}: {why}")
+
+
+def _table_kind(table: Table, at: int, kinds: list[Kind]) -> Kind:
+    """The kind of a whole column, from that of each part."""
+    try:
+        return merged(kinds)
+    except MisfitError as error:
+        parts = [table.parts[position] for position in culprits(kinds)]
+        cells = [cell for page, part in parts for cell in table.cells(page, part)[at]]
+        _kind(table.names[at], cells, [line for one in parts for line in table.lines(*one)])
+        raise MrunError(f"the column {table.names[at]!r} has no one type: {error}") from None
+
+
+def _content(table: Table) -> Iterator[bytes]:
+    import pyarrow
+    from pyarrow.parquet import ParquetWriter
+
+    parts = [table.aligned(part.header, part.kinds, NULL) for _, part in table.parts]
+    kinds = [_table_kind(table, at, [p[at] for p in parts]) for at in range(len(table.names))]
+    schema = pyarrow.schema(zip(table.names, map(_arrow_type, kinds)))
+    sink, batches, size = _Sink(), [], 0
+    try:
+        with ParquetWriter(sink, schema) as writer:
+            for page, part in table.parts:
+                arrays = list(map(pyarrow.array, table.cells(page, part), schema.types))
+                batches.append(pyarrow.record_batch(arrays, schema=schema))
+                size += batches[-1].nbytes
+                if size >= _ROW_GROUP_BYTES or page is table.parts[-1][0]:
+                    writer.write_table(pyarrow.Table.from_batches(batches))
+                    batches, size = [], 0
+                    yield sink.take()
+    except (pyarrow.ArrowException, OverflowError) as error:
+        raise MrunError(f"cannot write {table.title} as Parquet: {error}") from None
+    yield sink.take()
+
+
+def _arrow_type(kind: Kind) -> Any:
+    import pyarrow
+
+    inner = list(map(_arrow_type, kind.inner))
+    match kind.name:
+        case "int" if kind.low >= -(2**63) and kind.high < 2**63:
+            return pyarrow.int64()
+        case "int" if kind.low >= 0 and kind.high < 2**64:
+            return pyarrow.uint64()
+        case "int" | "Decimal":
+            return pyarrow.decimal128(DIGITS, kind.scale)
+        case "datetime" | "datetime with a zone":
+            return pyarrow.timestamp("us", kind.zone)
+        case "list":
+            return pyarrow.list_(*inner)
+        case "dict" if inner:
+            return pyarrow.struct(list(zip(kind.fields, inner)))
+        case "dict":  # Parquet has no struct without fields.
+            return _arrow_type(Kind("map", inner=(TEXT, TEXT)))
+        case "map":
+            return pyarrow.map_(*inner)
+    aliases = {"float": "float64", "bytes": "binary", "date": "date32"}
+    aliases |= {"time": "time64[us]", "timedelta": "duration[us]"}
+    return pyarrow.type_for_alias(aliases.get(kind.name, kind.name))
+
+
+class _Sink(RawIOBase):
+    """Collects what the writer writes, so that it can be passed on a row group at a time."""
+
+    def __init__(self) -> None:
+        self._chunks: list[bytes] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._chunks.append(bytes(data))
+        return len(data)
+
+    def take(self) -> bytes:
+        chunks, self._chunks = self._chunks, []
+        return b"".join(chunks)

@@ -1,0 +1,43 @@
+"""`OUTPUT = "sqlite"`. Workers turn values into SQLite's own, and `database` writes them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mr_cli.outputs.base import Files, SharedFile, Source
+from mr_cli.outputs.tabular import Column, TabularOutput
+from mr_cli.store.pages import Rows
+from mr_cli.store.records import KeyColumns
+from mr_cli.store.results import Snapshot
+
+
+class SqliteOutput(TabularOutput):
+    ending = ".sqlite"
+
+    def decode(self, rows: Rows) -> tuple[Column, Column]:
+        from mr_cli.outputs.plain import decode
+
+        return decode(rows)
+
+    def encode_columns(
+        self, names: list[str], cells: list[Column], lines: list[bytes]
+    ) -> tuple[tuple[Any, ...], list[Column]]:
+        """A column's kind is the sorted names of the types in it."""
+        from mr_cli.outputs.sqlite_cells import stored_column
+
+        cells = [stored_column(name, column, lines) for name, column in zip(names, cells)]
+        return tuple(tuple(sorted(t.__name__ for t in set(map(type, c)))) for c in cells), cells
+
+    def files(self, source: Source) -> Files:
+        return Files({}, shared=self._database(source.results, source))
+
+    def leftovers(self, results: Snapshot) -> Mapping[str, SharedFile]:
+        return self._database(results, None)
+
+    def ending_for(self, key_columns: KeyColumns) -> str | None:
+        return self.ending
+
+    def _database(self, results: Snapshot, source: Source | None) -> dict[str, SharedFile]:
+        from mr_cli.outputs.database import Database
+
+        path = f"{results.job}{self.ending}"
+        return {path: Database(path, source)}

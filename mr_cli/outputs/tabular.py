@@ -1,0 +1,201 @@
+"""Results as tables: what CSV, Parquet and SQLite share.
+
+A tuple key fills several columns, and so does a dict value. If `KEY_COLUMNS` is a dict, the first
+item of a key names its table. Workers encode the *part* that each page holds of each table.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_128_digest
+
+from mr_cli.errors import MrunError, suggestion
+from mr_cli.outputs.base import Output, Source
+from mr_cli.outputs.names import file_name
+from mr_cli.pickles import stable_pickle
+from mr_cli.store.pages import ENCODED, LINES, Rows, columns
+from mr_cli.store.records import KeyColumns, Page
+from mr_cli.store.results import Snapshot
+from mr_cli.text import counted
+
+ONLY_TABLE = ""  # Its name, if KEY_COLUMNS is not a dict.
+_LONGEST_KEY = 120
+
+Column = list[Any]
+
+
+class Header(NamedTuple):
+    width: int  # The number of the key's columns.
+    numbered: bool  # Whether some key is a tuple.
+    fields: tuple[str, ...]
+
+    def names(self, key_names: Sequence[str] | None) -> list[str]:
+        if key_names is None or len(key_names) != self.width:
+            key_names = [f"key_{n + 1}" if self.numbered else "key" for n in range(self.width)]
+        return [*key_names, *self.fields]
+
+
+class Part(NamedTuple):
+    """The rows that one page holds of one table. `Page.schema` has one for each table's name."""
+
+    start: int
+    stop: int
+    header: Header
+    kinds: tuple[Any, ...]  # What the output has found in each column.
+    digest: bytes
+
+
+class TabularOutput(Output):
+    def decode(self, rows: Rows) -> tuple[Column, Column]:
+        """The keys, with lists for tuples, and the values, with dicts for whatever has fields."""
+        raise NotImplementedError
+
+    def encode_columns(
+        self, names: list[str], cells: list[Column], lines: list[bytes]
+    ) -> tuple[tuple[Any, ...], Any]:
+        """A part's `kinds`, and what its page keeps of it. `lines` are for naming keys."""
+        raise NotImplementedError
+
+    def encode_page(self, rows: Rows, key_columns: KeyColumns) -> tuple[Any, Any]:
+        keys, values = self.decode(rows)
+        parts, encoded = {}, {}
+        for name, span in spans(keys, rows.lines, key_columns).items():
+            own = own_keys(keys[span], name)
+            header = header_of(own, values[span], name)
+            names = header.names(key_names_of(key_columns, name))
+            cells = cells_of(own, values[span], header)
+            kinds, encoded[name] = self.encode_columns(names, cells, rows.lines[span])
+            digest = xxh3_128_digest(stable_pickle((header, encoded[name])))
+            parts[name] = Part(span.start, span.stop, header, kinds, digest)
+        return parts, encoded
+
+    def ending_for(self, key_columns: KeyColumns) -> str | None:
+        return "/" if isinstance(key_columns, dict) else self.ending
+
+
+class Table:
+    """One table of a snapshot, as the coordinator sees it."""
+
+    def __init__(self, results: Snapshot, name: str, key_names: tuple[str, ...] | None) -> None:
+        self.results, self.name = results, name
+        self.title = name or results.job
+        self.parts = parts_of(results.pages, name)
+        self.rows = count_rows(self.parts)
+        headers = dict.fromkeys(part.header for _, part in self.parts)
+        empty = Header(1 if key_names is None else len(key_names), False, ("value",))
+        self.header = _merged(list(headers) or [empty])
+        self.width = self.header.width
+        if key_names is not None and len(key_names) != self.width:
+            raise MrunError(
+                f"KEY_COLUMNS names {len(key_names)} columns, but the keys fill {self.width}"
+            )
+        self.names = self.header.names(key_names)
+        if clash := set(self.names[: self.width]) & set(self.header.fields):
+            raise MrunError(
+                f"{min(clash)!r} is both a column of the key and a field of the values."
+                " Set KEY_COLUMNS to other names, or drop the field."
+            )
+
+    def path(self, ending: str | None) -> str:
+        inner = f"/{file_name(self.name)}" if self.name else ""
+        return f"{self.results.job}{inner}{ending}"
+
+    def digest(self, more: object = None) -> bytes:
+        parts = b"".join([part.digest for _, part in self.parts])
+        return xxh3_128_digest(repr((self.names, more)).encode() + parts)
+
+    def encoded(self, page: Page) -> Any:
+        return columns(self.results.segments, page, ENCODED)[0][self.name]
+
+    def lines(self, page: Page, part: Part) -> list[bytes]:
+        lines: list[bytes] = columns(self.results.segments, page, LINES)[0]
+        return lines[part.start : part.stop]
+
+    def aligned(self, header: Header, own: Sequence[Any], missing: Any) -> list[Any]:
+        """Spread what a part has for each of its columns over the columns of the whole table."""
+        by_field = dict(zip(header.fields, own[header.width :]))
+        keys = [*own[: header.width], *[missing] * (self.width - header.width)]
+        return [*keys, *(by_field.get(field, missing) for field in self.header.fields)]
+
+    def cells(self, page: Page, part: Part) -> list[Column]:
+        """Requires that the output keeps a part as a list of columns."""
+        return self.aligned(part.header, self.encoded(page), [None] * (part.stop - part.start))
+
+    def kinds(self, missing: Any) -> Iterator[list[Any]]:
+        """The kinds of all columns, once for each way in which parts differ."""
+        distinct = dict.fromkeys((part.header, part.kinds) for _, part in self.parts)
+        return (self.aligned(header, kinds, missing) for header, kinds in distinct)
+
+
+def tables_of(source: Source) -> list[Table]:
+    names = source.key_columns if isinstance(source.key_columns, dict) else [ONLY_TABLE]
+    return [Table(source.results, n, key_names_of(source.key_columns, n)) for n in names]
+
+
+def parts_of(pages: list[Page], name: str) -> list[tuple[Page, Part]]:
+    return [(page, page.schema[name]) for page in pages if name in page.schema]
+
+
+def count_rows(parts: Iterable[tuple[Page, Part]]) -> int:
+    return sum(part.stop - part.start for _, part in parts)
+
+
+def key_names_of(key_columns: KeyColumns, table: str) -> tuple[str, ...] | None:
+    return key_columns.get(table) if isinstance(key_columns, dict) else key_columns
+
+
+def spans(keys: Column, lines: list[bytes], key_columns: KeyColumns) -> dict[str, slice]:
+    """The rows of each table. Keys are in order, so those of one table are neighbours."""
+    if not isinstance(key_columns, dict):
+        return {ONLY_TABLE: slice(0, len(keys))}
+    found, start = {}, 0
+    shapes = ((key[0], len(key) - 1) if type(key) is list and key else (key, -1) for key in keys)
+    for (name, width), rows in groupby(shapes):
+        if not isinstance(name, str) or name not in key_columns:
+            raise MrunError(
+                f"the key {key_label(lines[start])} does not begin with the name of a table in"
+                f" KEY_COLUMNS.{suggestion(str(name), list(key_columns))}"
+            )
+        if width != len(key_columns[name]):
+            raise MrunError(
+                f"the key {key_label(lines[start])} must be a tuple of {name!r} and"
+                f" {counted(len(key_columns[name]), 'more item')}, as KEY_COLUMNS says"
+            )
+        found[name] = slice(start, start := start + len(list(rows)))
+    return found
+
+
+def own_keys(keys: Column, table: str) -> Column:
+    """The keys without the name of their table."""
+    return [key[1:] for key in keys] if table else keys
+
+
+def header_of(keys: Column, values: Column, table: str = ONLY_TABLE) -> Header:
+    width = max((len(key) for key in keys if type(key) is list), default=0)
+    fields = (value if type(value) is dict else ("value",) for value in values)
+    names = tuple(dict.fromkeys(chain.from_iterable(fields)))
+    return Header(width if table else max(width, 1), bool(width or table), names)
+
+
+def cells_of(keys: Column, values: Column, header: Header) -> list[Column]:
+    found = [keys]
+    if header.numbered:
+        keys = [key if type(key) is list else [key] for key in keys]
+        found = [[k[at] if at < len(k) else None for k in keys] for at in range(header.width)]
+    for field in header.fields:
+        whole = field == "value"
+        found.append([v.get(field) if type(v) is dict else v if whole else None for v in values])
+    return found
+
+
+def key_label(line: bytes) -> str:
+    from mr_cli.outputs.lines import key_text
+
+    text = key_text(line)
+    return text if len(text) <= _LONGEST_KEY else f"{text[:_LONGEST_KEY]}..."
+
+
+def _merged(headers: list[Header]) -> Header:
+    widths, numbered, fields = zip(*headers)
+    return Header(max(widths), any(numbered), tuple(dict.fromkeys(chain.from_iterable(fields))))

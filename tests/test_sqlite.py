@@ -1,0 +1,153 @@
+"""`OUTPUT = "sqlite"`: a file that mrun shares with its readers and with the user's additions."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from harness import database_rows
+from in_process import publish
+
+from mr_cli import MrunError
+from mr_cli.outputs.tabular import Table
+
+SQUARES = "{n: n * n for n in range(60)}"
+
+
+@pytest.fixture
+def path(project):
+    return project.root / "fs/result/job.sqlite"
+
+
+def sql(path, *statements):
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        return [database.execute(statement).fetchall() for statement in statements][-1]
+
+
+def names(path):
+    return {name for (name,) in sql(path, "SELECT name FROM sqlite_master WHERE sql NOT NULL")}
+
+
+def test_values_and_names_are_stored_as_they_are(project, path):
+    odd = 'x"); DROP TABLE job; --{0}?'
+    cells = (
+        "Decimal('1.10'), Decimal(1) / 3, 2**64, '007', b'\\0', True, date(2024, 1, 2), (1, 'a')"
+    )
+    pairs = f"[(n or None, {{{odd!r}: v, 'rowid': 1}}) for n, v in enumerate([{cells}])]"
+    for more in ("", " + [(9, {'rowid': 2})]"):
+        publish(project, pairs + more, "sqlite")
+    stored = [1.1, "0." + "3" * 28, str(2**64), "007", b"\0", 1, "2024-01-02", '[1,"a"]']
+    rows = [(n or None, value, 1) for n, value in enumerate(stored)]
+    assert sql(path, "SELECT * FROM job ORDER BY key") == [*rows, (9, None, 2)]
+    columns = sql(path, "SELECT name, type, pk FROM pragma_table_info('job')")
+    assert columns == [("key", "INT", 1), (odd, "", 0), ("rowid", "INTEGER", 0)]
+
+
+def test_an_update_writes_only_changed_rows_and_reads_only_their_pages(project, path, monkeypatch):
+    publish(project, SQUARES, "sqlite")
+    sql(path, "CREATE TABLE log (what, key)")
+    for what, row in (("INSERT", "new"), ("UPDATE", "new"), ("DELETE", "old")):
+        body = f"BEGIN INSERT INTO log VALUES ('{what}', {row}.key); END"
+        sql(path, f"CREATE TRIGGER on_{what} AFTER {what} ON job {body}")
+    publish(project, f"{SQUARES} | {{3: 0, 5: None, 99: 1}}", "sqlite")
+    assert sorted(sql(path, "SELECT * FROM log")) == [("DELETE", 5), ("INSERT", 99), ("UPDATE", 3)]
+
+    read, encoded = [], Table.encoded
+    monkeypatch.setattr(Table, "encoded", lambda *given: read.append(1) or encoded(*given))
+    publish(project, f"{SQUARES} | {{3: 1, 5: None, 99: 1}}", "sqlite")
+    assert len(read) == 2 and sql(path, "SELECT * FROM log")[3:] == [("UPDATE", 3)]
+
+
+def test_a_busy_reader_sees_the_old_results_and_holds_nothing_up(project, path):
+    publish(project, "{1: 1}", "sqlite")
+    with closing(sqlite3.connect(path, isolation_level=None)) as reader:
+        reader.execute("BEGIN")
+        assert reader.execute("SELECT * FROM job").fetchall() == [(1, 1)]
+        project.input("pairs", "{1: 2}")
+        project.run()
+        assert reader.execute("SELECT * FROM job").fetchall() == [(1, 1)]
+        assert sql(path, "SELECT * FROM job") == [(1, 2)]
+        # This edit lies only in the write-ahead log, since the reader keeps that open.
+        sql(path, "UPDATE job SET value = 7")
+        project.run()
+        reader.execute("COMMIT")
+        assert reader.execute("SELECT * FROM job").fetchall() == [(1, 2)]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ["UPDATE job SET value = 0 WHERE key = 40"],
+        ["DELETE FROM job WHERE key = 40", "INSERT INTO job VALUES (-1, 1)"],
+        ["DROP TABLE job"],
+        ["DROP TABLE job", "CREATE TABLE job (x)"],
+        ["ALTER TABLE job ADD COLUMN note"],
+    ],
+)
+def test_an_edited_table_is_restored(project, path, edit):
+    publish(project, SQUARES, "sqlite")
+    sql(path, *edit)
+    publish(project, f"{SQUARES} | {{1: 7}}", "sqlite")
+    assert sql(path, "SELECT * FROM job") == [(n, 7 if n == 1 else n * n) for n in range(60)]
+
+
+def test_a_users_additions_survive_new_columns_a_lost_store_and_clean(project, path):
+    publish(project, "{'a': {'n': 1, 'old': 2}}", "sqlite")
+    mine = ["INDEX by_n ON job (n, old)", "VIEW big AS SELECT n FROM job", "TABLE notes (text)"]
+    sql(path, *(f"CREATE {what}" for what in mine), "INSERT INTO notes VALUES ('mine')")
+    publish(project, "{'a': {'n': 1.5, 'new': 'x'}}", "sqlite")
+    assert sql(path, "SELECT * FROM job") == [("a", 1.5, "x", None)]
+    shutil.rmtree(project.root / "fs/reduce")
+    project.run()
+    assert json.loads(project.mrun("status", "job", "--json").stdout)["current"]
+    sql(path, "CREATE INDEX by_new ON job (new)")
+    project.mrun("verify", "job")
+    sql(path, "UPDATE job SET n = 2")
+    assert "1 result file to restore" in project.mrun("status", "job").stdout
+    assert "job.sqlite" in project.mrun("verify", "job", status=1).stderr
+    project.mrun("clean", "job")
+    assert names(path) == {"job", "by_n", "by_new", "big", "notes"}
+    assert database_rows(path) == {"job": [], "notes": ["('mine',)"]}
+    publish(project, "{'b': {'n': 3}}", "sqlite")
+    assert sql(path, "SELECT * FROM big") == [(3,)] and "by_n" in names(path)
+
+
+def test_clean_removes_a_database_that_holds_nothing_else(project, path):
+    publish(project, "{1: 1}", "sqlite")
+    project.mrun("clean", "job")
+    assert list(path.parent.iterdir()) == []
+
+
+@pytest.mark.parametrize("kind", ["database", "text", "link"])
+def test_a_file_that_mrun_did_not_make_is_refused(project, path, kind):
+    publish(project, "{1: 1}", "sqlite")
+    path.unlink()
+    if kind == "link":
+        path.symlink_to(project.write("elsewhere", ""))
+    else:
+        sql(path, "CREATE TABLE job (x)") if kind == "database" else path.write_text("mine" * 99)
+    before = path.read_bytes()
+    with pytest.raises(MrunError, match="not a database that mrun made"):
+        publish(project, "{1: 2}", "sqlite")
+    publish(project, "{1: 2}", "none")
+    assert path.read_bytes() == before
+
+
+def test_a_users_table_is_not_taken_over(project, path):
+    publish(project, "{('a', 1): 1}", "sqlite", "KEY_COLUMNS = {'a': 'k'}")
+    sql(path, "ALTER TABLE a RENAME TO b")
+    with pytest.raises(MrunError, match=r"b in .* is not mrun's"):
+        publish(project, "{('b', 1): 2}", "sqlite", "KEY_COLUMNS = {'b': 'k'}")
+    assert database_rows(path) == {"b": ["(1, 1)"]}
+
+
+@pytest.mark.parametrize("first", [True, False])
+@pytest.mark.parametrize("keys", ["date(2024, 1, 2), '2024-01-02'", "(99, None), (99,)"])
+def test_two_keys_that_sqlite_stores_alike_change_nothing(project, keys, first):
+    if not first:
+        publish(project, f"{SQUARES} | {{[{keys}][0]: 1}}", "sqlite")
+    before = project.published()
+    with pytest.raises(MrunError, match=r"the keys .* and .* SQLite stores them alike"):
+        publish(project, f"{SQUARES} | dict.fromkeys([{keys}], 1)", "sqlite")
+    assert project.published() == before

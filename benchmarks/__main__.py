@@ -8,7 +8,7 @@ from typing import Any
 import click
 import psutil
 
-from benchmarks import cluster, first, memory, rotation, soak, update, watch, wide
+from benchmarks import cluster, first, memory, outputs, rotation, soak, update, watch, wide
 from benchmarks.peers import CORES
 from benchmarks.suite import Options
 
@@ -16,13 +16,14 @@ SUITES = {
     "first": first.run,
     "update": update.run,
     "rotation": rotation.run,
+    "outputs": outputs.run,
     "wide": wide.run,
     "watch": watch.run,
     "memory": memory.run,
     "cluster": cluster.run,
     "soak": soak.run,
 }
-USUAL = ("first", "update", "rotation", "watch", "cluster")
+USUAL = ("first", "update", "rotation", "outputs", "watch", "cluster")
 COUNT = click.IntRange(min=1)
 
 

@@ -106,3 +106,18 @@ def test_two_keys_with_one_name_change_nothing(project):
     project.input("pairs", repr({"x": 2, 1: 0, "1": 0}))
     assert "both named 1.json" in project.fail()
     assert project.results() == {"x": 1}
+
+
+def test_workers_write_many_files(project):
+    pairs = {(n % 3, n): n for n in range(300)}
+    for results in (pairs, {key: -n for key, n in pairs.items() if n}):
+        publish(project, results, "-j2")
+        assert project.results() == {f"{a}/{b}": n for (a, b), n in results.items()}
+    assert project.published() == first_run(project)
+    assert not list(project.root.glob("fs/*/.*.drafts"))
+
+
+def test_returning_a_name_and_bytes_gets_the_hint_to_yield(project):
+    project.input("a", "")
+    project.job("def map(name, data): return name, 1\ndef reduce(key, values): return key, b'raw'")
+    assert "`yield key, value`" in project.fail()

@@ -4,10 +4,12 @@ import gzip
 import json
 import os
 import shutil
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
-from harness import eventually, visible_files
+from harness import database_rows, eventually, visible_files
 from s3fs import S3FileSystem
 from servers import ACCESS_KEY, HOST, SECRET_KEY, Dask, Relay, environment, seaweed
 
@@ -246,3 +248,31 @@ def test_a_scheme_with_folders(project, tmp_path):
     assert visible_files(tmp_path / "output") == {"job/a.json": b"2\n"}
     assert "is missing" in project.fail(f"--input=local://{tmp_path}/absent", "--allow-empty")
     assert "nonesuch" in project.fail("--input=nonesuch://a", status=2)
+
+
+def test_parquet_and_sqlite_in_a_bucket(project, bucket, tmp_path):
+    from pyarrow import BufferReader, parquet
+
+    output, copy = bucket.flags[1], tmp_path / "copy.sqlite"
+    project.input("a", "x y x")
+    project.job(WORDS.replace('"jsonl"', '"parquet"'))
+    project.run(output)
+    table = parquet.read_table(BufferReader(bucket.objects("output")["job.parquet"]))
+    assert table.to_pydict() == {"key": ["x", "y"], "value": [2, 1]}
+
+    def rows():
+        copy.write_bytes(bucket.objects("output")["job.sqlite"])
+        return database_rows(copy)
+
+    project.job(WORDS.replace('"jsonl"', '"sqlite"'))
+    project.run(output)
+    assert rows() == {"job": ["('x', 2)", "('y', 1)"]}
+    with closing(sqlite3.connect(copy)) as database:
+        database.executescript("CREATE TABLE mine (x); DELETE FROM job WHERE key = 'y'")
+    bucket.put({"output/job.sqlite": copy.read_bytes()})
+    assert "job.sqlite" in project.mrun("verify", "job", output, status=1).stderr
+    project.input("b", "z")
+    project.run(output)
+    assert rows() == {"job": ["('x', 2)", "('y', 1)", "('z', 1)"], "mine": []}
+    project.mrun("clean", "job", output)
+    assert rows() == {"mine": []} and list(bucket.objects("output")) == ["job.sqlite"]

@@ -114,6 +114,15 @@ def test_a_large_table_is_cut_to_the_terminal_but_no_number_is(project):
     assert rows(project, "job", "2999")[0]["key"] == 2999
 
 
+def test_any_value_takes_one_row(project):
+    values = r'["a b\n" * 999, list(range(999)), 10**99, "鍵" * 99, {n: n for n in range(9999)}]'
+    run_with(project, f"[((at, *['key ' * 30] * 6), value) for at, value in enumerate({values})]")
+    shown = screen(project, "mrun show job").splitlines()
+    assert [line.split()[0] for line in shown[2:8]] == [*"01234", "No"]
+    assert max(len(line) + line.count("鍵") for line in shown) <= 80
+    assert "9,996 more" in " ".join(shown)
+
+
 def test_users_text_is_never_an_escape_or_markup(project):
     text = "[red]x:smile:\x1b]0;title\x07\x9b"
     project.input(text, text)

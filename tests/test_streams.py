@@ -50,6 +50,24 @@ def source(project):
     return project
 
 
+def test_since_replays_what_a_reader_has_missed(source):
+    *first, done = changes(source, "--since", "")
+    assert first == [RESET, put("a", 1), put("b", 2)]
+    assert done == {**DONE, "digest": source.run()["digest"]}
+    shutil.rmtree(source.root / "fs_map/a")
+    source.input("c/1.json", "3")
+    source.run()
+    source.input("c/1.json", "4")
+    *missed, latest = changes(source, "--since", done["digest"])
+    assert missed == [delete("a"), put("c", 4)]
+    assert changes(source, "--since", latest["digest"]) == [latest]
+    assert changes(source, "--since", "unknown") == [RESET, put("b", 2), put("c", 4), latest]
+    daemon = Daemon(source, "watch", "jobs/job.py", "--since", done["digest"])
+    daemon.until(lambda: daemon.lines() == [*missed, latest])
+    feed(source, RESET, put("b", 2), latest)
+    assert fed(source) == {"b.json": 2}
+
+
 def test_changes_of_single_runs(source):
     assert changes(source) == [RESET, put("a", 1), put("b", 2), DONE]
     assert changes(source) == [DONE]
@@ -78,9 +96,9 @@ def test_a_watch_streams_what_another_run_has_changed(source):
     daemon.until(lambda: DONE in daemon.lines())
     source.write("other/c/1.json", "3")
     source.run("--input", "other", "--wait")
-    source.input("a/1.json", "1")  # Only to wake it.
-    daemon.until(lambda: daemon.lines().count(RESET) == 2 and daemon.lines()[-1] == DONE)
-    assert daemon.lines()[-4:] == [RESET, put("a", 1), put("b", 2), DONE]
+    source.input("a/1.json", "5")
+    daemon.until(lambda: put("a", 5) in daemon.lines() and daemon.lines()[-1] == DONE)
+    assert [line for line in daemon.lines()[4:] if line != DONE] == [put("a", 5)]
 
 
 def test_a_second_project_stays_current_and_catches_up(source, tmp_path):

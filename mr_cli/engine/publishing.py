@@ -46,7 +46,7 @@ def prepare(job: LoadedJob, pending: Collection[Publication]) -> None:
             write_drafts(stage.setup.disk, segments, drafts)
     else:
         stage.setup.listener.phase(stage.name, "publish", len(pages))
-        for units, done in dispatch(job, segments, DraftStep(), deque(pages)):
+        for units, done in dispatch(job, segments, DraftStep, deque(pages)):
             if done.error:
                 raise done.error
             stage.setup.listener.advance(len(units))

@@ -31,7 +31,7 @@ PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst":
 
 def pieces(data, reading, size, name="f", known=()):
     # What lies past the size that was scanned must go unread.
-    file = io.BytesIO(data + (b"" if reading.format == "parquet" else b'\n"late'))
+    file = io.BytesIO(data + (b"" if reading.format in ("parquet", "xlsx") else b'\n"late'))
     return list(formats.cut(name, file, len(data), reading, size, known))
 
 

@@ -32,8 +32,20 @@ __all__ = [
 ]
 
 _PACKED_ENDINGS = EXTENSIONS + ARCHIVE_ENDINGS
-FORMATS = ("bytes", "text", "json", "path", "lines", "jsonl", "csv", "parquet")
-_ALSO_KNOWN_AS = {"tsv": "csv", "ndjson": "jsonl", "txt": "text", "log": "lines", "binary": "bytes"}
+FORMATS = ("bytes", "text", "json", "path", "lines", "jsonl", "csv", "parquet", "xlsx")
+_ALSO_KNOWN_AS = {
+    "tsv": "csv",
+    "ndjson": "jsonl",
+    "txt": "text",
+    "log": "lines",
+    "binary": "bytes",
+    "excel": "xlsx",
+}
+# The module, package and extra that a format needs.
+_NEEDS = {
+    "parquet": ("pyarrow", "pyarrow", "parquet"),
+    "xlsx": ("python_calamine", "python-calamine", "excel"),
+}
 
 
 def says_packed(name: str) -> bool:
@@ -44,7 +56,7 @@ def says_packed(name: str) -> bool:
 def needs_cutting(name: str, size: int, format: str, split_size: int) -> bool:
     """As far as name and size tell. The worker that reads a whole file may yet find it packed."""
     if format in MANY_RECORDS:
-        return format == "parquet" or size > split_size or says_packed(name)
+        return format in ("parquet", "xlsx") or size > split_size or says_packed(name)
     return format in ("text", "json") and is_archive(name)
 
 
@@ -70,13 +82,18 @@ def check(reading: Reading) -> None:
         _check_record_start(reading.record_start, format)
     if columns is not None:
         _check_columns(columns, format)
-    if format == "parquet":
+    if reading.dialect is not None:
+        from mr_cli.formats.csv.dialect import dialect_of
+
+        dialect_of(reading.dialect, format)
+    if format in _NEEDS:
         from importlib.util import find_spec
 
-        if find_spec("pyarrow") is None:
+        module, package, extra = _NEEDS[format]
+        if find_spec(module) is None:
             raise UsageError(
-                'FORMAT = "parquet" needs pyarrow. Run `pip install pyarrow`, or install mrun '
-                "with its parquet extra: `pip install '.[parquet]'` in its checkout."
+                f'FORMAT = "{format}" needs {package}. Run `pip install {package}`, or install '
+                f"mrun with its {extra} extra: `pip install '.[{extra}]'` in its checkout."
             )
 
 
@@ -115,7 +132,7 @@ def _check_columns(columns: object, format: str) -> None:
     if format in ("bytes", "text", "path", "lines"):
         raise UsageError(
             f'COLUMNS is for records with fields, but FORMAT is {format!r}. Set FORMAT = "csv", '
-            '"json", "jsonl" or "parquet", or remove COLUMNS.'
+            '"json", "jsonl", "parquet" or "xlsx", or remove COLUMNS.'
         )
     example = 'such as {"section": str, "price": float}'
     if not isinstance(columns, Mapping) or not columns:

@@ -11,9 +11,12 @@ from mr_cli.formats.model import BadFileError, Peek, RefusedError, Split, Starts
 from mr_cli.formats.text import count_lines, line_end
 
 MAX_ROW = 256 << 20
-UNCLOSED = 'a quote in this row is never closed. Close it, and write a quote inside a cell as "".'
+UNCLOSED = (
+    'a quote in this row is never closed. Close it, and write a quote inside a cell as "". '
+    'If quotes are just text in this file, set DIALECT = {"quote": None}; '
+    'if a backslash escapes them, DIALECT = {"escape": "\\\\"}.'
+)
 _SLACK = 1 << 12
-_rest_of_cell = re.compile(rb'[^"]*+(?:""[^"]*+)*+"').match
 
 
 class Quotes:
@@ -28,6 +31,7 @@ class Quotes:
         starts = re.escape(separator) + '\r\n"'
         first = f'(?:[^{starts} ] *+|" ++)"' if spaced else f'"(?<=[^{starts}]")'
         self._last_exit = re.compile(f'(?s).*{first}(?:"")*+(?!")'.encode()).match
+        self.rest_of_cell = re.compile(rb'[^"]*+(?:""[^"]*+)*+"').match
 
     def inside(self, data: bytes, start: int, end: int, was_inside: bool = False) -> bool:
         """Requires `start` and `end` to be the bounds of lines."""
@@ -95,7 +99,7 @@ def _record_end(data: bytes, size: int, quotes: Quotes | None) -> tuple[int, boo
     end = line_end(data, size - 1)
     inside = quotes is not None and quotes.inside(data, 0, end)
     while quotes and inside:
-        if not (closed := _rest_of_cell(data, end)):
+        if not (closed := quotes.rest_of_cell(data, end)):
             return len(data), True
         start, end = end, line_end(data, closed.end())
         inside = quotes.inside(data, start, end, True)

@@ -10,7 +10,7 @@ from mr_cli.errors import UnreadableError
 
 T = TypeVar("T")
 
-MANY_RECORDS = ("lines", "jsonl", "csv", "parquet")
+MANY_RECORDS = ("lines", "jsonl", "csv", "parquet", "xlsx")
 THIS_INPUT = '"<this input>"'
 
 Columns = Mapping[str, Callable[[str], object]]

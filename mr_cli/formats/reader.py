@@ -48,10 +48,10 @@ class Reader:
             from mr_cli.formats.lines import Lines
 
             self._lines = Lines(reading)
-        elif reading.format == "csv":
+        elif reading.format in ("csv", "xlsx"):
             from mr_cli.formats.csv.table import Tables
 
-            self._tables = Tables(reading.columns)
+            self._tables = Tables(reading)
 
     def records(self, name: str, data: bytes, split: Split | None, bad: Bad) -> Iterable[object]:
         """The records of a split or, if `split` is None, of a whole file as it is on disk.

@@ -97,13 +97,19 @@ def _splits(content: Content, reading: Reading, split_size: int, known: Sequence
         if format not in MANY_RECORDS:
             yield _whole(content, joined(content.chunks()), reading)
             return
-        if (kind := content.kind) not in (None, format):
+        if (kind := content.kind) not in (None, "workbook" if format == "xlsx" else format):
             raise wrong_kind(kind or "")
         if format == "parquet":
             from mr_cli.formats import parquet
 
             with content.as_file() as file:
                 yield from parquet.cut(name, file, reading.columns, split_size, content.spooled)
+            return
+        if format == "xlsx":
+            from mr_cli.formats.csv import workbook
+
+            with content.as_file() as file:
+                yield from workbook.cut(file, reading, split_size, known)
             return
         if content.spooled or content.size <= split_size:
             data = content.peek(0, split_size + 1)
@@ -129,7 +135,7 @@ def _parts(content: Content, reading: Reading, split_size: int, known: Sequence[
     if reading.format == "csv":
         from mr_cli.formats.csv.table import Tables
 
-        start, line, quotes, context = Tables(reading.columns).survey(peek, start)
+        start, line, quotes, context = Tables(reading).survey(peek, start)
     elif reading.format == "jsonl":
         from mr_cli.formats.json_lines import refuse_array, value_start
 

@@ -1,38 +1,41 @@
-"""COLUMNS: converts cells a column at a time, by the conventions that the file shows."""
+"""The types of COLUMNS: how each reads a cell, by a convention that is stated or shown."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
-from mr_cli.errors import MrunError
 from mr_cli.formats.csv import spellings
-from mr_cli.formats.csv.spellings import COMMA, DAY_FIRST, POINT
-from mr_cli.formats.model import Columns, RefusedError, quoted
+from mr_cli.formats.csv.dialect import Dialect, setting
+from mr_cli.formats.csv.spellings import COMMA, DAY_FIRST, MONTH_FIRST, POINT, UNSURE_COMMA
+from mr_cli.formats.optional import is_missing, unwrap
 
 Cells = Sequence[str]
 # An index into a cell's two readings, or None where the file shows neither.
 Convention = int | None
 
-# Batches searched for evidence. The search goes on past them only to settle a doubtful cell,
-# or else a column of whole numbers would have one core parse the whole file.
-_SURVEYED = 16
 _dashes = itemgetter(slice(4, 8, 3))
+_may_be_thousands = re.compile(r",\d{3}(?!\d)").search
+_has_cents = re.compile(r",\d\d(?!\d)").search
+_credit_or_debit = re.compile(r"\d ?[CD]R\.?$", re.IGNORECASE).search
+_short_dashed = re.compile(r"^(\d\d?)-(\d\d?)-(\d\d)(?!\d)")
 
 
-class _DoubtError(Exception):
+class DoubtError(Exception):
     """A cell has two readings, and nothing decides between them."""
 
 
-class _Column:
+class Column:
     """A column with the user's own function, which sees every cell once, as it is."""
 
-    def __init__(self, name: str, kind: Callable[[Any], object]) -> None:
-        self.name = name
-        self.kind: Any = kind
+    def __init__(self, name: str, kind: Any, optional: bool, dialect: Dialect) -> None:
+        self.name, self.kind = name, kind
+        self.reads_marks = optional and kind is not str
+        self.dialect = dialect
 
     def read(self, cell: str, convention: Convention, separator: str) -> object:
         return self.kind(cell)
@@ -41,15 +44,15 @@ class _Column:
         """What `read` would give for each cell, if there is a quick way that is sure to agree."""
         return None
 
-    def why(self, error: Exception) -> str:
+    def why(self, cell: str, error: Exception) -> str:
         return f"cannot be converted ({type(error).__name__}: {error})."
 
 
-class _Known(_Column):
+class _Known(Column):
     """A column of a type whose spellings we know."""
 
-    def __init__(self, name: str, kind: Callable[[Any], object]) -> None:
-        super().__init__(name, kind)
+    def __init__(self, name: str, kind: Any, optional: bool, dialect: Dialect) -> None:
+        super().__init__(name, kind, optional, dialect)
         # The values are immutable, so cells can share them.
         self.read = lru_cache(maxsize=1 << 14)(self.read)  # type: ignore[method-assign]
 
@@ -63,15 +66,23 @@ class _Known(_Column):
             raise ValueError("is not true or false" if self.kind is bool else "is not a time")
         return value
 
-    def why(self, error: Exception) -> str:
-        return f"{error}. Correct it, or give the column a function of your own in COLUMNS."
+    def why(self, cell: str, error: Exception) -> str:
+        if is_missing(cell):
+            typed = f"{self.name!r}: {self.kind.__name__} | None"
+            return f"{error}. If it marks a missing value, put {typed} in COLUMNS."
+        advice = f"{error}. Correct it, or give the column a function of your own in COLUMNS."
+        if words := re.match(r"[^\W\d]{3}\D{0,27}", cell.strip()):
+            test = f"any(cell.strip().startswith({words[0].rstrip()!r}) for cell in cells)"
+            advice += f" For a footer, set {setting('skip', f'lambda cells: {test}')}."
+        return advice
 
 
-class _TwoWay(_Known, ABC):
+class TwoWay(_Known, ABC):
     """A column whose cells can be written by either of two conventions."""
 
     noun: str
     styles: tuple[str, str]
+    settings: tuple[str, str]  # What states each of the styles.
     readings: Callable[[str], tuple[Any, Any]]
 
     @abstractmethod
@@ -83,8 +94,12 @@ class _TwoWay(_Known, ABC):
         """The convention that goes without saying for a cell with two readings, if any."""
 
     @abstractmethod
-    def remedy(self, cell: str) -> str:
-        """What to put in COLUMNS to settle a doubtful cell."""
+    def stated(self) -> Convention:
+        """The convention that DIALECT gives, if any."""
+
+    def remedy(self) -> str:
+        ways = (f"{line} for {style}" for line, style in zip(self.settings, self.styles))
+        return f"Set {', or '.join(ways)}."
 
     def evidence(self, cells: Cells, separator: str) -> tuple[Convention, bool]:
         """The convention of the first cell with one reading; whether any is left in doubt."""
@@ -104,17 +119,26 @@ class _TwoWay(_Known, ABC):
             if first is None or second is None or first == second:
                 return second if first is None else first
             if (convention := self.assumed(cell, separator)) is None:
-                raise _DoubtError(f"could have {' or '.join(self.styles)}. {self.remedy(cell)}")
+                raise DoubtError(f"could have {' or '.join(self.styles)}. {self.remedy()}")
         if both[convention] is None:
             own, usual = self.styles[1 - convention], self.styles[convention]
-            raise ValueError(f"has {own}, but other cells have {usual}")
+            source = "other cells have" if self.stated() is None else "DIALECT states"
+            raise ValueError(f"has {own}, but {source} {usual}")
         return both[convention]
 
 
-class _Number(_TwoWay):
+class _Number(TwoWay):
     noun = "a number"
     styles = ("a decimal point", "a decimal comma")
+    settings = (setting("decimal", '"."'), setting("decimal", '","'))
     readings = staticmethod(spellings.numbers)
+
+    def stated(self) -> Convention:
+        return {".": POINT, ",": COMMA}.get(self.dialect.decimal or "")
+
+    def evidence(self, cells: Cells, separator: str) -> tuple[Convention, bool]:
+        shown, doubt = super().evidence(cells, separator)
+        return UNSURE_COMMA if shown == COMMA and separator != ";" else shown, doubt
 
     def telling(self, cells: Cells) -> bool:
         joined = "".join(cells)
@@ -124,13 +148,15 @@ class _Number(_TwoWay):
         # Semicolons are how spreadsheets make room for decimal commas.
         return POINT if separator != ";" and ("," not in cell or self.kind is int) else None
 
-    def remedy(self, cell: str) -> str:
-        mark, kind = "," if "," in cell else ".", self.kind.__name__
-        decimal = 'text.replace(",", ".")' if mark == "," else "text"
+    def why(self, cell: str, error: Exception) -> str:
+        if not _credit_or_debit(cell.strip()):
+            return super().why(cell, error)
+        # Banks differ on which sign a credit has, and on what an amount without a mark is.
+        comma = ".replace('.', '').replace(',', '.')" if _has_cents(cell) else ".replace(',', '')"
+        number = f"{self.kind.__name__}(text.upper().strip('CDR.$£€ '){comma})"
         return (
-            f"If {mark!r} marks thousands, give the column "
-            f'lambda text: {kind}(text.replace("{mark}", "")) in COLUMNS; if it marks decimals, '
-            f"lambda text: {'float' if self.kind is int else kind}({decimal})."
+            "is marked as a credit or debit. To make debits negative, give the column "
+            f"lambda text: {number} * (-1 if 'DR' in text.upper() else 1) in COLUMNS."
         )
 
     def read(self, cell: str, convention: Convention, separator: str) -> object:
@@ -140,7 +166,10 @@ class _Number(_TwoWay):
         if convention is None and separator != ";" and spellings.numbers(cell)[POINT] is None:
             # Cells like 1.234 may have been taken for decimals by now.
             self.choose(cell, None, separator)
-            raise _DoubtError(f"is the first with a decimal comma. {self.remedy(cell)}")
+            raise DoubtError(f"is the first with a decimal comma. {self.remedy()}")
+        if convention == UNSURE_COMMA:
+            self._refuse_doubt(cell)
+            convention = COMMA
         text = self.choose(cell, convention, separator)
         if self.kind is not int:
             return self.kind(text)
@@ -148,20 +177,41 @@ class _Number(_TwoWay):
             raise ValueError("is not a whole number")
         return int(exact)
 
+    def _refuse_doubt(self, cell: str) -> None:
+        """One mistyped cell must not multiply the others by a thousand."""
+        point, comma = spellings.numbers(cell)
+        if point is not None and point != comma:
+            raise DoubtError(
+                "could have a decimal point, but another cell of the column has a decimal comma. "
+                + self.remedy()
+            )
+        # Unless it always writes cents, this source also writes 1.300 in files that show no comma.
+        if point is None and comma is not None and "." in cell and not _has_cents(cell):
+            raise DoubtError(
+                "marks thousands with a point, so 1.300 in a file like this one would be misread. "
+                f"Set {self.settings[COMMA]}."
+            )
+
     def read_plain(self, cells: Cells, convention: Convention, separator: str) -> list[Any] | None:
         joined = "".join(cells)
         pointed = convention == POINT or (convention is None and separator != ";")
         if "_" in joined or ("." in joined and not pointed):
             return None
-        if convention == COMMA and "," in joined:
+        if convention in (COMMA, UNSURE_COMMA) and "," in joined:
+            if convention == UNSURE_COMMA and _may_be_thousands(" ".join(cells)):
+                return None
             cells = [cell.replace(",", ".") for cell in cells]
         return _parsed(self.kind, cells)
 
 
-class _Moment(_TwoWay):
+class _Moment(TwoWay):
     noun = "a date"
     styles = ("the day first", "the month first")
+    settings = (setting("day_first", "True"), setting("day_first", "False"))
     readings = staticmethod(spellings.moments)
+
+    def stated(self) -> Convention:
+        return {True: DAY_FIRST, False: MONTH_FIRST, None: None}[self.dialect.day_first]
 
     def telling(self, cells: Cells) -> bool:
         # Only 2026-04-03 and its like are safe: some Unix times pass for compact ISO timestamps.
@@ -170,23 +220,12 @@ class _Moment(_TwoWay):
     def assumed(self, cell: str, separator: str) -> Convention:
         return DAY_FIRST if "." in cell.strip()[:3] else None
 
-    def remedy(self, cell: str) -> str:
-        day, _, clock = cell.partition(" ")
-        mark = "/" if "/" in day else "-"
-        year = "%Y" if len(day.rpartition(mark)[2]) >= 4 else "%y"
-        hours = ":".join(["%H", "%M", "%S"][: clock.count(":") + 1])
-        if clock.lower().endswith("m"):
-            hours = hours.replace("%H", "%I") + " %p"
-        form = f"%d{mark}%m{mark}{year}" + (f" {hours}" if clock else "")
-        return (
-            f'Give the column lambda text: datetime.strptime(text, "{form}")'
-            f"{'.date()' * (self.kind is date)} in COLUMNS, with %m first if the month is."
-        )
-
     def read(self, cell: str, convention: Convention, separator: str) -> object:
         cell = cell.strip()
         if plain := self.read_plain([cell], convention, separator):
             return plain[0]
+        if self.stated() is not None:  # Then 26-01-31 cannot start with the year.
+            cell = _short_dashed.sub(r"\1/\2/\3", cell)
         moment = self.choose(cell, convention, separator)
         return moment.date() if self.kind is date else moment
 
@@ -213,85 +252,14 @@ def _parsed(parse: Callable[[str], object], cells: Cells) -> list[Any] | None:
         return None
 
 
-_CLASSES: list[tuple[tuple[type, ...], type[_Column]]] = [
+_CLASSES: list[tuple[tuple[type, ...], type[Column]]] = [
     ((int, float, Decimal), _Number),
     ((date, datetime), _Moment),
     ((bool, time), _Known),
 ]
 
 
-class Converter:
-    def __init__(self, columns: Columns) -> None:
-        self._columns = [
-            next((made for kinds, made in _CLASSES if kind in kinds), _Column)(name, kind)
-            for name, kind in columns.items()
-        ]
-        self._two_way = {
-            at: column for at, column in enumerate(self._columns) if isinstance(column, _TwoWay)
-        }
-
-    def settle(self, batches: Iterable[Sequence[Cells]], separator: str) -> tuple[Convention, ...]:
-        """Each column's convention: the one it shows first, or else the one its like agree on."""
-        shown: dict[int, int] = {}
-        doubtful = set()
-        for count, batch in enumerate(batches if self._two_way else (), 1):
-            for at, column in self._two_way.items():
-                if at not in shown:
-                    convention, doubt = column.evidence(batch[at], separator)
-                    if convention is not None:
-                        shown[at] = convention
-                    elif doubt:
-                        doubtful.add(at)
-            if len(shown) == len(self._two_way):
-                break
-            if count >= _SURVEYED and all(self._of(at, shown) is not None for at in doubtful):
-                break
-        return tuple([self._of(at, shown) for at in range(len(self._columns))])
-
-    def _of(self, at: int, shown: dict[int, int]) -> Convention:
-        if at in shown or at not in self._two_way:
-            return shown.get(at)
-        kind = type(self._columns[at])
-        others = {shown[other] for other in shown if type(self._columns[other]) is kind}
-        return others.pop() if len(others) == 1 else None
-
-    def convert(
-        self,
-        batch: Sequence[Cells],
-        lines: Sequence[int],
-        conventions: Sequence[Convention],
-        separator: str,
-        faults: dict[int, str],
-    ) -> list[Sequence[Any]]:
-        """The values of each column. Why a row has none goes into `faults`, by line."""
-        return [
-            cells
-            if column.kind is str
-            else column.read_plain(cells, convention, separator)
-            or _one_by_one(column, cells, lines, convention, separator, faults)
-            for column, cells, convention in zip(self._columns, batch, conventions)
-        ]
-
-
-def _one_by_one(
-    column: _Column,
-    cells: Cells,
-    lines: Sequence[int],
-    convention: Convention,
-    separator: str,
-    faults: dict[int, str],
-) -> list[object]:
-    values: list[object] = []
-    read = column.read
-    for cell in cells:
-        try:
-            values.append(read(cell, convention, separator) if cell.strip() else None)
-        except (OSError, MemoryError, MrunError):
-            raise
-        except Exception as error:
-            subject, line = f"{quoted(cell)} in column {column.name!r}", lines[len(values)]
-            if isinstance(error, _DoubtError):
-                raise RefusedError(f"{subject} {error}", line) from None
-            faults.setdefault(line, f"{subject} {column.why(error)}")
-            values.append(None)
-    return values
+def column_of(name: str, given: Any, dialect: Dialect) -> Column:
+    kind, optional = unwrap(given)
+    made = next((made for kinds, made in _CLASSES if kind in kinds), Column)
+    return made(name, kind, optional, dialect)

@@ -1,235 +1,203 @@
-"""Finds a CSV file's separator and header from its first rows."""
+"""Finds a file's layout from its first rows, wherever DIALECT leaves it open."""
 
 import csv
 import re
 from collections import Counter
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import zip_longest
-from typing import NamedTuple
 
-from mr_cli.errors import suggestion
-from mr_cli.formats.csv.row import fold, listed, matches
-from mr_cli.formats.cutting import MAX_ROW, UNCLOSED
-from mr_cli.formats.model import BadFileError, quoted
+from mr_cli.formats.csv import notes, quotes, shape
+from mr_cli.formats.csv.dialect import Dialect
+from mr_cli.formats.csv.layout import NO_SEPARATOR, SHEET_SEPARATOR, Layout
+from mr_cli.formats.csv.row import distinct, fold, matches
+from mr_cli.formats.csv.shape import Sampled, Samples, Table, sample
+from mr_cli.formats.csv.wanted import Wanted, by_names, check_wanted, no_header
+from mr_cli.formats.cutting import UNCLOSED
+from mr_cli.formats.model import BadFileError
 from mr_cli.formats.text import from_utf8
 
-csv.field_size_limit(max(MAX_ROW, csv.field_size_limit()))
-
 SEPARATORS = ",;\t|"
-# Stands for the separator of a file with one column, whose commas are text.
-NO_SEPARATOR = "\x1f"
-_SAMPLE = 100
 _SEP_LINE = re.compile(r'"?sep=([\t!#-/:-@^|~])"?[,;\s]*', re.IGNORECASE).fullmatch
 _TWO_LINES = re.compile(rb"([^\r\n]*+(?:\r\n?|\n))([^\r\n]*)").match
-_is_number = re.compile(r"\s*[-+]?\d[-\d.,:/ ]*").fullmatch
 
 
-class Layout(NamedTuple):
-    separator: str
-    spaced: bool  # A space follows each separator, and is not part of the cell.
-    names: tuple[str, ...]
-    widest: int  # Rows may have empty cells after the named ones, up to this many in all.
+class HeaderFinder:
+    def __init__(self, wanted: Wanted, dialect: Dialect) -> None:
+        self._wanted, self._dialect = wanted, dialect
+        quote = '"' if dialect.quote is None else dialect.quote
+        self._base = Layout(
+            dialect.separator or ",",
+            quote,
+            dialect.escape or "",
+            dialect.comment or "",
+            ragged=dialect.ragged,
+        )
+        taken = (quote, dialect.escape, dialect.comment)
+        self._separators = dialect.separator or "".join(s for s in SEPARATORS if s not in taken)
+        self._plain = lru_cache(maxsize=256)(self._plain_header)
 
+    def find(self, head: bytes) -> tuple[Layout, int, int]:
+        """The layout, and the bytes and lines before the first row. `head` is whole lines."""
+        layout, offset, lines = self._quickly(head) or self._search(head)
+        if layout.doubts_quotes and b'"' in head and quotes.are_text(head, layout):
+            layout = layout._replace(quote="", doubts_quotes=False)
+        return layout, offset, lines
 
-class _Row(NamedTuple):
-    start: int  # Lines before it.
-    end: int
-    width: int
-    cells: list[str]  # Stripped, without the empty ones at the end.
-    after_gap: bool
-    prose: bool  # A space follows a separator.
-
-
-class _Table(NamedTuple):
-    separator: str
-    rows: list[_Row]  # The header first.
-
-    def fit(self) -> tuple[int, int]:
-        width = len(self.rows[0].cells)
-        return sum(len(row.cells) <= width <= row.width for row in self.rows), width
-
-
-def find_header(head: bytes, wanted: tuple[str, ...]) -> tuple[Layout, int, int]:
-    """The layout, and the bytes and lines before the first row of data.
-
-    `head` is the file's first lines, and `wanted` the names in COLUMNS.
-    """
-    if (two := _TWO_LINES(head)) and (layout := _plain_header(two[1], wanted)):
-        unquoted = b"".join(two[2].split(b'"')[::2])
-        separator = layout.separator.encode()
-        alike = unquoted.count(separator + b" " * layout.spaced) == layout.widest - 1
-        if alike and two[2].strip(separator + b' "'):
-            return layout, two.end(1), 1
-    from_utf8(head, 1)
-    raw = head.splitlines(keepends=True)
-    lines = [line.decode() for line in raw]
-    separators = SEPARATORS
-    if lines and (declared := _SEP_LINE(lines[0])):
-        separators, lines[0] = declared[1], "\n"
-    else:
-        separators += NO_SEPARATOR
-    samples = {separator: _sample(lines, separator) for separator in separators}
-    if not all(samples.values()):
-        return Layout(separators[0], False, (), 0), len(head), len(raw)
-    table = _by_names(samples, wanted) if wanted else _by_shape(samples)
-    end = table.rows[0].end
-    return _layout(lines, table, wanted), sum(map(len, raw[:end])), end
-
-
-@lru_cache(maxsize=256)
-def _plain_header(line: bytes, wanted: tuple[str, ...]) -> Layout | None:
-    """The layout, if a first line leaves little doubt. This spares most files the search."""
-    text = from_utf8(line, 1)
-    present = [separator for separator in SEPARATORS if separator in text]
-    if len(present) != 1 or text.count('"') % 2 or _SEP_LINE(text):
+    def _quickly(self, head: bytes) -> tuple[Layout, int, int] | None:
+        if (two := _TWO_LINES(head)) and (layout := self._plain(two[1])):
+            unquoted = b"".join(two[2].split(b'"')[::2])
+            separator = layout.separator.encode()
+            alike = unquoted.count(separator + b" " * layout.spaced) == layout.widest - 1
+            if alike and two[2].strip(separator + b' "'):
+                return layout, two.end(1), 1
         return None
-    rows = _sample([text], present[0])
-    if not rows or rows[0].width < 2 or rows[0].width != sum(map(bool, rows[0].cells)):
-        return None
-    if not all(matches(name, rows[0].cells) for name in wanted):
-        return None
-    return _layout([text], _Table(present[0], rows), wanted)
 
+    def _plain_header(self, line: bytes) -> Layout | None:
+        """The layout, if a first line leaves little doubt. This spares most files the search."""
+        text, wanted = from_utf8(line, 1), self._wanted.names
+        present = [separator for separator in self._separators if separator in text]
+        if len(present) != 1 or text.count('"') % 2 or _SEP_LINE(text):
+            return None
+        if isinstance(self._dialect.header, tuple) or text.startswith(self._base.comment or "#"):
+            return None
+        rows = sample([text], base := self._base._replace(separator=present[0]))
+        if not rows or rows[0].width < 2 or rows[0].width != sum(map(bool, rows[0].cells)):
+            return None
+        if not all(matches(name, rows[0].cells) for name in wanted):
+            return None
+        if not wanted and self._dialect.header is None:
+            # Whether a year is a name depends on what is below it.
+            if shape.starts_with_values(rows) or any(map(str.isdecimal, rows[0].cells)):
+                return None
+        return self._headed([text], base, rows)
 
-def _sample(lines: list[str], separator: str) -> list[_Row]:
-    """The first rows that are not empty."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows: list[_Row] = []
-    start, gap = 0, False
-    for raw in reader:
-        cells = [cell.strip() for cell in raw]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            prose = f"{separator} " in lines[start]
-            rows.append(_Row(start, reader.line_num, len(raw), cells, gap, prose))
-            if len(rows) == _SAMPLE:
-                break
-        start, gap = reader.line_num, not cells
-    return rows
+    def _search(self, head: bytes) -> tuple[Layout, int, int]:
+        raw = head.splitlines(keepends=True)
+        try:
+            layout, end = self._layout([line.decode(errors="replace") for line in raw])
+        except BadFileError:
+            from_utf8(head, 1)  # A wrong encoding is the likelier cause.
+            raise
+        from_utf8(above := b"".join(raw[:end]), 1)
+        return layout, len(above), end
 
+    def _layout(self, lines: list[str]) -> tuple[Layout, int]:
+        """The layout, and the number of lines before the first row."""
+        dialect, base, header = self._dialect, self._base, self._dialect.header
+        separators = dialect.separator or self._separators + NO_SEPARATOR
+        start = 0
+        if lines and separators != SHEET_SEPARATOR and (declared := _SEP_LINE(lines[0])):
+            separators, lines[0], start = dialect.separator or declared[1], "\n", 1
+        top = lines[: max(start, notes.count_notes(lines, dialect))]
+        if header is None and (fields := notes.log_fields(top)):
+            header, base = fields, base._replace(comment="#")
+            separators = dialect.separator or "\t, "
+        if base.comment:
+            lines = ["\n" if line.startswith(base.comment) else line for line in lines]
+        samples = {s: sample(lines, base._replace(separator=s), len(top)) for s in separators}
+        if isinstance(header, tuple):
+            base = base._replace(separator=shape.by_width(samples, len(header)))
+            layout = self._unheaded(lines, base, header, samples[base.separator])
+            return layout, self._after_own_names(top, layout, samples[base.separator])
+        if not all(samples.values()):
+            return base._replace(separator=separators[0]), len(lines)
+        table = shape.by_first_row(samples) if header else self._table(top, samples)
+        base, first = base._replace(separator=table.separator), table.rows[0]
+        layout = self._headed([*top, *lines[len(top) :]], base, table.rows)
+        if first.end < len(top):
+            return layout, max(first.end, notes.first_row_among(top, base, len(first.cells)))
+        return layout, first.end
 
-def _by_names(samples: dict[str, list[_Row]], wanted: tuple[str, ...]) -> _Table:
-    """The table under the first row that has every name in COLUMNS."""
-    folded = set(map(fold, wanted))
-    scored = [
-        (len(folded.intersection(map(fold, row.cells))), -row.start, row.width, separator, at)
-        for separator, rows in samples.items()
-        for at, row in enumerate(rows)
-    ]
-    found, _, width, separator, at = max(scored)
-    if width == 1 and NO_SEPARATOR in samples and found:
-        # A title can be a column's name too.
-        wider = [score for score in scored if score[0] == found and score[2] > 1]
-        _, _, _, separator, at = max(wider or [s for s in scored if s[3] == NO_SEPARATOR])
-    table = _Table(separator, samples[separator][at:]) if found else _by_shape(samples)
-    header = table.rows[0]
-    if missing := [name for name in wanted if not matches(name, header.cells)]:
+    def _table(self, top: list[str], samples: Samples) -> Table:
+        """The header and the rows below it. `top` has the notes that open the file."""
+        wanted, dialect = self._wanted, self._dialect
+        table, complete = by_names(samples, wanted) if wanted.names else (None, False)
+        if wanted.names and not complete and top:
+            marked = {s: notes.as_rows(top, self._base._replace(separator=s)) for s in samples}
+            note, complete = by_names(marked, wanted)
+            if note and complete:
+                return Table(note.separator, [note.rows[0], *samples[note.separator]])
+        if table:
+            return table
+        table = shape.by_shape(samples, not (dialect.ragged or dialect.skip or wanted.required))
+        separator, rows = table
+        if top and rows[0] is samples[separator][0]:
+            if found := notes.header_among(top, self._base._replace(separator=separator), rows):
+                return Table(separator, [found, *rows])
+        if shape.starts_with_values(rows):
+            raise no_header(rows, wanted)
+        return table
+
+    def _headed(self, lines: list[str], base: Layout, rows: list[Sampled]) -> Layout:
+        header, *below = rows
+        own, line = lines[header.start : header.end], header.start + 1
         _refuse_nul(header)
-        raise BadFileError(
-            f"there is no column {listed(missing)}. The columns are {listed(header.cells)}."
-            f"{suggestion(missing[0], header.cells)} Change COLUMNS or the header.",
-            header.start + 1,
+        try:
+            next(base._replace(spaced=True).reader(own))
+        except csv.Error:
+            if len(own) > 1 or own[0].count(base.quote) % 2:
+                raise BadFileError(UNCLOSED, line) from None
+        cells, usual = header.cells, _usual_width(below, header.width)
+        # Where rows are as wide as the header, text under its empty end has not been pushed there.
+        filled = any(len(cells) < len(row.cells) <= header.width for row in below)
+        if usual == header.width and (filled or self._wanted.names):
+            used = header.width if self._wanted.names else max(len(row.cells) for row in below)
+            names = distinct(cells, min(used, header.width))
+        else:
+            names = distinct(cells, len(cells))
+        check_wanted(self._wanted, cells, names, line)
+        later = next(base.reader(own, strict=False))[1 : len(cells)]
+        spaced = bool(later) and all(cell.startswith(" ") for cell in later)
+        # In a list of words, a word may well be the same as the header.
+        again = () if len(cells) == 1 and self._dialect.header else tuple(cells)
+        return self._finished(base, spaced, names, again, max(header.width, usual))
+
+    def _unheaded(
+        self, lines: list[str], base: Layout, given: tuple[str, ...], rows: list[Sampled]
+    ) -> Layout:
+        names = distinct(given, len(given))
+        check_wanted(self._wanted, given, names, None)
+        for row in rows[:1]:
+            _refuse_nul(row)
+        own = [lines[row.start] for row in rows if row.width > 1]
+        mark = base.separator
+        spaced = bool(own) and all(f"{mark} " in line for line in own)
+        spaced = spaced and all(line.count(mark) == line.count(f"{mark} ") for line in own)
+        widest = max(len(names), _usual_width(rows, len(names)))
+        return self._finished(base, spaced, names, given if len(given) > 1 else (), widest)
+
+    def _finished(
+        self,
+        base: Layout,
+        spaced: bool,
+        names: tuple[str, ...],
+        header: tuple[str, ...],
+        widest: int,
+    ) -> Layout:
+        # Runs of spaces line columns up.
+        spaced = spaced or base.separator == " "
+        doubts = self._dialect.quote is None and base.separator in quotes.SELDOM_QUOTED
+        return base._replace(
+            spaced=spaced, doubts_quotes=doubts, names=names, header=header, widest=widest
         )
-    return table
+
+    def _after_own_names(self, top: list[str], layout: Layout, rows: list[Sampled]) -> int:
+        """Where the rows begin. A file may have the header that others of its feed lack."""
+        start = notes.first_row_among(top, layout, len(layout.names))
+        marked = [row for row in notes.as_rows(top, layout) if row.start >= start]
+        for row in [*marked, *rows][:1]:
+            if list(map(fold, row.cells)) == list(map(fold, layout.header)):
+                return row.end
+        return start
 
 
-def _by_shape(samples: dict[str, list[_Row]]) -> _Table:
-    """The table that the most rows fit, or else one column."""
-    tables = [
-        _Table(separator, rows[at:])
-        for separator, rows in samples.items()
-        if (at := _skip_titles(rows)) is not None
-    ]
-    if not tables:
-        # A trailing separator, or a declared one, still applies.
-        separator = next((s for s, rows in samples.items() if rows and rows[0].width > 1), None)
-        separator = separator or list(samples)[-1]
-        return _Table(separator, samples[separator])
-    best, *others = sorted(tables, key=_Table.fit, reverse=True)
-    if others and others[0].fit() == best.fit() and others[0].rows[0].start == best.rows[0].start:
-        raise BadFileError(
-            f"the separator could be {best.separator!r} or {others[0].separator!r}. "
-            f"Name the columns in COLUMNS, or add a first line such as sep={others[0].separator}",
-            best.rows[0].start + 1,
-        )
-    _refuse_wide_title(best.rows)
-    return best
+def _usual_width(rows: Sequence[Sampled], names: int) -> int:
+    """One row with a spare separator may have had its cells pushed along; half of them have not."""
+    widths = Counter(row.width for row in rows if len(row.cells) <= names)
+    return max([width for width, count in widths.items() if 2 * count >= len(rows)], default=0)
 
 
-def _refuse_wide_title(rows: list[_Row]) -> None:
-    """A title may be as wide as its table. Stop if the row under it makes the better header."""
-    if len(rows) < 3:
-        return
-    top, under, *below = rows
-    set_apart = under.after_gap and not below[0].after_gap
-    title_like = set_apart or not all(top.cells) or (top.prose and not under.prose)
-    words = all(cell and not _is_number(cell) for cell in under.cells)
-    if title_like and words and len(under.cells) == len(top.cells):
-        columns = zip_longest(*(row.cells for row in below), fillvalue="")
-        if any(any(cells) and all(map(_is_number, filter(None, cells))) for cells in columns):
-            raise BadFileError(
-                f"this could be the header, or a title above the header on line {under.start + 1}."
-                " Name the columns in COLUMNS.",
-                top.start + 1,
-            )
-
-
-def _skip_titles(rows: list[_Row]) -> int | None:
-    """The place of the header, or None if the rows do not look like several columns."""
-    first = next((at for at, row in enumerate(rows) if len(row.cells) > 1), None)
-    if first is None:
-        return None
-    widths = Counter(len(row.cells) for row in rows[first:])
-    usual = max(widths, key=lambda width: (widths[width], width))
-    full = next(at for at in range(first, len(rows)) if len(rows[at].cells) >= usual)
-    # A short row of several cells may be a faulty header, so passing it takes more evidence.
-    if full > first and _heads(rows, full):
-        return full
-    if first == 0:
-        return 0
-    # What is above is a title, or else the header of one column whose cells hold separators.
-    header, below = rows[first], rows[first + 1 :]
-    if _is_number(header.cells[0]) or (header.prose and not _heads(rows, first)):
-        return None
-    several = 2 * sum(row.width > 1 for row in below) > len(below)
-    return first if several or (header.after_gap and not below) else None
-
-
-def _heads(rows: list[_Row], at: int) -> bool:
-    """Whether a row of words stands out: by a gap above it, or by numbers below it."""
-    below = [cell for row in rows[at + 1 : at + 2] for cell in row.cells]
-    stands_out = rows[at].after_gap or any(map(_is_number, below))
-    return stands_out and not any(map(_is_number, rows[at].cells))
-
-
-def _layout(lines: list[str], table: _Table, wanted: tuple[str, ...]) -> Layout:
-    separator, (header, *rows) = table
-    own, line = lines[header.start : header.end], header.start + 1
-    _refuse_nul(header)
-    try:
-        next(csv.reader(own, delimiter=separator, skipinitialspace=True, strict=True))
-    except csv.Error:
-        if len(own) > 1 or own[0].count('"') % 2:
-            raise BadFileError(UNCLOSED, line) from None
-    names = header.cells
-    if wanted:
-        repeated = [name for name in wanted if len(matches(name, names)) > 1]
-    else:
-        repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
-        problem = f"is named {quoted(repeated[0])}" if repeated[0] else "has no name"
-        advice = "Rename one" + ("" if wanted else ", or name the columns you need in COLUMNS")
-        raise BadFileError(f"more than one column {problem}. {advice}.", line)
-    later = next(csv.reader(own, delimiter=separator))[1 : len(names)]
-    spaced = bool(later) and all(cell.startswith(" ") for cell in later)
-    # One row with a spare separator may have had its cells pushed along; half of them have not.
-    padded = Counter(row.width for row in rows if len(row.cells) <= len(names))
-    usual = [width for width, count in padded.items() if 2 * count >= len(rows)]
-    return Layout(separator, spaced, tuple(names), max([header.width, *usual]))
-
-
-def _refuse_nul(header: _Row) -> None:
+def _refuse_nul(header: Sampled) -> None:
     if any("\0" in name for name in header.cells):
         raise BadFileError(
             "the header holds NUL characters. If the file is text, set ENCODING to the encoding "

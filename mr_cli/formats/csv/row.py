@@ -1,5 +1,6 @@
 """CSV rows, and how column names match."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -10,7 +11,28 @@ from mr_cli.formats.model import quoted
 
 def fold(name: str) -> str:
     """A name without what differs between exports of one table."""
-    return "".join(normalize("NFKC", name).casefold().replace("_", " ").replace("-", " ").split())
+    plain = normalize("NFKC", name.removeprefix("#") or name).casefold()
+    return "".join(plain.replace("_", " ").replace("-", " ").split())
+
+
+def distinct(header: Sequence[str], width: int) -> tuple[str, ...]:
+    """A name for each of `width` columns, so that none hides another.
+
+    Columns with one name become `name_1` and `name_2`. Those without go by their place, as in
+    `column_4`, but a single gap within the header keeps its empty name.
+    """
+    counts, seen, names = Counter(header), Counter[str](), []
+    taken = set(header)
+    for at in range(width):
+        name = header[at] if at < len(header) else ""
+        if at >= len(header) or counts[name] > 1:
+            seen[name] += 1
+            name = f"{name}_{seen[name]}" if name else f"column_{at + 1}"
+            while name in taken:
+                name += "_"
+            taken.add(name)
+        names.append(name)
+    return tuple(names)
 
 
 def matches(name: str, names: Sequence[object]) -> list[int]:

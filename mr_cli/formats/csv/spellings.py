@@ -9,6 +9,8 @@ from datetime import date, datetime, time
 from functools import lru_cache
 
 POINT, COMMA = 0, 1
+# Decimal commas that neither DIALECT nor semicolons vouch for: a cell with two readings is refused.
+UNSURE_COMMA = 2
 DAY_FIRST, MONTH_FIRST = 0, 1
 
 BOOLEANS = {

@@ -1,0 +1,86 @@
+"""Converts a batch's cells to the types of COLUMNS, a column at a time."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from mr_cli.errors import MrunError
+from mr_cli.formats.csv.columns import Cells, Column, Convention, DoubtError, TwoWay, column_of
+from mr_cli.formats.csv.dialect import Dialect
+from mr_cli.formats.csv.layout import Layout
+from mr_cli.formats.model import Columns, RefusedError, quoted
+from mr_cli.formats.optional import is_missing
+
+# Batches searched for evidence. The search goes on past them only to settle a doubtful cell,
+# or else a column of whole numbers would have one core parse the whole file.
+_SURVEYED = 16
+
+
+class Converter:
+    def __init__(self, columns: Columns, dialect: Dialect) -> None:
+        self._columns = [column_of(name, kind, dialect) for name, kind in columns.items()]
+        two_way = {at: c for at, c in enumerate(self._columns) if isinstance(c, TwoWay)}
+        self._stated = [
+            two_way[at].stated() if at in two_way else None for at in range(len(columns))
+        ]
+        self._open = {at: column for at, column in two_way.items() if column.stated() is None}
+
+    def settle(
+        self, batches: Iterable[Sequence[Cells | None]], separator: str
+    ) -> tuple[Convention, ...]:
+        """Each column's convention: the one that DIALECT states, or else the first it shows."""
+        conventions, unsettled, doubtful = self._stated.copy(), self._open.copy(), set()
+        for count, batch in enumerate(batches if unsettled else (), 1):
+            for at, column in list(unsettled.items()):
+                conventions[at], doubt = column.evidence(batch[at] or (), separator)
+                if conventions[at] is not None or batch[at] is None:
+                    del unsettled[at]
+                elif doubt:
+                    doubtful.add(at)
+            if not unsettled or (count >= _SURVEYED and doubtful.isdisjoint(unsettled)):
+                break
+        return tuple(conventions)
+
+    def convert(
+        self,
+        batch: Sequence[Cells | None],
+        lines: Sequence[int],
+        layout: Layout,
+        faults: dict[int, str],
+    ) -> list[Sequence[Any]]:
+        """The values of each column. Why a row has none goes into `faults`, by line."""
+        values: list[Sequence[Any]] = []
+        for column, cells, convention in zip(self._columns, batch, layout.conventions):
+            if cells is None or column.kind is str:
+                values.append([None] * len(lines) if cells is None else cells)
+                continue
+            if column.reads_marks and (marks := set(filter(is_missing, set(cells)))):
+                cells = ["" if cell in marks else cell for cell in cells]
+            values.append(
+                column.read_plain(cells, convention, layout.separator)
+                or _one_by_one(column, cells, lines, convention, layout.separator, faults)
+            )
+        return values
+
+
+def _one_by_one(
+    column: Column,
+    cells: Cells,
+    lines: Sequence[int],
+    convention: Convention,
+    separator: str,
+    faults: dict[int, str],
+) -> list[object]:
+    values: list[object] = []
+    read = column.read
+    for cell in cells:
+        try:
+            values.append(read(cell, convention, separator) if cell.strip() else None)
+        except (OSError, MemoryError, MrunError):
+            raise
+        except Exception as error:
+            subject, line = f"{quoted(cell)} in column {column.name!r}", lines[len(values)]
+            if isinstance(error, DoubtError):
+                raise RefusedError(f"{subject} {error}", line) from None
+            faults.setdefault(line, f"{subject} {column.why(cell, error)}")
+            values.append(None)
+    return values

@@ -1,0 +1,64 @@
+"""The record that says how the rows of one file are read."""
+
+import csv
+import re
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+from mr_cli.formats.cutting import MAX_ROW
+
+csv.field_size_limit(max(MAX_ROW, csv.field_size_limit()))
+
+# Stands for the separator of a file with one column, whose commas are text.
+NO_SEPARATOR = "\x1f"
+# A sheet is held as text with this separator and no quotes. Line ends within its cells are
+# escaped, so that a line's number is that of the sheet's row.
+SHEET_SEPARATOR = "\x1e"
+SHEET_ESCAPES = {"\x1b": "\x1be", "\n": "\x1bn", "\r": "\x1br", SHEET_SEPARATOR: "\x1bs"}
+
+
+class Layout(NamedTuple):
+    """As a plain tuple, this is a split's context.
+
+    With the job's COLUMNS and `skip`, it decides the rows of a split's bytes. It holds neither a
+    line number nor the file's name, so that equal splits of different files are equal.
+    """
+
+    separator: str
+    quote: str = '"'  # This and the next two are empty if there is none.
+    escape: str = ""
+    comment: str = ""
+    spaced: bool = False  # Spaces follow each separator, and are not part of the cell.
+    ragged: bool = False  # Short rows are filled up, and long ones are cut.
+    doubts_quotes: bool = False  # A quoted cell that seems to hold whole rows is refused.
+    names: tuple[str, ...] = ()  # Each one differs from the rest.
+    header: tuple[str, ...] = ()  # A row of these cells is the header again, and not a record.
+    widest: int = 0  # Rows may have empty cells after the named ones, up to this many in all.
+    conventions: tuple[int | None, ...] = ()  # For each of COLUMNS: see `spellings`.
+
+    def reader(self, lines: Iterable[str], strict: bool = True) -> Any:
+        """A `csv.reader`. It knows nothing of comments."""
+        if self.escape:
+            # Python drops an escape wherever it stands, which would spoil `C:\new` and `\N`.
+            special = re.escape(self.escape + self.quote + self.separator)
+            escapes = re.compile(f"({re.escape(self.escape)})([{special}])?")
+            lines = map(
+                partial(escapes.sub, lambda found: found[1] + (found[2] or found[1])), lines
+            )
+        return csv.reader(
+            lines,
+            delimiter=self.separator,
+            quotechar=self.quote or None,
+            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
+            escapechar=self.escape or None,
+            skipinitialspace=self.spaced,
+            strict=strict,
+        )
+
+
+def sheet_cell(text: str) -> str:
+    """A cell of a sheet, without its escapes."""
+    for character, escape in reversed(SHEET_ESCAPES.items()) if "\x1b" in text else ():
+        text = text.replace(escape, character)
+    return text

@@ -1,0 +1,256 @@
+"""From whole rows of bytes to columns of cells."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from mr_cli.errors import MrunError
+from mr_cli.formats.csv import quotes
+from mr_cli.formats.csv.dialect import Skip, setting
+from mr_cli.formats.csv.layout import SHEET_SEPARATOR, Layout, sheet_cell
+from mr_cli.formats.csv.row import listed
+from mr_cli.formats.cutting import UNCLOSED
+from mr_cli.formats.model import BadFileError, RefusedError
+from mr_cli.formats.text import bad_byte, with_lf
+
+_has_bad_byte = re.compile("[\udc80-\udcff]").search
+Places = Sequence[int | None]  # Where each wanted column is, if the file has it.
+
+
+class Batch(NamedTuple):
+    lines: Sequence[int]  # Where each row starts.
+    columns: Sequence[Sequence[Any] | None]
+    faults: dict[int, str]  # Why rows are bad, by line.
+    next_line: int
+
+
+def parse(data: bytes, line: int, layout: Layout, places: Places, skip: Skip | None) -> Batch:
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        return _Parser(data, _lenient(data), line, layout, skip, spoilt=True).batch(places)
+    if skip is None and (batch := _split(text, line, layout, places)):
+        return batch
+    return _Parser(data, text, line, layout, skip, spoilt=False).batch(places)
+
+
+def _lenient(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def _split(text: str, line: int, layout: Layout, places: Places) -> Batch | None:
+    """Split regular rows without quotes all at once, which is far faster than parsing them."""
+    separator, names, width = layout.separator, layout.names, layout.widest
+    escape = "\x1b" if separator == SHEET_SEPARATOR else layout.escape
+    if layout.spaced or (layout.quote and layout.quote in text) or (escape and escape in text):
+        return None
+    text = with_lf(text).removesuffix("\n") + "\n"
+    if layout.comment and (text.startswith(layout.comment) or f"\n{layout.comment}" in text):
+        return None
+    count, step = text.count("\n"), width + 1
+    # Each line end becomes a cell, so rows of the right width put them all in one column.
+    cells = text.replace("\n", f"{separator}\n{separator}").split(separator)
+    cells.pop()
+    if len(cells) != count * step or cells[width::step].count("\n") != count:
+        return None
+    if any(any(cells[spare::step]) for spare in range(len(names), width)):
+        return None
+    # No row is empty if some column has no empty cell.
+    if not any(all(map(str.strip, cells[at::step])) for at in range(len(names))):
+        return None
+    if _mentions_header(text, layout):
+        if _names_in(cells[len(layout.header) - 1 :: step], text, layout):
+            return None
+    columns = [None if at is None else cells[at::step] for at in places]
+    return Batch(range(line, line + count), columns, {}, line + count)
+
+
+def _mentions_header(text: str, layout: Layout) -> bool:
+    """A quick test that spares nearly every batch the search for a repeated header."""
+    for name in layout.header:
+        if name not in text and name.isprintable() and (layout.quote or "\n") not in name:
+            return False
+    return bool(layout.header)
+
+
+def _names_in(column: Iterable[str], text: str, layout: Layout) -> bool:
+    return "\ufeff" in text or not set(filter(None, layout.header)).isdisjoint(
+        map(str.strip, column)
+    )
+
+
+class _Parser:
+    """Reads one batch row by row."""
+
+    def __init__(
+        self, data: bytes, text: str, first: int, layout: Layout, skip: Skip | None, spoilt: bool
+    ) -> None:
+        """`spoilt` says that some byte is not UTF-8, which makes its row a bad record."""
+        self._spoilt, self._decode = spoilt, _lenient if spoilt else bytes.decode
+        self._raw, self._text = data.splitlines(keepends=True), text
+        self._first = self._line = first
+        self._layout, self._skip = layout, skip
+        self._faults: dict[int, str] = {}
+
+    def batch(self, places: Places) -> Batch:
+        layout = self._layout
+        lines, rows = self._rows()
+        columns = list(zip(*rows)) or [()] * len(layout.names)
+        if _mentions_header(self._text, layout):
+            if _names_in(columns[len(layout.header) - 1], self._text, layout):
+                kept = [at for at, row in enumerate(rows) if not self._is_header(row, lines[at])]
+                lines = [lines[at] for at in kept]
+                columns = [tuple(map(column.__getitem__, kept)) for column in columns]
+        found = [None if at is None else columns[at] for at in places]
+        return Batch(lines, found, self._faults, self._first + len(self._raw))
+
+    def _rows(self) -> tuple[list[int], list[list[str]]]:
+        layout, raw, first = self._layout, self._raw, self._first
+        reader = layout.reader(self._uncommented() if layout.comment else map(self._decode, raw))
+        # No row is of this width if each must be looked at.
+        careful = self._skip or self._spoilt or layout.separator == SHEET_SEPARATOR
+        width = -1 if careful else len(layout.names)
+        watchful = layout.doubts_quotes or bool(layout.comment)
+        rows: list[list[str]] = []
+        lines: list[int] = []
+        line = first
+        while line - first < len(raw):
+            try:
+                for row in reader:
+                    if watchful:
+                        self._watch(line, first + reader.line_num)
+                    if (len(row) == width and row[0].strip()) or self._admits(row, line):
+                        rows.append(row)
+                        lines.append(line)
+                    line = first + reader.line_num
+            except csv.Error:
+                if row := self._mended(line):
+                    rows.append(row)
+                    lines.append(line)
+                self._line = line = line + 1
+        return lines, rows
+
+    def _uncommented(self) -> Iterator[str]:
+        """The lines, with a blank one for each comment. No comment starts inside a quoted cell."""
+        mark = self._layout.comment
+        for line, text in enumerate(map(self._decode, self._raw), self._first):
+            yield "\n" if line == self._line and text.startswith(mark) else text
+
+    def _watch(self, line: int, end: int) -> None:
+        """Note where the next row starts, and refuse one that seems to have swallowed others."""
+        self._line = end
+        if end - line > 1 and self._layout.doubts_quotes:
+            if quotes.holds_rows(self._raw[line - self._first : end - self._first], self._layout):
+                raise RefusedError(
+                    f"a quote here joins {end - line} lines that each look like a row. "
+                    f"{quotes.QUOTES_ARE_TEXT} If they are one row, set "
+                    + setting("quote", "'\"'")
+                    + ".",
+                    line,
+                )
+
+    def _mended(self, line: int) -> list[str] | None:
+        """The row of a line whose quotes are wrong, if it has only spaces after closing ones."""
+        layout, own = self._layout, self._raw[line - self._first]
+        backslash = not layout.escape and b"\\" + layout.quote.encode() in own
+        advice = quotes.ESCAPED if backslash else quotes.QUOTES_ARE_TEXT
+        # Skipping is safe only if the fault cannot have swallowed other rows.
+        if (finder := quotes.quotes_of(layout)) and finder.inside(own, 0, len(own)):
+            raise BadFileError(UNCLOSED, line) from None
+        mark, text = re.escape(layout.quote), self._decode(own)
+        unpadded = re.sub(f"({mark}(?:[^{mark}]|{mark}{mark})*+{mark}) *", r"\1", text)
+        try:
+            row: list[str] = next(layout.reader([unpadded]))
+        except csv.Error:
+            if not self._skips(next(layout.reader([text], strict=False)), line):
+                self._faults[line] = (
+                    f'text follows a closing quote. Write a quote inside a cell as "". {advice}'
+                )
+            return None
+        return row if self._admits(row, line) else None
+
+    def _admits(self, row: list[str], line: int) -> bool:
+        """Whether a row is a record. If it is neither that nor left out, its fault is noted."""
+        layout, width = self._layout, len(self._layout.names)
+        if layout.separator == SHEET_SEPARATOR:
+            row[:] = map(sheet_cell, row)
+        if not "".join(row).strip() or self._skips(row, line):
+            return False
+        if self._spoilt and _has_bad_byte(joined := " ".join(row)):
+            self._faults[line] = bad_byte(joined.encode(errors="surrogateescape"))[1]
+            return False
+        if layout.ragged:
+            row += [""] * (width - len(row))
+            return True
+        if len(row) >= width and not "".join(row[width:]).strip():
+            if len(row) <= layout.widest or layout.separator == " ":
+                return True
+        if not self._is_header(row, line):
+            self._faults[line] = _wrong_width(row, layout)
+        return False
+
+    def _skips(self, row: list[str], line: int) -> bool:
+        try:
+            return self._skip is not None and bool(self._skip(row.copy()))
+        except (OSError, MemoryError, MrunError):
+            raise
+        except Exception as error:
+            if not self._is_header(row, line):
+                self._faults[line] = (
+                    f"the skip function of DIALECT failed on this row of {_cells(len(row))} "
+                    f"({type(error).__name__}: {error})."
+                )
+            return True
+
+    def _is_header(self, row: list[str], line: int) -> bool:
+        """Whether a row is the header again, as after `cat *.csv`."""
+        header = list(self._layout.header)
+        cells = [cell.strip() for cell in row[: len(header)]]
+        if cells and cells[0].startswith("\ufeff"):
+            cells[0] = cells[0][1:].strip(self._layout.quote)
+        if not header or sorted(cells) != sorted(header):
+            return False
+        if cells != header:
+            raise RefusedError(
+                "this is the header again, but in another order. Give each table its own file.",
+                line,
+            )
+        if len(header) == 1:
+            again = setting("skip", f"lambda cells: cells == {row!r}")
+            self._faults[line] = (
+                f"this could be the header again. If it is, set {again}; "
+                f"if it is a value, set {setting('header', 'True')}."
+            )
+        return True
+
+
+def _wrong_width(row: list[str], layout: Layout) -> str:
+    width, ragged = len(layout.names), setting("ragged", "True")
+    if row[0].startswith("#"):
+        advice = "If it is a comment, set " + setting("comment", '"#"') + "."
+    elif len(row) < width:
+        words = re.split(r"\d", row[0])[0][:30].rstrip()
+        test = f"cells[0].startswith({words!r})" if len(words) > 2 else f"len(cells) < {width}"
+        footer = setting("skip", f"lambda cells: {test}")
+        advice = f"If it is a footer, set {footer}; if rows may be short, {ragged}."
+    elif layout.separator == SHEET_SEPARATOR:
+        return f"this row has a cell beyond the header's last. To drop such cells, set {ragged}."
+    elif width == 2 and not re.search(r"\d", "".join(row)):
+        advice = (
+            f"Put quotes around a cell that holds {layout.separator!r}. "
+            "If this row is the header, name its columns in COLUMNS."
+        )
+    else:
+        advice = (
+            f"Put quotes around a cell that holds {layout.separator!r}. "
+            f"To drop extra cells, set {ragged}."
+        )
+    return (
+        f"this row has {_cells(len(row))}, but the header has {width}: "
+        f"{listed(layout.names[:4])}{', ...' * (width > 4)}. {advice}"
+    )
+
+
+def _cells(count: int) -> str:
+    return f"{count} cell{'s' * (count != 1)}"

@@ -88,7 +88,8 @@ def test_a_new_subfolder_wakes_a_watch_through_watchdogs_macos_code(tmp_path, mo
     monkeypatch.setattr(events, "Observer", fsevents.FSEventsObserver)
     watcher = events.Events(pytest.fail, None)
     try:
-        watcher.follow(Interests({(f"{tmp_path}/logs", "*")}, set(), set(), {str(tmp_path)}, set()))
+        nothing = Interests(*(set() for _ in Interests._fields))
+        watcher.follow(nothing._replace(globs={(f"{tmp_path}/logs", "*")}, roots={str(tmp_path)}))
         (tmp_path / "logs").mkdir()
         flags = "removed modified renamed root_changed inode_meta_mod xattr_mod owner_change"
         made = SimpleNamespace(**{f"is_{flag}": False for flag in flags.split()}, is_created=True)

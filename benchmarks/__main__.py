@@ -8,7 +8,18 @@ from typing import Any
 import click
 import psutil
 
-from benchmarks import cluster, first, memory, outputs, rotation, soak, update, watch, wide
+from benchmarks import (
+    alignment,
+    cluster,
+    first,
+    memory,
+    outputs,
+    rotation,
+    soak,
+    update,
+    watch,
+    wide,
+)
 from benchmarks.peers import CORES
 from benchmarks.suite import Options
 
@@ -21,9 +32,10 @@ SUITES = {
     "watch": watch.run,
     "memory": memory.run,
     "cluster": cluster.run,
+    "graphs": alignment.run,
     "soak": soak.run,
 }
-USUAL = ("first", "update", "rotation", "outputs", "watch", "cluster")
+USUAL = ("first", "update", "rotation", "outputs", "watch", "cluster", "graphs")
 COUNT = click.IntRange(min=1)
 
 

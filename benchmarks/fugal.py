@@ -4,6 +4,9 @@ The method and its settings are those of Bommakanti, Vonteri, Skitsas, Ranu, Mot
 "FUGAL: Feature-fortified Unrestricted Graph Alignment", NeurIPS 2024.
 """
 
+import json
+import sys
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
@@ -48,3 +51,20 @@ def _sinkhorn(cost: Matrix) -> Matrix:
             break
     kernel *= rows[:, None] * columns
     return kernel
+
+
+def main(*paths: str) -> None:
+    """Prints the matches of two edge lists as JSON. The smaller graph gets isolated nodes."""
+    lists = [np.loadtxt(path, dtype=int) for path in paths]
+    ids = [np.unique(edges) for edges in lists]
+    size = max(map(len, ids))
+    old, new = matrices = np.zeros((2, size, size))
+    for matrix, edges, known in zip(matrices, lists, ids):
+        tails, heads = np.searchsorted(known, edges).T
+        matrix[tails, heads] = matrix[heads, tails] = 1
+    pairs = zip(ids[0], align(old, new))
+    print(json.dumps([(int(id_), int(ids[1][n])) for id_, n in pairs if n < len(ids[1])]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -26,7 +26,7 @@ from graphs.diff import diff_graphs  # noqa: E402
 from graphs.generate import generate  # noqa: E402
 from graphs.golden import Golden  # noqa: E402
 from graphs.metrics import measure, true_diff  # noqa: E402
-from graphs.model import CHANGES, SIDES, Graph, Id, attributes_of, unpack  # noqa: E402
+from graphs.model import CHANGES, SIDES, Graph, Id, Side, attributes_of, unpack  # noqa: E402
 
 # A case's files by name, and its metrics.
 Case = Mapping[str, bytes]
@@ -88,7 +88,7 @@ def score(
     for case, files in cases.items():
         if all(name in files for name in names):
             packed = choose(case, [parse(name, files[name]) for name in [*names, "golden.yaml"]])
-            original, perturbed = (unpack(packed[side], Graph) for side in SIDES)
+            original, perturbed = (unpack(packed[side], Side).graph for side in SIDES)
             inputs[case], old_ids = {name: files[name] for name in names}, None
             if shuffle:
                 inputs[case][names[1]], old_ids = shuffled(perturbed, format_)

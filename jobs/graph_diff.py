@@ -1,8 +1,8 @@
-"""What changed between two graphs, whatever their nodes are called.
+"""What changed between two graphs, whether or not their nodes have names.
 
-Each folder in fs_map/graphs/ is a case: `original` and `perturbed` as .dot or .ngs, and optionally
-golden.yaml. Its results are CASE.json and CASE.html. The steps are graph_parse, graph_score,
-graph_assign, and this one, which compares with the golden set.
+Each folder in fs_map/graphs/ is a case: `before` and `after` as DOT, GraphML, GML, node-link JSON,
+edge lists or .ngs, and optionally golden.yaml. Its results are CASE.json and CASE.html. The steps
+are graph_parse, graph_score, graph_assign, and this one, which reports.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,11 @@ from graphs.model import Comparison, unpack
 from graphs.report import render
 from graphs.result import result_of
 
+from mr_cli import MrunError, param
+
 AFTER = ["graph_assign.py", "graph_parse.py"]
+# How many bad cases may be skipped.
+MAX_BAD_RECORDS = param("max_bad_cases", 0)
 
 
 def map(
@@ -23,6 +27,8 @@ def map(
             yield case, ("comparison", packed)
         case "graph_parse", (case, "golden"):
             yield case, ("golden", packed)
+        case "graph_parse", (_, "fault"):
+            raise MrunError(packed.decode())
 
 
 def reduce(case: str, values: list[tuple[str, bytes]]) -> Iterator[tuple[str, object]]:

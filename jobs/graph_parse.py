@@ -1,12 +1,26 @@
-"""Step 1 of graph_diff: reads each case's files, and chooses the two graphs to compare."""
+"""Step 1 of graph_diff: reads each case's files, and chooses two graphs and how to match them."""
 
 from collections.abc import Iterator
 
 from graphs import cases
+from graphs.model import CaseError
+from graphs.planning import METHODS
+
+from mr_cli import MrunError, param
 
 # Every file of a case's folder, so that a misnamed graph is an error and not an absent case.
 INPUT = ["graphs/*/*", "graphs/*.ngs", "graphs/*.ngs.*"]
 OUTPUT = "none"
+
+METHOD = param("method", "auto")
+# For files that do not say whether their edges have a direction.
+DIRECTED = param("directed", "auto").lower()
+DIRECTIONS = {"auto": None, "true": True, "false": False}
+
+if METHOD not in METHODS:
+    raise MrunError(f"method must be auto, names, ids, structure or jaccard, not {METHOD!r}.")
+if DIRECTED not in DIRECTIONS:
+    raise MrunError(f"directed must be auto, true or false, not {DIRECTED!r}.")
 
 
 def map(name: str, data: bytes) -> tuple[str, cases.File]:
@@ -14,6 +28,11 @@ def map(name: str, data: bytes) -> tuple[str, cases.File]:
 
 
 def reduce(case: str, files: list[cases.File]) -> Iterator[tuple[tuple[str, str], bytes]]:
+    try:
+        chosen = cases.choose(case, files, METHOD, DIRECTIONS[DIRECTED])
+    except CaseError as error:
+        # Only a map can skip what is bad, so the last step's map raises this.
+        chosen = {"fault": str(error).encode()}
     # Separate results, so that a new golden set leaves the graphs unchanged for the next step.
-    for role, packed in cases.choose(case, files).items():
+    for role, packed in chosen.items():
         yield (case, role), packed

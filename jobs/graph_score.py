@@ -3,51 +3,52 @@
 from collections.abc import Iterator
 
 from graphs import anchors, jaccard
-from graphs.model import Graph, pack, unpack
+from graphs.attributes import without
+from graphs.model import SIDES, Side, pack, unpack
 from graphs.outline import outline_of
+from msgspec.structs import astuple
 
-from mr_cli import param
+from mr_cli import MrunError, param
 
 AFTER = "graph_parse.py"
 OUTPUT = "none"
 
-METHOD = param("method", "structure")
 PIECES = param("pieces", 4)
 DEPTH = param("depth", 3)
 THRESHOLD = param("threshold", 0.95)
 
-if METHOD not in ("structure", "jaccard"):
-    raise ValueError(f"method must be structure or jaccard, not {METHOD!r}.")
 if PIECES < 1 or DEPTH < 0 or not 0 <= THRESHOLD <= 1:
-    raise ValueError("pieces must be at least 1, depth at least 0, and threshold from 0 to 1.")
+    raise MrunError("pieces must be at least 1, depth at least 0, and threshold from 0 to 1.")
 
-# (case, "shard", number) holds a piece of each graph; (case, "graph" or "outline", side) passes by.
+# (case, method, number) is a shard, with a piece of each graph.
+# (case, "graph" or "outline", side) passes by.
 Key = tuple[str, str, int | str]
 
 
 def map(key: tuple[str, str], packed: bytes) -> Iterator[tuple[Key, tuple[str, bytes]]]:
     case, side = key
-    if side == "golden":
+    if side not in SIDES:
         return
-    graph = unpack(packed, Graph)
+    graph, plan = astuple(unpack(packed, Side))
     yield (case, "graph", side), (side, packed)
-    if METHOD == "structure":
-        outline = outline_of(graph)
+    pieces = []
+    if plan.method == "structure":
+        outline = outline_of(without(graph, plan.ignored))
         yield (case, "outline", side), (side, pack(outline))
         # Only like pieces can hold an anchor, so each shard gets a smaller piece of its own.
         pieces = [pack(piece) for piece in anchors.cut(outline, PIECES * PIECES)]
-    else:
+    elif plan.method == "jaccard":
         # Row by column: every piece of one graph meets every piece of the other.
         own = [pack(piece) for piece in jaccard.cut(graph, DEPTH, PIECES)]
         pieces = [row if side == "original" else column for row in own for column in own]
     for number, piece in enumerate(pieces):
-        yield (case, "shard", number), (side, piece)
+        yield (case, plan.method, number), (side, piece)
 
 
 def reduce(key: Key, values: list[tuple[str, bytes]]) -> bytes:
-    if key[1] != "shard":
+    if key[1] in ("graph", "outline"):
         return values[0][1]
     old, new = dict(values)["original"], dict(values)["perturbed"]
-    if METHOD == "structure":
+    if key[1] == "structure":
         return pack(anchors.score(unpack(old, anchors.Piece), unpack(new, anchors.Piece)))
     return pack(jaccard.score(unpack(old, jaccard.Piece), unpack(new, jaccard.Piece), THRESHOLD))

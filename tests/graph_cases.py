@@ -7,15 +7,17 @@ from harness import REPOSITORY
 
 sys.path += [str(REPOSITORY / "jobs"), str(REPOSITORY)]
 
-from graphs import anchors, structure
-from graphs.diff import diff_graphs
+from graphs import anchors, comparing
+from graphs.attributes import without
 from graphs.dot import read_dot
 from graphs.model import Graph
 from graphs.outline import outline_of
+from graphs.planning import plan_for
 
+from benchmarks import alignment
 from benchmarks import graphs as benchmark
 
-__all__ = ["benchmark", "compare", "dot", "reordered"]
+__all__ = ["alignment", "benchmark", "compare", "compared", "dot", "reordered"]
 
 
 def dot(body, kind="digraph"):
@@ -33,9 +35,15 @@ def reordered(graph, seed=1):
     return Graph(graph.file, graph.directed, *columns, edges)
 
 
-def compare(original, perturbed):
-    """The default method's diff, without the engine."""
-    old, new = outline_of(original), outline_of(perturbed)
+def compared(original, perturbed, method="auto"):
+    """The comparison that the jobs would make, without the engine."""
+    plan = plan_for(original, perturbed, method, has_golden=False)
+    if plan.method != "structure":
+        return comparing.by_names(original, perturbed, plan)
+    old, new = (outline_of(without(graph, plan.ignored)) for graph in (original, perturbed))
     found = anchors.score(*anchors.cut(old, 1), *anchors.cut(new, 1))
-    partners = {original.ids[o]: perturbed.ids[n] for o, n in structure.assign(old, new, found)}
-    return diff_graphs(original, perturbed, partners)
+    return comparing.by_structure(original, perturbed, plan, old, new, found)
+
+
+def compare(original, perturbed):
+    return compared(original, perturbed, "structure").diff

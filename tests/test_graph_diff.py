@@ -1,10 +1,17 @@
 import gzip
+import random
 import shutil
+import sys
 from html.parser import HTMLParser
 
 import pytest
-from graph_cases import benchmark
+from graph_cases import alignment, benchmark
 from harness import REPOSITORY
+
+# isort: split
+from graphs import extra
+
+from mr_cli import MrunError
 
 JOB = "graph_diff"
 
@@ -42,8 +49,10 @@ def test_the_sample(graphs):
     assert all(result["edges"].values())
     page = Page(graphs, "sample")
     assert f"{len(result['matches'])} of the original's 40 nodes were matched" in page.text
-    assert "circle" in page.tags
+    assert "rect" in page.tags
     assert not page.attributes & {"src", "href"}
+    assert page.text.index("Zoom") < page.text.index("Added nodes") < page.text.index("Metrics")
+    assert [report["reduced"] for report in graphs.reports(job=JOB).values()] == [0] * 4
 
 
 def test_a_change_redoes_only_what_depends_on_it(graphs):
@@ -66,7 +75,7 @@ def test_a_change_redoes_only_what_depends_on_it(graphs):
     assert "warning" not in before
 
     (graphs.root / "fs_map/graphs/1/golden.yaml").unlink()
-    assert reduced() == [0, 0, 1]
+    assert reduced()[1:] == [1, 1]
     assert "metrics" not in graphs.results(JOB)["1"]
     updated = graphs.published()
     shutil.rmtree(graphs.root / "fs")
@@ -82,6 +91,21 @@ def test_results_do_not_depend_on_pieces(graphs, method):
     graphs.run("--set", f"method={method}", "--set", "pieces=3", job=JOB)
     assert graphs.results(JOB) == whole
     assert len(whole["case"]["matches"]) > 20
+
+
+def test_strangers_get_a_warning_and_the_same_bytes_each_time(graphs):
+    dice = random.Random(1)
+    for name in ("before.txt", "after.txt"):
+        edges = [dice.sample(range(60), 2) for _ in range(200)]
+        graphs.input(f"graphs/case/{name}", alignment.edge_list(edges))
+    graphs.run(job=JOB)
+    assert "little better than chance" in graphs.results(JOB)["case"]["warning"]
+    assert "little better than chance" in Page(graphs, "case").text
+    assert [report["reduced"] for report in graphs.reports(job=JOB).values()] == [0] * 4
+    first = graphs.published()
+    shutil.rmtree(graphs.root / "fs")
+    graphs.run("-j", "1", job=JOB)
+    assert graphs.published() == first
 
 
 def test_jaccard_classes_nodes_by_score(graphs):
@@ -124,12 +148,18 @@ def test_users_text_stays_text(graphs):
 
 def test_errors_say_what_to_do(graphs):
     add_case(graphs, "case", {"original.dot": "digraph { a }"})
-    assert "graphs/case has no perturbed graph" in graphs.fail(job=JOB)
-    add_case(graphs, "case", {"perturbed.dot": "digraph { a ->"})
-    assert "graphs/case/perturbed.dot: not valid DOT" in graphs.fail(job=JOB)
+    add_case(graphs, "good", {"before.csv": "from,to\na,b", "after.gv": "digraph { a -> b -> c }"})
+    (line,) = graphs.mrun(f"jobs/{JOB}.py", "-q", status=1).stderr.splitlines()
+    assert "graphs/case has no perturbed graph" in line
+    assert graphs.run("--set", "max_bad_cases=1", job=JOB)["skipped"] == 1
+    assert graphs.results(JOB)["good"]["nodes"]["added"] == ["c"]
     assert "structure or jaccard" in graphs.fail("--set", "method=jacard", job=JOB, status=2)
-    graphs.write("jobs/pygraphviz.py", "raise ModuleNotFoundError(name='pygraphviz')")
-    assert "pip install" in graphs.fail(job=JOB, status=2)
+
+
+def test_a_missing_library_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "scipy", None)
+    with pytest.raises(MrunError, match=r"scipy is missing.*pip install"):
+        extra.require()
 
 
 @pytest.mark.long

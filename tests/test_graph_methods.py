@@ -1,10 +1,11 @@
 import random
 
+import networkx
 import pytest
-from graph_cases import benchmark, compare, dot, reordered
+from graph_cases import alignment, benchmark, compare, compared, dot, reordered
 
 # isort: split
-from graphs import anchors, jaccard
+from graphs import anchors, jaccard, relaxation
 from graphs.cases import READERS
 from graphs.diff import diff_graphs
 from graphs.generate import generate
@@ -100,6 +101,19 @@ def test_a_hub_with_alike_leaves():
     lines = weighted([("hub", leaf) for leaf in range(500)], random.Random(1))
     diff = compare(dot("".join(lines)), reordered(dot("".join(lines[5:]))))
     assert (len(diff.nodes.removed), diff.nodes.added, diff.edges.modified) == (5, [], [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "core"), [("graph", 150), ("digraph", 150), ("graph", 100)], ids=str
+)
+def test_a_graph_that_lost_a_fifth_of_its_edges(kind, core, monkeypatch):
+    monkeypatch.setattr(relaxation, "MOST_NODES", core)
+    before = list(networkx.powerlaw_cluster_graph(150, 5, 0.3, seed=1).edges)
+    after, old_ids = alignment.shuffled(alignment.changed(before, 0.2, 0.02))
+    line = "{} -- {};" if kind == "graph" else "{} -> {};"
+    found = compared(*(dot("".join(line.format(*e) for e in x), kind) for x in (before, after)))
+    assert sum(old == old_ids[new] for old, new in found.diff.matches) >= 145
+    assert (found.plan.method, found.like_chance) == ("structure", False)
 
 
 def test_anchors_do_not_depend_on_the_pieces():

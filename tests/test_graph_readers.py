@@ -8,7 +8,7 @@ from graph_cases import benchmark, dot
 from graphs.cases import case_of, choose, parse
 from graphs.dot import read_dot
 from graphs.golden import read_golden
-from graphs.model import CaseError, Changes, Graph, attributes_of, unpack
+from graphs.model import CaseError, Changes, Side, attributes_of, unpack
 from graphs.ngs import read_ngs, weights_only
 
 DOT = benchmark.generated(20)
@@ -17,7 +17,7 @@ NGS = benchmark.generated(20, format_="ngs")
 
 def chosen(files):
     packed = choose("case", [parse(f"graphs/case/{name}", data) for name, data in files.items()])
-    return unpack(packed["original"], Graph), unpack(packed["perturbed"], Graph)
+    return unpack(packed["original"], Side).graph, unpack(packed["perturbed"], Side).graph
 
 
 def edge_attributes(graph):
@@ -108,6 +108,8 @@ def test_golden_set_keeps_repeated_keys():
         ("perturbed.dot", b"digraph {\na\nb -> ;\n}", "not valid DOT.* line 3 "),
         ("perturbed.dot", DOT["perturbed.dot"][:-30], "not valid DOT"),
         ("perturbed.dot", b"digraph { a } digraph { b }", "more than one graph"),
+        ("perturbed.dot", b"digraph { a } digraph { b } /* end */", "more than one graph"),
+        ("perturbed.dot", b"digraph { a } // one\ndigraph { b } // }", "more than one graph"),
         ("perturbed.dot", b"digraph { a -> b } b -> c }", "too early"),
         ("perturbed.dot", b"digraph { \xff }", "utf-8"),
         ("perturbed.dot", b"graph { a -- b }", "directed"),
@@ -126,6 +128,76 @@ def test_golden_set_keeps_repeated_keys():
 def test_a_broken_file_is_named(name, data, words):
     with pytest.raises(CaseError, match=f"graphs/case/{name}.*{words}"):
         chosen((NGS if name.endswith(".ngs") else DOT) | {name: data})
+
+
+GRAPHML = """<graphml><key id="w" for="edge" attr.name="weight" attr.type="int"><default>2</default>
+    </key><graph edgedefault="directed"><node id="é"/>{}<edge source="é" target="b c"/>
+    <edge source="b c" target="7"><data key="w">3</data></edge></graph></graphml>"""
+NODES = '<node id="b c"/><node id="7"/>'
+FORMATS = [
+    ("graphml", GRAPHML.format(NODES)),
+    ("graphml", GRAPHML.format('<node id="b c"><graph><node id="7"/></graph></node>')),
+    (
+        "gml",
+        """graph [ directed 1 node [ id 0 label "é" ] node [ id 1 label "b c" ]
+        node [ id 2 label "7" ] edge [ source 0 target 1 weight 2 ]
+        edge [ source 1 target 2 weight 3.0 ] ]""",
+    ),
+    (
+        "json",
+        """{"nodes": [{"id": "é"}, {"id": "b c"}, {"id": 7}], "links": [
+        {"source": "é", "target": "b c", "weight": 2}, {"source": "b c", "target": "7", "weight": 3}
+        ]}""",
+    ),
+    ("csv", "\ufeffWeight;Source;Target\r\n2;é;b c\r\n;;\r\n3;b c;7\r\n"),
+    ("tsv", "é\tb c\t2\nb c\t7\t3\né\tb c\t2\n"),
+    ("txt", '# A note\né  "b c" 2\n"b c" 7 3.0 # Another\n'),
+]
+
+
+@pytest.mark.parametrize(("suffix", "text"), FORMATS, ids=[suffix for suffix, _ in FORMATS])
+def test_every_format_gives_the_same_graph(suffix, text):
+    drawn = 'digraph { é -> "b c" [weight=2]; "b c" -> 7 [weight=3] }'
+    before, after = chosen({"before.dot": drawn.encode(), f"after.{suffix}": text.encode()})
+    assert after.node_labels() == before.node_labels()
+    assert after.edge_labels() == before.edge_labels()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text", "words"),
+    [
+        ("graphml", GRAPHML[:-20], "not valid GraphML"),
+        ("graphml", GRAPHML.format('<node id="7"/>'), "b c, which is not among the nodes"),
+        ("graphml", GRAPHML.format(NODES + NODES), "two nodes have the id"),
+        ("graphml", "<graphml><graph/><graph/></graphml>", "more than one graph"),
+        ("gml", "graph [ node [ id 0 ]", "not valid GML"),
+        ("gml", "graph [ ]\ngraph [ ]", "more than one graph"),
+        ("json", "[]", "expected an object"),
+        ("json", '{"nodes": [], "edges": [{"source": 1}]}', "target"),
+        ("txt", "", "no edge"),
+        ("txt", "a b\nc\n", "line 2.*two nodes"),
+        ("txt", "New York Boston\n", "Quote names"),
+        ("csv", "package,needs\napp,flask\n", "heading or an edge"),
+    ],
+)
+def test_a_broken_file_of_another_format_is_named(suffix, text, words):
+    with pytest.raises(CaseError, match=f"graphs/case/after.{suffix}: .*{words}"):
+        chosen({"before.dot": b"digraph { a }", f"after.{suffix}": text.encode()})
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "directed", "edges"),
+    [
+        ("a b,b c", "b a,c b", True, 2),
+        ("1 2,2 1,2 3", "2 1,3 2", False, 2),
+        ("a b,b c,c d,d e,e f", "b a,c b,d c,e d,f e", False, 5),
+        ("a b {},b c {'weight': 2}", "a b {}", True, 2),
+    ],
+)
+def test_the_direction_of_edge_lists(before, after, directed, edges):
+    files = {"before.el": before, "after.el": after}
+    graph, _ = chosen({name: text.replace(",", "\n").encode() for name, text in files.items()})
+    assert (graph.directed, len(graph.edges)) == (directed, edges)
 
 
 def test_a_missing_or_doubled_graph_is_named():

@@ -1,1 +1,5 @@
-"""What the `graph_*.py` jobs are built from. Nothing in this package knows of mrun."""
+"""What the `graph_*.py` jobs are built from."""
+
+from .extra import require
+
+require()

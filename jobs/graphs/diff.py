@@ -1,35 +1,83 @@
-"""From matched nodes to what was added, removed and modified."""
+"""From matched nodes to what was added, removed and modified, and how well each match fits."""
 
-from .model import Changes, Diff, Edge, Graph, Id, edge_order, id_order
+from collections import Counter
+from typing import TypeVar
+
+from .attributes import own_differences, sweeps
+from .model import Changes, Comparison, Diff, Edge, Graph, Id, Sweep, edge_order, id_order
+
+T = TypeVar("T")
+# A match of two nodes, or an edge of the original, with its score.
+Ranked = list[tuple[Id, Id, float]]
 
 
 def diff_graphs(
     original: Graph, perturbed: Graph, partners: dict[Id, Id], modified: set[Id] | None = None
 ) -> Diff:
     """`modified` is a method's own verdict on the nodes. Without it, their labels decide."""
+    swept: list[Sweep] = []
     if modified is None:
-        old_labels, new_labels = original.node_labels(), perturbed.node_labels()
-        modified = {old for old, new in partners.items() if old_labels[old] != new_labels[new]}
+        old, new = original.node_labels(), perturbed.node_labels()
+        modified, swept = _modified("nodes", {o: (old[o], new[n]) for o, n in partners.items()})
     nodes = Changes(
         added=sorted(set(perturbed.ids).difference(partners.values()), key=id_order),
         removed=sorted(set(original.ids).difference(partners), key=id_order),
         modified=sorted(modified, key=id_order),
     )
 
-    edges: Changes[Edge] = Changes([], [], [])
-    unexplained = perturbed.edge_labels()
+    kept, removed, unexplained = {}, [], perturbed.edge_labels()
     for (tail, head), label in original.edge_labels().items():
         new_label = None
         if tail in partners and head in partners:
             new_label = unexplained.pop(perturbed.edge(partners[tail], partners[head]), None)
-        if new_label != label:
-            (edges.removed if new_label is None else edges.modified).append((tail, head))
-    edges.added = sorted(unexplained, key=edge_order)
-    edges.removed.sort(key=edge_order)
-    edges.modified.sort(key=edge_order)
+        if new_label is None:
+            removed.append((tail, head))
+        else:
+            kept[tail, head] = label, new_label
+    modified_edges, swept_edges = _modified("edges", kept)
+    edges = Changes(*(sorted(e, key=edge_order) for e in (unexplained, removed, modified_edges)))
 
     old_size = len(original.ids) + len(original.edges)
     both_sizes = old_size + len(perturbed.ids) + len(perturbed.edges)
     unchanged = old_size - sum(len(c.removed) + len(c.modified) for c in (nodes, edges))
     matches = sorted(partners.items(), key=lambda match: id_order(match[0]))
-    return Diff(matches, nodes, edges, 2 * unchanged / both_sizes if both_sizes else 1.0)
+    similarity = 2 * unchanged / both_sizes if both_sizes else 1.0
+    return Diff(matches, nodes, edges, similarity, swept + swept_edges)
+
+
+def _modified(part: str, labels: dict[T, tuple[str, str]]) -> tuple[set[T], list[Sweep]]:
+    transitions = Counter(labels.values())
+    swept = sweeps(part, transitions)
+    changed = {pair for pair in transitions if own_differences(*pair, swept)}
+    return {item for item, pair in labels.items() if pair in changed}, swept
+
+
+def ranking(comparison: Comparison) -> dict[str, Ranked]:
+    """The matched nodes and edges with their scores, lowest first.
+
+    A node's score is the share of itself and its edges that stayed, in both graphs, and whatever
+    is modified counts half. An edge has the mean of its ends, or half of that if it is modified.
+    """
+    original, perturbed, diff = comparison.original, comparison.perturbed, comparison.diff
+    old_degrees, new_degrees = (
+        Counter(graph.ids[end] for edge in graph.edges for end in edge[:2])
+        for graph in (original, perturbed)
+    )
+    kept: dict[Edge, float] = dict.fromkeys(original.edge_labels(), 1.0)
+    kept.update(dict.fromkeys(diff.edges.modified, 0.5))
+    for edge in diff.edges.removed:
+        del kept[edge]
+    stayed = {old: 1.0 for old, _ in diff.matches} | dict.fromkeys(diff.nodes.modified, 0.5)
+    for (tail, head), weight in kept.items():
+        stayed[tail] += weight
+        stayed[head] += weight
+    score = {o: 2 * stayed[o] / (2 + old_degrees[o] + new_degrees[n]) for o, n in diff.matches}
+    place = {old: number for number, old in enumerate(score)}
+    nodes = [(old, new, round(score[old], 4)) for old, new in diff.matches]
+    edges = [
+        (a, b, round(weight * (score[a] + score[b]) / 2, 4)) for (a, b), weight in kept.items()
+    ]
+    return {
+        "nodes": sorted(nodes, key=lambda row: row[2]),
+        "edges": sorted(edges, key=lambda row: (row[2], place[row[0]], place[row[1]])),
+    }

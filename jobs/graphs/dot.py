@@ -1,14 +1,16 @@
 """Reads DOT with Graphviz's own parser."""
 
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from .extra import pygraphviz
-from .model import CaseError, Graph, as_id, as_label, as_text, merge_parallel
+import pygraphviz
+
+from .model import CaseError, Graph, as_id, as_text, label_of, merge_parallel
 
 # The thin binding reads a large graph several times as fast as `AGraph`'s node and edge objects.
 cgraph = pygraphviz.graphviz
@@ -22,20 +24,23 @@ UNSET = {b"", b"\\N"}
 GUARDED_PERCENT = b"\x01%"
 # Graphviz stops at the brace that closes the graph. This shows whether that was the last one.
 END_MARK = b"mrun_end"
+# A brace with nothing but comments after it. It may itself stand in a comment or a string.
+LAST_BRACE = re.compile(rb"\}(?=(?:[\s;\x1a]|//.*|(?<=\n)#.*|/\*(?s:.*?)\*/)*+\Z)")
+NETGAMESIM_TITLE = re.compile(rb"Net Graph with \d+ nodes")
 
 
 def read_dot(file: str, data: bytes) -> Graph:
     source = as_text(data).encode(errors="surrogateescape").replace(b'"%', b'"' + GUARDED_PERCENT)
-    body, brace, rest = source.rpartition(b"}")
-    handle = _parse(body + b" graph[%b=1]" % END_MARK + brace + rest if brace else source)
-    try:
-        last_line = body.rpartition(b"\n")[2]
-        may_be_comment = b"*/" in rest or b"//" in last_line or last_line.startswith(b"#")
-        if not (cgraph.agget(handle, END_MARK) or may_be_comment):
-            raise CaseError("more than one graph, or a } that closes the graph too early")
-        return _convert(file, handle)
-    finally:
-        cgraph.agclose(handle)
+    for brace in LAST_BRACE.finditer(source):
+        end = brace.start()
+        handle = _parse(source[:end] + b" graph[%b=1]" % END_MARK + source[end:])
+        try:
+            if cgraph.agget(handle, END_MARK):
+                return _convert(file, handle)
+        finally:
+            cgraph.agclose(handle)
+    cgraph.agclose(_parse(source))
+    raise CaseError("more than one graph, or a } that closes the graph too early")
 
 
 def _parse(source: bytes) -> Any:
@@ -79,6 +84,7 @@ def _convert(file: str, handle: Any) -> Graph:
         labels=[node_label(node) for node in nodes],
         stems=[""] * len(nodes),
         edges=merge_parallel(edges, directed),
+        netgamesim=bool(NETGAMESIM_TITLE.match(cgraph.agnameof(handle) or b"")),
     )
 
 
@@ -101,11 +107,6 @@ def _labeller(handle: Any, kind: int, decode: Callable[[bytes], str]) -> Callabl
 
     @cache
     def label(*values: bytes) -> str:
-        attributes: dict[str, Any] = {
-            name: decode(value) for name, value in zip(symbols, values) if value not in UNSET
-        }
-        with suppress(KeyError, ValueError):
-            attributes["weight"] = float(attributes["weight"])  # "2" and "2.0" are one weight.
-        return as_label(attributes)
+        return label_of({name: decode(v) for name, v in zip(symbols, values) if v not in UNSET})
 
     return lambda item: label(*[cgraph.agxget(item, symbol) for symbol in symbols.values()])

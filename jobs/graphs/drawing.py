@@ -1,34 +1,38 @@
 """Draws the changes and their surroundings, with both graphs laid over each other."""
 
-import math
+import textwrap
 from collections import defaultdict
 from html import escape
 from itertools import chain, zip_longest
 from typing import NamedTuple
+from unicodedata import east_asian_width
 
-from .extra import pygraphviz
+from .captions import Captions
+from .layout import Point, lay_out
 from .model import CHANGES, Comparison, Id
 
 # More than this is no longer readable.
 MOST_NODES = 90
 MOST_NEIGHBOURS = 8
-RADIUS = 14
-EDGE_LENGTH = 62
-MARGIN = 24
+MOST_EDGES = 400
+# A graph this small is drawn whole.
+FEW_NODES = 60
+# Of the style sheet's monospace font.
+LETTER_WIDTH, LINE_HEIGHT = 7.3, 15
+LINE_LETTERS = 40
 
 # An id, and whether it is the perturbed graph's: an added node may reuse a removed one's id.
 Node = tuple[Id, bool]
-Point = tuple[float, float]
 
 
 class Drawing(NamedTuple):
-    pictures: list[str]
+    picture: str
+    width: float
     changes_shown: int
     changes: int
 
 
 def draw(comparison: Comparison) -> Drawing:
-    """One SVG picture for each connected part of what is shown."""
     nodes, edges = _overlay(comparison)
     neighbours: dict[Node, list[Node]] = defaultdict(list)
     for tail, head in edges:
@@ -49,12 +53,19 @@ def draw(comparison: Comparison) -> Drawing:
             for node in change:
                 shown.update(dict.fromkeys(neighbours[node][:MOST_NEIGHBOURS]))
 
-    pictures = []
-    for part in _connected_parts(shown, neighbours):
-        inner = {(a, b): edges[a, b] for a in part for b in part if (a, b) in edges}
-        pictures.append(_picture({n: nodes[n] for n in part}, inner, comparison.original.directed))
-    in_view = sum(all(node in shown for node in change) for change in changes)
-    return Drawing(pictures, in_view, len(changes))
+    if not changes:
+        return Drawing("", 0, 0, 0)
+    if len(nodes) <= FEW_NODES:
+        shown = dict.fromkeys(nodes)
+    between = [edge for edge in edges if edge[0] in shown and edge[1] in shown]
+    between = sorted(between, key=lambda edge: edges[edge] == "same")[:MOST_EDGES]
+    picture, width = _picture(
+        comparison, {node: nodes[node] for node in shown}, {e: edges[e] for e in reversed(between)}
+    )
+    changes_shown = sum(nodes[n] != "same" for n in shown) + sum(
+        edges[e] != "same" for e in between
+    )
+    return Drawing(picture, width, changes_shown, len(changes))
 
 
 def _overlay(comparison: Comparison) -> tuple[dict[Node, str], dict[tuple[Node, Node], str]]:
@@ -72,67 +83,53 @@ def _overlay(comparison: Comparison) -> tuple[dict[Node, str], dict[tuple[Node, 
     return nodes, edges
 
 
-def _connected_parts(
-    shown: dict[Node, None], neighbours: dict[Node, list[Node]]
-) -> list[list[Node]]:
-    parts, left = [], set(shown)
-    for start in shown:
-        if start in left:
-            left.remove(start)
-            part = [start]
-            for node in part:
-                found = [other for other in dict.fromkeys(neighbours[node]) if other in left]
-                left.difference_update(found)
-                part += found
-            parts.append(part)
-    return sorted(parts, key=len, reverse=True)
+def _picture(
+    comparison: Comparison, nodes: dict[Node, str], edges: dict[tuple[Node, Node], str]
+) -> tuple[str, float]:
+    old, new = Captions(comparison.original), Captions(comparison.perturbed)
+    directed, place = comparison.original.directed, {node: n for n, node in enumerate(nodes)}
 
+    def captions(node: Node) -> Captions:
+        return new if node[1] else old
 
-def _lay_out(nodes: list[Node], edges: list[tuple[Node, Node]]) -> dict[Node, Point]:
-    """Graphviz sees only numbered dots, so neither users' text nor fonts affect the layout."""
-    graph = pygraphviz.AGraph(overlap="false", sep="+6", start=1)
-    graph.node_attr.update(shape="point", label="", width=2 * RADIUS / 72)
-    graph.edge_attr.update(len=EDGE_LENGTH / 72)
-    graph.add_nodes_from(range(len(nodes)))
-    graph.add_edges_from((nodes.index(a), nodes.index(b)) for a, b in edges if a != b)
-    graph.layout("neato")
-    places = [graph.get_node(number).attr["pos"].split(",") for number in range(len(nodes))]
-    return {node: (float(x) + MARGIN, float(y) + MARGIN) for node, (x, y) in zip(nodes, places)}
+    partners = dict(comparison.diff.matches)
 
+    def text_of(node: Node) -> list[str]:
+        own = captions(node).lines(node[0])
+        if nodes[node] == "modified":
+            after = new.lines(partners[node[0]])
+            own += [f"→ {line}" for line in after if line not in [*own, str(partners[node[0]])]]
+        return [part for line in own for part in textwrap.wrap(line, LINE_LETTERS)]
 
-def _picture(nodes: dict[Node, str], edges: dict[tuple[Node, Node], str], directed: bool) -> str:
-    places = _lay_out(list(nodes), list(edges))
+    lines = [text_of(node) for node in nodes]
+    sizes = [_size(text) for text in lines]
+    layout = lay_out(sizes, [(place[tail], place[head]) for tail, head in edges], directed)
     shapes = []
-    for (tail, head), change in edges.items():
-        path = _edge_path(places[tail], places[head], bent=(head, tail) in edges)
+    for (ends, change), curve in zip(edges.items(), layout.curves):
+        start, *rest = (f"{x:.0f} {y:.0f}" for x, y in curve)
+        tip = f"L{rest.pop()}" if len(rest) % 3 else ""
         arrow = f' marker-end="url(#{change})"' if directed else ""
-        title = escape(f"{tail[0]} {'→' if directed else '—'} {head[0]}: {change}")
-        shapes.append(f'<path class="{change}" d="{path}"{arrow}><title>{title}</title></path>')
-    for node, change in nodes.items():
-        (x, y), name = places[node], str(node[0])
-        text = name if len(name) <= 12 else name[:11] + "…"
+        title = (" → " if directed else " — ").join(captions(end).text(end[0]) for end in ends)
+        shapes.append(
+            f'<path class="{change}" d="M{start}C{" ".join(rest)}{tip}"{arrow}>'
+            f"<title>{escape(title)}: {change}</title></path>"
+        )
+    for (node, change), text, (w, h), (x, y) in zip(nodes.items(), lines, sizes, layout.centres):
+        rows = "".join(
+            f'<text y="{LINE_HEIGHT * (n - (len(text) - 1) / 2):g}">{escape(line)}</text>'
+            for n, line in enumerate(text)
+        )
         shapes.append(
             f'<g class="{change}" transform="translate({x:.0f} {y:.0f})">'
-            f'<title>{escape(name)}: {change}</title><circle r="{RADIUS}"/>'
-            f"<text>{escape(text)}</text></g>"
+            f"<title>{escape(captions(node).text(node[0]))}: {change}</title>"
+            f'<rect x="{-w / 2:g}" y="{-h / 2:g}" width="{w}" height="{h}" rx="6"/>{rows}</g>'
         )
-    width, height = (round(max(axis)) + MARGIN + RADIUS for axis in zip(*places.values()))
     return (
-        f'<svg class="picture" role="img" aria-label="{len(nodes)} nodes around changes"'
-        f' width="{width}" viewBox="0 0 {width} {height}">{"".join(shapes)}</svg>'
-    )
+        f'<svg role="img" aria-label="{len(nodes)} nodes around changes"'
+        f' viewBox="0 0 {layout.width:.0f} {layout.height:.0f}">{"".join(shapes)}</svg>'
+    ), layout.width
 
 
-def _edge_path(start: Point, end: Point, bent: bool) -> str:
-    """From rim to rim. An edge with a reverse is bent, so that both can be seen."""
-    (x1, y1), (x2, y2) = start, end
-    if start == end:
-        return f"M{x1 - 7:.0f} {y1 - RADIUS + 2:.0f}c-14 -28 28 -28 15 -1"
-    bend = 0.2 if bent else 0
-    middle = ((x1 + x2) / 2 + bend * (y2 - y1), (y1 + y2) / 2 - bend * (x2 - x1))
-
-    def rim(centre: Point) -> str:
-        share = (RADIUS + 1) / math.dist(centre, middle)
-        return " ".join(f"{c + share * (m - c):.0f}" for c, m in zip(centre, middle))
-
-    return f"M{rim(start)}Q{middle[0]:.0f} {middle[1]:.0f} {rim(end)}"
+def _size(lines: list[str]) -> Point:
+    widths = (sum(2 if east_asian_width(c) in "WF" else 1 for c in line) for line in lines)
+    return round(LETTER_WIDTH * max(widths, default=1)) + 14, LINE_HEIGHT * max(len(lines), 1) + 9

@@ -33,7 +33,7 @@ REMOVED_EDGE = 8.0
 class Matching:
     """`old` nodes are the original's, `new` nodes the perturbed graph's."""
 
-    def __init__(self, old: Outline, new: Outline) -> None:
+    def __init__(self, old: Outline, new: Outline, trusts_labels: bool = True) -> None:
         self.old, self.new = old, new
         self.new_of = [FREE] * len(old.nodes)
         self.old_of = [FREE] * len(new.nodes)
@@ -41,11 +41,12 @@ class Matching:
         self._steps: list[Step] | None = None
         self._gained = 0.0
         self._removed_edge = REMOVED_EDGE
+        self._stray_edge = REMOVED_EDGE / 2
         self._edges = old.edges | new.edges | {NO_EDGE: (NO_EDGE, NO_EDGE)}
         self._label_rarity = _rarity(Counter(old.labels + new.labels))
         self._stem_rarity = _rarity(Counter(old.stems + new.stems))
         self._edge_rarity = _rarity(self._count_edges())
-        self._unique_labels = _unique(old.labels) & _unique(new.labels)
+        self._unique_labels = _unique(old.labels) & _unique(new.labels) if trusts_labels else set()
         self._cached_link_gain = cache(self._link_gain)
 
     def match(self, old: int, new: int) -> None:
@@ -129,18 +130,37 @@ class Matching:
             one_sided += old_of[other] != FREE and old_of[other] not in old_links
         return same, different, one_sided
 
-    def calibrate(self) -> None:
-        """Learns from the pairs so far how often edges vanish between surviving nodes."""
+    def pairs(self) -> dict[int, int]:
+        """The matched nodes, by their places in the two graphs."""
+        old, new = self.old.nodes, self.new.nodes
+        return {old[o]: new[n] for o, n in enumerate(self.new_of) if n != FREE}
+
+    def survival(self) -> tuple[int, int, int]:
+        """Counts the links between matched nodes: in both graphs, only before, and only after."""
+        new_of, old_of, new_links = self.new_of, self.old_of, self.new.links
         kept = [
-            self.new_of[other] in self.new.links[new]
-            for old, new in enumerate(self.new_of)
+            new_of[other] in new_links[new]
+            for old, new in enumerate(new_of)
             if new != FREE
             for other in self.old.links[old]
-            if self.new_of[other] != FREE
+            if new_of[other] != FREE
         ]
-        if lost := kept.count(False):
-            self._removed_edge = min(REMOVED_EDGE, max(2.0, math.log(len(kept) / lost)))
-            self._cached_link_gain.cache_clear()
+        after = sum(old_of[n] != FREE for new in new_of if new != FREE for n in new_links[new])
+        return sum(kept), kept.count(False), after - sum(kept)
+
+    def calibrate(self, trusted: bool = False) -> None:
+        """Learns from the pairs so far how often edges vanish between surviving nodes.
+
+        Mistakes look like new edges, so only `trusted` pairs teach how often those appear.
+        """
+        kept, lost, gained = self.survival()
+        if lost:
+            least = 1.0 if trusted else 2.0
+            self._removed_edge = min(REMOVED_EDGE, max(least, math.log((kept + lost) / lost)))
+        self._stray_edge = min(self._stray_edge, self._removed_edge / 2)
+        if trusted and gained:
+            self._stray_edge = min(self._stray_edge, math.log((kept + gained) / gained) / 2)
+        self._cached_link_gain.cache_clear()
 
     def _record(self, old: int, new: int, matched: bool) -> None:
         if self._steps is not None:
@@ -179,7 +199,7 @@ class Matching:
             return ADDED_EDGE + self._edge_rarity[new_label]
         if old_label or has_reverse:
             return ADDED_EDGE - MODIFIED_EDGE
-        return -self._removed_edge / 2
+        return -self._stray_edge
 
     def _count_edges(self) -> Counter[int]:
         counts: Counter[int] = Counter()

@@ -1,13 +1,15 @@
 """Graphs, the differences between two of them, and how both travel between jobs."""
 
 import json
+import math
 import zlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 import msgspec
 import webencodings
-from msgspec import Struct
+from msgspec import Struct, field
 
 T = TypeVar("T")
 
@@ -16,6 +18,9 @@ Edge = tuple[Id, Id]
 
 SIDES = ("original", "perturbed")
 CHANGES = ("added", "removed", "modified")
+PARTS = ("nodes", "edges")
+# The one attribute of merged edges, which lists the attributes of each.
+PARALLEL = "parallel edges"
 
 _encode_label = msgspec.json.Encoder(order="sorted").encode
 
@@ -28,7 +33,7 @@ class Graph(Struct):
     """A node is a position in `ids`, `labels` and `stems`.
 
     A label is all attributes of a node or an edge as JSON text. A stem is the part of a node's
-    label that a modification leaves alone.
+    label that a modification leaves alone. An undirected edge's tail is its lower end.
     """
 
     file: str
@@ -37,6 +42,8 @@ class Graph(Struct):
     labels: list[str]
     stems: list[str]
     edges: list[tuple[int, int, str]]
+    netgamesim: bool = False
+    direction_known: bool = True
 
     def edge(self, tail: Id, head: Id) -> Edge:
         """The one spelling of an edge, which has two in an undirected graph."""
@@ -60,26 +67,72 @@ class Changes(Struct, Generic[T]):
     modified: list[T]
 
 
+class Sweep(Struct):
+    """An attribute that `changed` on nearly all of the `matched` nodes or edges.
+
+    `old` and `new` are its commonest change. If that is `uniform`, it alone is counted.
+    """
+
+    part: str
+    attribute: str
+    changed: int
+    matched: int
+    uniform: bool
+    old: Any
+    new: Any
+
+
 class Diff(Struct):
     matches: list[tuple[Id, Id]]
     nodes: Changes[Id]
     edges: Changes[Edge]
     similarity: float
+    sweeps: list[Sweep] = field(default_factory=list)
+
+
+class Plan(Struct):
+    """How a pair is matched, and why.
+
+    `key` says where the nodes' names stand. The matcher does not see the `ignored` attributes of
+    nodes and of edges. A `contested` plan gives way to the `key`'s numbers, if they do as well.
+    """
+
+    method: str
+    reason: str
+    key: str = "id"
+    ignored: dict[str, list[str]] = field(default_factory=dict)
+    contested: bool = False
+
+
+class Side(Struct):
+    """One graph of a pair, on its way to being matched."""
+
+    graph: Graph
+    plan: Plan
 
 
 class Comparison(Struct):
     """A matched pair of graphs. Only the Jaccard method has `scores`."""
 
-    method: str
+    plan: Plan
     original: Graph
     perturbed: Graph
     diff: Diff
+    edges_kept: float
+    like_chance: bool
+    renames: list[tuple[Id, Id, float]] = field(default_factory=list)
     scores: list[tuple[Id, Id, float]] | None = None
 
 
 def as_text(data: bytes) -> str:
     """UTF-8 unless a byte-order mark says otherwise. Other bytes survive, for DOT's `charset`."""
     text: str = webencodings.decode(data, "utf-8", errors="surrogateescape")[0]
+    return text
+
+
+def plain_text(data: bytes) -> str:
+    """For formats that cannot name another encoding, so that any other byte is an error."""
+    text: str = webencodings.decode(data, "utf-8", errors="strict")[0]
     return text
 
 
@@ -103,6 +156,24 @@ def as_label(attributes: Mapping[str, object]) -> str:
     return _encode_label(attributes).decode()
 
 
+def as_value(value: object) -> str:
+    """Values are text, as in DOT, so that a graph is the same in every format."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
+
+
+def label_of(values: Mapping[str, object]) -> str:
+    """The label for attributes as a file gives them."""
+    attributes: dict[str, Any] = {
+        str(name): as_value(value) for name, value in values.items() if value not in (None, "")
+    }
+    with suppress(KeyError, ValueError):
+        if math.isfinite(weight := float(attributes["weight"])):
+            attributes["weight"] = weight  # "2" and "2.0" are one weight.
+    return as_label(attributes)
+
+
 def attributes_of(label: str) -> dict[str, Any]:
     attributes: dict[str, Any] = json.loads(label)
     return attributes
@@ -116,13 +187,13 @@ def merge_parallel(
     for tail, head, label in edges:
         ends = (tail, head) if directed or tail <= head else (head, tail)
         labels.setdefault(ends, []).append(label)
-    return [(tail, head, _merge_labels(found)) for (tail, head), found in labels.items()]
+    return [(tail, head, merge_labels(found)) for (tail, head), found in labels.items()]
 
 
-def _merge_labels(labels: list[str]) -> str:
+def merge_labels(labels: list[str]) -> str:
     if len(labels) == 1:
         return labels[0]
-    return as_label({"parallel edges": [attributes_of(label) for label in sorted(labels)]})
+    return as_label({PARALLEL: [attributes_of(label) for label in sorted(labels)]})
 
 
 def pack(value: object) -> bytes:

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from .extra import load_java
 from .model import CaseError, Graph, as_id, as_label, as_text, attributes_of, merge_parallel
 
 JAVA_MAGIC = b"\xac\xed\x00\x05"
@@ -67,7 +67,9 @@ def read_ngs(file: str, data: bytes) -> Graph:
             raise CaseError(f"the edge {tail} -> {head} has an end that is not among the nodes")
         edges.append((position[tail], position[head], as_label(attributes)))
     ids = [as_id(str(id_)) for id_ in position]
-    return Graph(file, True, ids, labels, stems, merge_parallel(edges, directed=True))
+    return Graph(
+        file, True, ids, labels, stems, merge_parallel(edges, directed=True), netgamesim=True
+    )
 
 
 def weight_of(cost: float) -> float:
@@ -86,7 +88,7 @@ def weights_only(graph: Graph) -> Graph:
 
     size = len(graph.ids)
     edges = [(tail, head, weight_label(label)) for tail, head, label in graph.edges]
-    return Graph(graph.file, graph.directed, graph.ids, [as_label({})] * size, [""] * size, edges)
+    return replace(graph, labels=[as_label({})] * size, stems=[""] * size, edges=edges)
 
 
 def _read_json(data: bytes) -> tuple[list[Node], list[Action]]:
@@ -100,8 +102,10 @@ def _read_json(data: bytes) -> tuple[list[Node], list[Action]]:
 
 
 def _read_java(data: bytes) -> tuple[list[Node], list[Action]]:
+    from javaobj.v2.main import loads
+
     try:
-        root = load_java(data)
+        root = loads(data)
         items = [item for written in root.annotations.values() for item in written]
     except Exception as error:  # javaobj has no error type of its own.
         raise CaseError(f"damaged or cut short Java serialisation ({error!r})") from error

@@ -1,64 +1,157 @@
 """CASE.html: one page that needs no network and runs no script."""
 
-from collections.abc import Iterable
 from html import escape
 from typing import Any
 
+from .attributes import own_differences
+from .captions import Captions
 from .drawing import draw
-from .model import CHANGES, Comparison, Edge, Id, attributes_of
+from .markup import STYLE, ZOOMS, percent, table
+from .model import CHANGES, PARTS, Comparison, Edge, Id, Sweep
+from .report_metrics import explain
 
 MOST_LISTED = 300
-
-STYLE = """
-:root { color-scheme: light dark; --line: #8884 }
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem;
-  overflow-wrap: break-word }
-h1 { margin-bottom: 0 } h2 { margin-top: 2rem }
-table { border-collapse: collapse; margin: 1rem 0 }
-th, td { padding: .3rem .6rem; border-bottom: 1px solid var(--line); text-align: right }
-th:first-child, .words td:last-child, .words th:last-child { text-align: left }
-summary { cursor: pointer } .wide { overflow-x: auto }
-.warning { border-left: 4px solid #c77700; background: #c7770022; padding: .5rem 1rem }
-.same { --tone: #8b929b } .added { --tone: #1a9e5c }
-.removed { --tone: #e0443e; --dashes: 5 3 } .modified { --tone: #3b82f6; --thick: 3.5 }
-.key { border: 2px solid var(--tone); border-radius: 1rem; padding: 0 .6rem }
-.key.removed { border-style: dashed } .key.modified { border-width: 4px }
-.pictures { display: flex; flex-wrap: wrap; gap: .5rem; align-items: flex-start }
-.picture { max-width: 100%; border: 1px solid var(--line); border-radius: 6px }
-.picture path, .picture circle { fill: none; stroke: var(--tone); stroke-width: var(--thick, 2);
-  stroke-dasharray: var(--dashes, none) }
-.picture .same { --thick: 1 }
-.picture circle { fill: color-mix(in srgb, var(--tone) 18%, Canvas) }
-.picture text { font-size: 11px; text-anchor: middle; dominant-baseline: central; fill: CanvasText }
-marker path { fill: var(--tone) }
-"""
+MOST_RANKED = 10
 
 METHODS = {
+    "names": "by their names",
+    "ids": "by their ids",
     "structure": "by their attributes and surroundings, without their ids",
     "jaccard": "by the Jaccard similarity of the ids that they can reach",
 }
 
 
 def render(case: str, comparison: Comparison, result: dict[str, Any]) -> str:
-    warning = f'<p class="warning">{escape(result["warning"])}</p>' if "warning" in result else ""
-    return "\n".join(
-        [
-            '<!doctype html><html lang="en"><meta charset="utf-8">',
-            '<meta name="viewport" content="width=device-width, initial-scale=1">',
-            f"<title>{escape(case)}: graph comparison</title><style>{STYLE}</style>",
-            f"<h1>{escape(case)}</h1>",
-            _summary(comparison),
-            "<h2>Against the golden set</h2>",
-            warning,
-            _metrics(result["metrics"], comparison)
-            if "metrics" in result
-            else "<p>This case has no golden.yaml, so the result is not scored.</p>",
-            "<h2>The changes and their surroundings</h2>",
-            _drawing(comparison),
-            _lists(comparison),
-            "</html>\n",
-        ]
+    wording = Wording(comparison)
+    parts = [
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>{escape(case)}: graph comparison</title><style>{STYLE}</style>",
+        f"<h1>{escape(case)}</h1>",
+        f'<p class="warning">{escape(result["warning"])}</p>' if "warning" in result else "",
+        _headline(comparison),
+        *map(_sweep, comparison.diff.sweeps),
+        _drawing(comparison),
+        _lists(comparison, wording),
+        "<h2>Metrics</h2>",
+        _summary(comparison),
+        _weakest(result["ranking"]["nodes"], wording),
+    ]
+    if "metrics" in result:
+        parts += ["<h2>Against the golden set</h2>", explain(result["metrics"], comparison)]
+    return "\n".join([*parts, "</html>\n"])
+
+
+class Wording:
+    """Nodes, edges and their changes as plain text."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        self._comparison = comparison
+        graphs = comparison.original, comparison.perturbed
+        self.old, self.new = map(Captions, graphs)
+        self._partners = dict(comparison.diff.matches)
+        self._nodes = [graph.node_labels() for graph in graphs]
+        self._edges = [graph.edge_labels() for graph in graphs]
+
+    def node(self, node: Id, change: str) -> str:
+        text = (self.new if change == "added" else self.old).text(node)
+        if change != "modified":
+            return text
+        labels = self._nodes[0][node], self._nodes[1][self._partners[node]]
+        return f"{text}: {self._difference('nodes', *labels)}"
+
+    def edge(self, edge: Edge, change: str) -> str:
+        perturbed, captions = (
+            self._comparison.perturbed,
+            self.new if change == "added" else self.old,
+        )
+        text = (" → " if perturbed.directed else " — ").join(map(captions.text, edge))
+        if change != "modified":
+            return text
+        partner = perturbed.edge(self._partners[edge[0]], self._partners[edge[1]])
+        return f"{text}: {self._difference('edges', self._edges[0][edge], self._edges[1][partner])}"
+
+    def _difference(self, part: str, old_label: str, new_label: str) -> str:
+        swept = [sweep for sweep in self._comparison.diff.sweeps if sweep.part == part]
+        changed = own_differences(old_label, new_label, swept).items()
+        texts = [f"{name} was {_value(old)}, is {_value(new)}" for name, (old, new) in changed]
+        return "; ".join(texts) or "its neighbourhood or its id differs"
+
+
+def _value(value: object) -> str:
+    return "unset" if value is None else str(value).replace("\\n", " ")
+
+
+def _headline(comparison: Comparison) -> str:
+    sentences = []
+    for part in PARTS:
+        counts = {c: len(getattr(getattr(comparison.diff, part), c)) for c in CHANGES}
+        if listed := ", ".join(f"{n:,} {change}" for change, n in counts.items() if n):
+            sentences.append(f"{part.title()}: {listed}.")
+    nothing = "Only attributes changed." if comparison.diff.sweeps else "Nothing changed."
+    way = "" if comparison.original.directed else " Edges have no direction."
+    return (
+        f"<p><strong>{' '.join(sentences) or nothing}</strong> Nodes were matched"
+        f" {METHODS[comparison.plan.method]}. {escape(comparison.plan.reason)}{way}</p>"
     )
+
+
+def _sweep(sweep: Sweep) -> str:
+    return (
+        f"<p><code>{escape(sweep.attribute)}</code> changed on {sweep.changed:,} of the"
+        f" {sweep.matched:,} matched {sweep.part}, {'' if sweep.uniform else 'for example '}from"
+        f" {escape(_value(sweep.old))} to {escape(_value(sweep.new))}. That is not counted as a"
+        " modification of each.</p>"
+    )
+
+
+def _drawing(comparison: Comparison) -> str:
+    drawing = draw(comparison)
+    if not drawing.changes:
+        return ""
+    kinds = (*CHANGES, "same")
+    arrows = "".join(
+        f'<marker id="{kind}" class="{kind}" markerUnits="userSpaceOnUse" markerWidth="9"'
+        ' markerHeight="8" refX="8" refY="4" orient="auto"><path d="M0 0L9 4L0 8z"/></marker>'
+        for kind in kinds
+    )
+    zooms = " ".join(
+        f'<label><input type="radio" name="zoom" id="zoom{n}"{" checked" * (n == 1)}>'
+        f"{'fit' if n == 1 else f'{n}&times;'}</label>"
+        for n in ZOOMS
+    )
+    some = f"{drawing.changes_shown:,} of {drawing.changes:,} changes are drawn."
+    return (
+        "<p>"
+        + " ".join(f'<span class="key {kind}">{kind}</span>' for kind in kinds)
+        + f" &emsp;Zoom: {zooms} &emsp;{some if drawing.changes_shown < drawing.changes else ''}"
+        + f'<svg width="0" height="0" aria-hidden="true">{arrows}</svg></p>'
+        + f'<div class="picture" tabindex="0" style="--width: {drawing.width:.0f}px">'
+        + f"{drawing.picture}</div>"
+    )
+
+
+def _lists(comparison: Comparison, wording: Wording) -> str:
+    def section(title: str, texts: list[str], count: int) -> str:
+        if count > len(texts):
+            texts.append(f"and {count - len(texts):,} more in the JSON result")
+        items = "".join(f"<li>{escape(text)}</li>" for text in texts)
+        return f"<details open><summary>{title} ({count:,})</summary><ul>{items}</ul></details>"
+
+    sections = []
+    for part in PARTS:
+        describe = wording.node if part == "nodes" else wording.edge
+        for change in CHANGES:
+            if items := getattr(getattr(comparison.diff, part), change):
+                texts = [describe(item, change) for item in items[:MOST_LISTED]]
+                sections.append(section(f"{change.title()} {part}", texts, len(items)))
+    if renames := comparison.renames:
+        texts = [
+            f"{wording.old.text(old)} may have become {wording.new.text(new)} (score {score:.2f})"
+            for old, new, score in renames[:MOST_LISTED]
+        ]
+        sections.append(section("Possible renames", texts, len(renames)))
+    return f'<div class="lists">{"".join(sections)}</div>'
 
 
 def _summary(comparison: Comparison) -> str:
@@ -71,131 +164,23 @@ def _summary(comparison: Comparison) -> str:
         )
     ]
     return (
-        f"<p>From {escape(original.file)} to {escape(perturbed.file)}.</p>"
-        f"<p>The graphs are <strong>{_percent(diff.similarity)} similar</strong>: that share of"
+        f"<p>From {escape(original.file)} to {escape(perturbed.file)}. What was added has its id"
+        " from the second, and all else from the first.</p>"
+        f"<p>The graphs are <strong>{percent(diff.similarity)} similar</strong>: that share of"
         f" their nodes and edges is unchanged. {len(diff.matches):,} of the original's"
-        f" {len(original.ids):,} nodes were matched, {METHODS[comparison.method]}.</p>"
-        + _table(["", "Original", "Perturbed", "Added", "Removed", "Modified"], rows)
+        f" {len(original.ids):,} nodes were matched, which keeps {percent(comparison.edges_kept)}"
+        " of the smaller graph's edges.</p>"
+        + table(["", "Original", "Perturbed", "Added", "Removed", "Modified"], rows)
     )
 
 
-def _metrics(metrics: dict[str, Any], comparison: Comparison) -> str:
-    right, dropped, missed, wrong = (metrics[name] for name in ("ATL", "DTL", "CTL", "WTL"))
-    good, total = metrics["GTL"], metrics["RTL"]
-    meanings = {
-        "ATL": "Nodes matched to the right partner.",
-        "DTL": "Removed nodes, rightly left without a partner.",
-        "CTL": "Surviving nodes, wrongly left without a partner.",
-        "WTL": "Nodes matched to a wrong partner.",
-        "GTL": f"Good decisions: {right:,} + {dropped:,}.",
-        "BTL": f"Bad decisions: {missed:,} + {wrong:,}.",
-        "RTL": "All decisions, one for each original node.",
-        "ACC": f"Right matches among all decisions: {right:,} of {total:,}. A removed node"
-        " cannot be matched, so even a perfect result stays below 100% if there is one.",
-        "VPR": f"Good decisions among all: {good:,} of {total:,}. Perfect is 100%.",
-        "BTLR": f"Wrong matches among all decisions: {wrong:,} of {total:,}. Perfect is 0%.",
-        "precision": f"Of the {right + wrong:,} matches made, the share that is right.",
-        "recall": "Of the surviving nodes, the share that got the right partner.",
-        "F1": "Precision and recall in one figure, high only if both are.",
-    }
-    links = [
-        [name, _percent(value) if isinstance(value := metrics[name], float) else f"{value:,}", text]
-        for name, text in meanings.items()
+def _weakest(ranked: list[tuple[Id, Id, float]], wording: Wording) -> str:
+    rows = [
+        [escape(wording.old.text(old)), escape(wording.new.text(new)), f"{score:.2f}"]
+        for old, new, score in ranked[:MOST_RANKED]
+        if score < 1
     ]
-    changes = [
-        [
-            f"{change.title()} {part}",
-            *(f"{metrics[part][change][name]:,}" for name in ("golden", "found", "right")),
-            *(_percent(metrics[part][change][name]) for name in ("precision", "recall", "F1")),
-        ]
-        for part in ("nodes", "edges")
-        for change in CHANGES
-    ]
-    hidden = (
-        "<p>NetGameSim's DOT files hold no node attributes and only rounded weights. Only its .ngs"
-        " files show modified nodes, and modified edges that keep their weight.</p>"
+    lead = (
+        "<p>The matches with the lowest scores. At 1, a node and all its edges are unchanged.</p>"
     )
-    return (
-        f"<p>The golden set records what really changed. By it, <strong>{good:,} of {total:,}"
-        " original nodes were judged rightly</strong>.</p>"
-        + _table(["Metric", "Value", "Meaning"], links, "words")
-        + _table(
-            ["Change", "In golden set", "Found", "Right", "Precision", "Recall", "F1"], changes
-        )
-        + ("" if any(comparison.original.stems) else hidden)
-    )
-
-
-def _drawing(comparison: Comparison) -> str:
-    drawing = draw(comparison)
-    if not drawing.changes:
-        return "<p>Nothing changed.</p>"
-    kinds = (*CHANGES, "same")
-    arrows = "".join(
-        f'<marker id="{kind}" class="{kind}" markerUnits="userSpaceOnUse" markerWidth="9"'
-        ' markerHeight="8" refX="8" refY="4" orient="auto"><path d="M0 0L9 4L0 8z"/></marker>'
-        for kind in kinds
-    )
-    return (
-        f"<p>{drawing.changes_shown:,} of {drawing.changes:,} changes are drawn. Added nodes have"
-        " their ids from the perturbed graph, all others from the original.</p><p>"
-        + " ".join(f'<span class="key {kind}">{kind}</span>' for kind in kinds)
-        + f'<svg width="0" height="0" aria-hidden="true">{arrows}</svg></p>'
-        + f'<div class="pictures">{"".join(drawing.pictures)}</div>'
-    )
-
-
-def _lists(comparison: Comparison) -> str:
-    original, perturbed, diff = comparison.original, comparison.perturbed, comparison.diff
-    partners = dict(diff.matches)
-    old_nodes, new_nodes = original.node_labels(), perturbed.node_labels()
-    old_edges, new_edges = original.edge_labels(), perturbed.edge_labels()
-
-    def node_text(node: Id, change: str) -> str:
-        if change != "modified":
-            return str(node)
-        return f"{node}: {_difference(old_nodes[node], new_nodes[partners[node]])}"
-
-    def edge_text(edge: Edge, change: str) -> str:
-        text = f"{edge[0]} {'→' if original.directed else '—'} {edge[1]}"
-        if change != "modified":
-            return text
-        new_edge = perturbed.edge(partners[edge[0]], partners[edge[1]])
-        return f"{text}: {_difference(old_edges[edge], new_edges[new_edge])}"
-
-    sections = []
-    for part, describe in (("nodes", node_text), ("edges", edge_text)):
-        for change in CHANGES:
-            if items := getattr(getattr(diff, part), change):
-                texts = [escape(describe(item, change)) for item in items[:MOST_LISTED]]
-                if len(items) > MOST_LISTED:
-                    texts.append(f"and {len(items) - MOST_LISTED:,} more in the JSON result")
-                sections.append(
-                    f"<details><summary>{change.title()} {part} ({len(items):,})</summary><p>"
-                    f"{('<br>' if change == 'modified' else ', ').join(texts)}</p></details>"
-                )
-    return "<h2>The changes by name</h2>" + "".join(sections) if sections else ""
-
-
-def _difference(old_label: str, new_label: str) -> str:
-    old, new = attributes_of(old_label), attributes_of(new_label)
-    differences = [
-        f"{name} was {old.get(name, 'unset')}, is {new.get(name, 'unset')}"
-        for name in old | new
-        if old.get(name) != new.get(name)
-    ]
-    return "; ".join(differences) or "its neighbourhood or its id differs"
-
-
-def _table(headings: list[str], rows: Iterable[list[str]], style: str = "") -> str:
-    head = "".join(f"<th>{heading}</th>" for heading in headings)
-    body = "".join(
-        f"<tr><th>{name}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
-        for name, *cells in rows
-    )
-    return f'<div class="wide"><table class="{style}"><tr>{head}</tr>{body}</table></div>'
-
-
-def _percent(share: float) -> str:
-    """Never rounds to 0% or 100%, which would claim too much."""
-    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
+    return lead + table(["Original", "Perturbed", "Score"], rows) if rows else ""

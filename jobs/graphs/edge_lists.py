@@ -1,0 +1,144 @@
+"""Reads edge lists, and settles whether the order of their ends means anything."""
+
+import csv
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from .model import CaseError, Graph, as_id, label_of, merge_labels, merge_parallel, plain_text
+from .names import ID, are_numbers, names_of
+
+# The headings that mark the columns of an edge's ends.
+ENDS = [
+    *(("source", "target"), ("from", "to"), ("src", "dst"), ("tail", "head"), ("parent", "child")),
+    *(("node1", "node2"), ("id1", "id2"), ("fromnodeid", "tonodeid"), ("source", "destination")),
+]
+# With this many edges turned round, and this share, the lists name their ends in any order.
+LEAST_TURNED = 5
+TURNED_SHARE = 0.2
+
+Row = tuple[str, str, dict[str, Any]]
+
+
+def read_edge_list(file: str, data: bytes) -> Graph:
+    """The graph is directed until `settle_direction` has seen both of the pair."""
+    lines = [
+        (number, line)
+        for number, line in enumerate(re.split(r"\r\n?|\n", plain_text(data)), 1)
+        if line.strip(" \t,;") and not line.lstrip().startswith(("#", "%"))
+    ]
+    if not lines:
+        raise CaseError("it holds no edge")
+    is_networkx = re.fullmatch(r"\S+ \S+ \{.*\}\s*", lines[0][1])
+    rows = _networkx_rows(lines) if is_networkx else _rows(lines, ".csv" in file.lower())
+    place: dict[str, int] = {}
+    # A line that is repeated is still one edge.
+    edges = dict.fromkeys(
+        (place.setdefault(a, len(place)), place.setdefault(b, len(place)), label_of(attributes))
+        for a, b, attributes in rows
+    )
+    ids, size = [as_id(name) for name in place], len(place)
+    merged = merge_parallel(edges, directed=True)
+    return Graph(file, True, ids, [label_of({})] * size, [""] * size, merged, direction_known=False)
+
+
+def _networkx_rows(lines: list[tuple[int, str]]) -> Iterator[Row]:
+    """Lines such as `a b {'weight': 2}`."""
+    import networkx
+
+    try:
+        graph = networkx.parse_edgelist(
+            (line for _, line in lines), comments=None, create_using=networkx.MultiDiGraph
+        )
+    except TypeError as error:
+        raise CaseError(f"not a valid edge list: {str(error)[:200].rstrip('.')}") from None
+    if graph.number_of_edges() < len(lines):
+        raise CaseError("not a valid edge list: a line names only one node")
+    yield from graph.edges(data=True)
+
+
+def _rows(lines: list[tuple[int, str]], is_csv: bool) -> Iterator[Row]:
+    first = re.sub(r'"[^"]*"', "", lines[0][1].strip())
+    separator = next((mark for mark in "\t;,|" if mark in first), " ")
+
+    def cells(number: int, line: str) -> list[str]:
+        line = line.strip().replace("\t", " ") if separator == " " else line
+        try:
+            (row,) = csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True)
+        except csv.Error as error:
+            raise CaseError(f"line {number}: {error}") from None
+        row = [cell.strip() for cell in row]
+        return row[: row.index("#")] if "#" in row[2:] else row
+
+    headings = cells(*lines[0])
+    plain = [re.sub(r"[\W_]", "", heading.lower()) for heading in headings]
+    ends = next(([plain.index(a), plain.index(b)] for a, b in ENDS if {a, b} <= {*plain}), None)
+    if ends or (len(lines) > 1 and _is_heading(headings, cells(*lines[1]), cells(*lines[-1]))):
+        lines = lines[1:]
+        headings = [heading.lower() for heading in headings]
+    elif is_csv and not headings[0].isdecimal() and _occurs_once(headings[:2], lines):
+        raise CaseError(
+            f"line {lines[0][0]} may be a heading or an edge. Head the columns source and target"
+        )
+    else:
+        headings = ["", "", "weight"]
+    tail, head = ends or (0, 1)
+    for number, line in lines:
+        row = cells(number, line)
+        if len(row) <= max(tail, head) or not (row[tail] and row[head]):
+            raise CaseError(f"line {number}: {line[:60]!r} does not name two nodes")
+        if separator == " " and not headings[0] and not all(map(_is_number, row[2:])):
+            raise CaseError(
+                f"line {number}: {line[:60]!r} is not two nodes and a weight. Quote names that"
+                " hold spaces, or head the columns source, target and so on"
+            )
+        names = [*headings, *(f"column {n + 1}" for n in range(len(headings), len(row)))]
+        others = (n for n in range(len(row)) if n not in (tail, head) and names[n])
+        yield row[tail], row[head], {names[n]: row[n] for n in others}
+
+
+def _is_heading(first: list[str], *others: list[str]) -> bool:
+    """Whether the first line has a word above a column of numbers."""
+    columns = zip(first, *others)
+    return any(not _is_number(top) and all(map(_is_number, rest)) for top, *rest in columns) and (
+        not any(map(_is_number, first))
+    )
+
+
+def _occurs_once(names: list[str], lines: list[tuple[int, str]]) -> bool:
+    return len(lines) > 1 and not any(name in line for _, line in lines[1:] for name in names)
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", text, re.I))
+
+
+def settle_direction(original: Graph, perturbed: Graph, directed: bool | None) -> list[Graph]:
+    """Both graphs, with a direction chosen for any whose file states none."""
+    graphs = [original, perturbed]
+    if directed is None:
+        stated = [graph.directed for graph in graphs if graph.direction_known]
+        directed = stated[0] if stated else _order_matters(original, perturbed)
+    return [g if g.direction_known or directed else _undirected(g) for g in graphs]
+
+
+def _order_matters(original: Graph, perturbed: Graph) -> bool:
+    """Lists of numbers are mostly undirected networks, and lists of names mostly dependencies."""
+    if are_numbers(names_of(original, ID)):
+        return False
+    old, new = original.edge_labels().keys(), perturbed.edge_labels().keys()
+    if any(len(e) >= LEAST_TURNED and all((b, a) in e for a, b in e) for e in (old, new)):
+        return False
+    same, turned = len(old & new), sum((b, a) in new for a, b in old - new)
+    return bool(same or turned) and turned < max(LEAST_TURNED, TURNED_SHARE * (same + turned))
+
+
+def _undirected(graph: Graph) -> Graph:
+    """An edge that is listed both ways is one edge."""
+    labels: dict[tuple[int, int], set[str]] = {}
+    for tail, head, label in graph.edges:
+        labels.setdefault((min(tail, head), max(tail, head)), set()).add(label)
+    edges = [(tail, head, merge_labels(list(found))) for (tail, head), found in labels.items()]
+    return replace(graph, directed=False, edges=edges)

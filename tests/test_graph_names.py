@@ -1,0 +1,103 @@
+"""Which method a pair gets, and what matching by names reports."""
+
+import random
+
+import pytest
+from graph_cases import compared, dot, reordered
+
+# isort: split
+from graphs.diff import ranking
+from graphs.dot import read_dot
+from graphs.model import SIDES, Changes, Sweep
+from graphs.planning import plan_for
+
+NOTHING = Changes([], [], [])
+
+
+def network(rename=str, size=40, without=None, attributes=lambda dice: ""):
+    dice = random.Random(1)
+    edges = [dice.sample(range(size), 2) for _ in range(4 * size)]
+    lines = [f'"{rename(a)}" -> "{rename(b)}" [{attributes(dice)}];' for a, b in edges]
+    return dot("".join(line for line, ends in zip(lines, edges) if without not in ends))
+
+
+@pytest.mark.parametrize(
+    ("case", "nodes", "edges", "renames", "swept"),
+    [
+        ("unix", (6, 0, 0), (6, 0, 0), [], ["color", "style"]),
+        ("pipdeptree", (2, 1, 7), (3, 1, 16), [("chardet", "charset-normalizer")], []),
+        ("tiny", (1, 1, 0), (1, 1, 0), [("requests", "httpx")], []),
+        ("swap", (0, 0, 0), (2, 2, 0), [], []),
+    ],
+)
+def test_real_pairs(data, case, nodes, edges, renames, swept):
+    paths = (data / "named-graphs" / case / f"{side}.dot" for side in SIDES)
+    found = compared(*(read_dot("x", path.read_bytes()) for path in paths))
+    for part, counts in ((found.diff.nodes, nodes), (found.diff.edges, edges)):
+        assert (len(part.added), len(part.removed), len(part.modified)) == counts
+    assert [rename[:2] for rename in found.renames] == renames
+    assert [sweep.attribute for sweep in found.diff.sweeps] == swept
+    assert (found.plan.method, found.like_chance) == ("names", False)
+
+
+def test_labels_are_names_where_ids_are_numbered_and_edges_settle_repeats():
+    def graph(labels, edges):
+        return dot("".join(f"n{n} [label={label}];" for n, label in enumerate(labels)) + edges)
+
+    old = graph(["main", "init", "init", "read", "save"], "n0->n1; n3->n2; n0->n4")
+    new = graph(["read", "init", "init", "main", "saves"], "n0->n1; n3->n2; n3->n4")
+    found = compared(old, new)
+    assert found.diff.matches == [("n0", "n3"), ("n1", "n2"), ("n2", "n1"), ("n3", "n0")]
+    assert found.diff.nodes == Changes(["n4"], ["n4"], [])
+    assert [rename[:2] for rename in found.renames] == [("n4", "n4")]
+
+
+def test_a_rename_needs_more_than_a_removal_and_an_addition():
+    assert compared(dot("a->b->c; a->old"), dot("a->b->c; new->c")).renames == []
+
+
+@pytest.mark.parametrize("pattern", ["{}", "n{}", "Node0x{:x}"])
+def test_numbers_are_trusted_only_where_the_edges_bear_them_out(pattern):
+    old = network(pattern.format)
+    assert compared(old, network(pattern.format, without=3)).plan.method == "ids"
+    # The ids above a removed node close the gap, so most are still right.
+    for rename in (lambda n: n - (n > 33), lambda n: n * 7 % 40):
+        found = compared(old, network(lambda n, to=rename: pattern.format(to(n)), without=33))
+        assert found.plan.method == "structure"
+        assert (len(found.diff.nodes.removed), found.diff.edges.added) == (1, [])
+
+
+def test_numbers_stand_though_one_node_is_rewired():
+    core = "1->2->3->4->1; 1->3; 2->5->6->2;"
+    found = compared(dot(f"{core} 7->4; 7->5"), dot(f"{core} 7->1; 7->6"))
+    assert (found.plan.method, found.diff.nodes) == ("ids", NOTHING)
+
+
+def test_when_names_are_not_used():
+    named, drawn = dot("a->b"), read_dot("x", b'digraph "Net Graph with 2 nodes" { 0->1 }')
+    assert plan_for(named, named, "auto", has_golden=True).method == "structure"
+    assert plan_for(named, named, "names", has_golden=True).method == "names"
+    assert plan_for(drawn, drawn, "auto", has_golden=False).method == "structure"
+    assert "no names in common" in plan_for(named, dot("x->y"), "auto", has_golden=False).reason
+
+
+def test_an_attribute_that_changes_everywhere_is_reported_once():
+    chain = "->".join("abcdefghijkl")
+    diff = compared(dot(chain), dot(f"node [color=blue]; {chain}; c [color=red]; d [x=1]")).diff
+    assert diff.sweeps == [Sweep("nodes", "color", 11, 12, True, None, "blue")]
+    assert diff.nodes.modified == ["c", "d"]
+
+
+@pytest.mark.parametrize("values", [range(9), range(100, 10_000)], ids=["alike", "disjoint"])
+def test_weights_that_are_all_drawn_anew_do_not_mislead(values):
+    old = network(attributes=lambda dice: f"weight={dice.randrange(9)}")
+    new = reordered(network(attributes=lambda dice: f"weight={dice.choice(values)}; color=red"))
+    diff = compared(old, new, "structure").diff
+    assert diff.matches == [(node, node) for node in range(40)]
+    assert "color" in [sweep.attribute for sweep in diff.sweeps]
+
+
+def test_scores_rank_what_changed_first():
+    ranked = ranking(compared(dot("a->b->c->d; a->e"), dot("a->b->c; c->d [w=1]")))
+    assert ranked["nodes"] == [("d", "d", 0.75), ("a", "a", 0.8), ("c", "c", 0.8333), ("b", "b", 1)]
+    assert ranked["edges"] == [("c", "d", 0.3958), ("a", "b", 0.9), ("b", "c", 0.9167)]

@@ -97,7 +97,8 @@ def test_a_report_keeps_its_history(project):
     told = project.mrun("collect", "logs", "log/app.*").stderr
     assert told.startswith("fs_map/logs/: 4 new lines in app.log.0000001, ")
     assert {p: (p.stat().st_ctime_ns, p.read_bytes()) for p in live.parent.iterdir()} == before
-    project.run()
+    # The run needs no second attempt, though no name says that its file is compressed.
+    assert project.mrun("jobs/job.py").stderr.count("\n") == 1
     assert project.results() == dict.fromkeys(["a", "b", "unended", "c"], 1)
 
     append(live, b"lf\n")

@@ -56,7 +56,9 @@ def says_packed(name: str) -> bool:
 def needs_cutting(name: str, size: int, format: str, split_size: int) -> bool:
     """As far as name and size tell. The worker that reads a whole file may yet find it packed."""
     if format in MANY_RECORDS:
-        return format in ("parquet", "xlsx") or size > split_size or says_packed(name)
+        # `mrun collect` compresses its copies under the names that they have.
+        collected = name[-8:-6] == ".0" and name[-6:].isdigit()
+        return format in ("parquet", "xlsx") or size > split_size or collected or says_packed(name)
     return format in ("text", "json") and is_archive(name)
 
 

@@ -6,14 +6,29 @@ if TYPE_CHECKING:
     from mr_cli.api import results, run, simulate
     from mr_cli.errors import MrunError
     from mr_cli.job.context import count, param
+    from mr_cli.job.secrets import secret
+    from mr_cli.memos.decorator import memo
     from mr_cli.report import Report
     from mr_cli.version import __version__
 
-__all__ = ["MrunError", "Report", "__version__", "count", "param", "results", "run", "simulate"]
+__all__ = [
+    "MrunError",
+    "Report",
+    "__version__",
+    "count",
+    "memo",
+    "param",
+    "results",
+    "run",
+    "secret",
+    "simulate",
+]
 
 _HOMES = {
     **dict.fromkeys(("results", "run", "simulate"), "api"),
     **dict.fromkeys(("count", "param"), "job.context"),
+    "memo": "memos.decorator",
+    "secret": "job.secrets",
     "MrunError": "errors",
     "Report": "report",
     "__version__": "version",

@@ -70,7 +70,8 @@ def simulate(job: Job, inputs: Mapping[str, Any], **options: Any) -> dict[Any, A
         # These beat the project's configuration, which may name a bucket or a cluster.
         places = {"input": f"{scratch}/inputs", "output": f"{scratch}/results", "cluster": ""}
         flags = {"workers": 1, **options, **places, "allow_empty": True}
-        with closing(Session(flags, Setup(Listener(), scratch=scratch))) as session:
+        setup = Setup(Listener(), scratch=scratch, scratch_memos=True)
+        with closing(Session(flags, setup)) as session:
             stage = session.target(path)
             # Side inputs run as soon as the job loads, before its FORMAT is known.
             write_samples(stage.options.input, inputs, [])

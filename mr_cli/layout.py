@@ -17,6 +17,24 @@ class StorePaths(NamedTuple):
     birthplace: str  # Holds the host name that the segments under `--store` are filed by.
 
 
+class MemoPaths(NamedTuple):
+    """The answers of all memos, which jobs share."""
+
+    folder: str
+
+    @property
+    def current(self) -> str:
+        """It is named for the version of their format."""
+        return f"{self.folder}/v1"
+
+    @property
+    def claims(self) -> str:
+        return f"{self.current}/claims"
+
+    def function(self, name: str) -> str:
+        return f"{self.current}/{name}"
+
+
 class Layout(NamedTuple):
     folder: str
 
@@ -33,6 +51,10 @@ class Layout(NamedTuple):
     def groups(self) -> str:
         """It has a folder for each job, with the job's group files and its store."""
         return f"{self.folder}/reduce"
+
+    @property
+    def memos(self) -> MemoPaths:
+        return MemoPaths(f"{self.folder}/memo")
 
     def store(self, job: str) -> StorePaths:
         folder = f"{self.groups}/{job}/.store"

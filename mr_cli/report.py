@@ -23,6 +23,7 @@ class Report(dict[str, Any]):
     changed: int
     skipped: int
     counters: dict[str, int]
+    memos: dict[str, dict[str, int]]
     digest: str | None
     seconds: float
     started: float
@@ -43,7 +44,7 @@ class Report(dict[str, Any]):
         counts = dict.fromkeys(("inputs", "mapped", "reduced", "results", "changed", "skipped"), 0)
         texts = dict.fromkeys(("reason", "output", "error"))
         head: dict[str, Any] = {"job": job, "ok": False, **counts, "counters": {}, "digest": None}
-        return cls(head, seconds=0.0, started=started, phases={}, **texts)
+        return cls(head, memos={}, seconds=0.0, started=started, phases={}, **texts)
 
     def failed(self, error: Exception) -> Self:
         self.update(ok=False, error=str(error), seconds=round(time.time() - self.started, 4))

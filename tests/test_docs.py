@@ -18,7 +18,15 @@ def untimed(text):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/jobs.md", "docs/results.md", "docs/recipes.md", "docs/commands.md"]
+    "page",
+    [
+        "README.md",
+        "docs/jobs.md",
+        "docs/results.md",
+        "docs/recipes.md",
+        "docs/commands.md",
+        "docs/slow-work.md",
+    ],
 )
 def test_the_examples_run(project, page):
     project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"

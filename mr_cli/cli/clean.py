@@ -2,12 +2,12 @@
 
 import os
 import shutil
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 from mr_cli import config
 from mr_cli.cli.console import Console
-from mr_cli.engine.inspector import locate
+from mr_cli.engine.inspector import Inspector, locate
 from mr_cli.engine.publishing import publications, results_publication
 from mr_cli.engine.stage import Setup, Stage
 from mr_cli.errors import DamagedError, MrunError
@@ -15,12 +15,13 @@ from mr_cli.store.records import State
 from mr_cli.text import is_url, shown
 
 
-def clean(job: str, flags: dict[str, Any]) -> None:
+def clean(job: str, flags: dict[str, Any], memo: bool = False) -> None:
     path, flags = locate(job, flags)
     options = config.resolve(path, flags)
     console = Console(options)
     name = options.name or config.job_stem(path)
     jobs = {name: path, f"{name}.selected": path, **_private_copies(options, name)}
+    memos = _memos_of(path, flags, console) if memo else []
     for one, file in jobs.items():
         stage = Stage(file, one, options, Setup(console))
         # Even with its store deleted, a manifest tells which results are the job's.
@@ -31,6 +32,27 @@ def clean(job: str, flags: dict[str, Any]) -> None:
             console.note(f"{one}: removed its results and its store")
         elif one == name:
             console.note(f"{one}: nothing to remove")
+    for function in memos:
+        if os.path.isdir(folder := options.layout.memos.function(function)):
+            shutil.rmtree(folder)
+            console.note(f"{name}: removed the answers of {function}")
+
+
+def _memos_of(path: str, flags: dict[str, Any], console: Console) -> list[str]:
+    """Those that the job's last runs used, and those that it defines or imports now."""
+    from mr_cli.memos.shelf import check_format
+
+    with closing(Inspector(flags, Setup(console))) as inspector:
+        stage, names = inspector.target(path), set[str]()
+        check_format(stage.memos)
+        with suppress(DamagedError), stage.store.reading():
+            names.update(n for run in stage.store.get("runs", []) for n in run.get("memos", ()))
+        try:
+            names.update(inspector.load(stage).spec.memos)
+        except MrunError:
+            if not names:
+                raise
+    return sorted(names)
 
 
 def _private_copies(options: config.Options, name: str) -> dict[str, str]:

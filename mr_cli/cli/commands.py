@@ -315,7 +315,8 @@ def init(folder: str, example: str, quiet: bool | None) -> None:
 
 @mrun.command(params=[*options.PROJECT, options.WAIT])
 @_job()
-def clean(job: str, **flags: Any) -> None:
+@click.option("--memo", is_flag=True, help="Also remove the answers of its memos.")
+def clean(job: str, memo: bool, **flags: Any) -> None:
     """Remove what mrun wrote for a job.
 
     \b
@@ -323,4 +324,4 @@ def clean(job: str, **flags: Any) -> None:
     """
     from mr_cli.cli.clean import clean
 
-    clean(job, _given(flags))
+    clean(job, _given(flags), memo)

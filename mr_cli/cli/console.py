@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 from mr_cli.config import Options
 from mr_cli.report import FIRST_RUN, Count, Listener, Report
 from mr_cli.store.results import Delta
-from mr_cli.text import counted, printable, shown
+from mr_cli.text import counted, printable, shown, size_text
 
 if TYPE_CHECKING:
     from mr_cli.cli.progress import Bars
@@ -76,6 +76,10 @@ class Console(Listener):
         if report.counters:
             totals = ", ".join(f"{name} {total:,}" for name, total in report.counters.items())
             self.note(f"{report.job}: counted {totals}")
+        for name, use in report.memos.items():
+            if use["hits"] or use["calls"]:
+                used = f"{counted(use['hits'], 'hit')}, {counted(use['calls'], 'call')}"
+                self.note(f"{report.job}: memo {name}: {used}, {size_text(use['bytes'])} kept")
         phases = ", ".join(f"{name} {seconds:.3f} s" for name, seconds in report.phases.items())
         self.note(f"{report.job}: {phases}", 1)
         if delta.file_each and report.results > _MANY_FILES and report.reduced:

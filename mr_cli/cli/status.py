@@ -107,6 +107,7 @@ def _stored(stage: Stage) -> Status:
         "results": stage.results().rows,
         "runs": store.get("runs", []),
         "counters": total_counters(batches, partitions),
+        "memos": _memos(stage),
         "skipped": [
             skip._asdict() for skip in skips.located(skips.skips_of(batches), store.state.splits)
         ],
@@ -120,6 +121,18 @@ def _stored(stage: Stage) -> Status:
             "results": sum(stamp[0] for files in published for _, stamp in files.values()),
         },
     }
+
+
+def _memos(stage: Stage) -> dict[str, dict[str, int]]:
+    """Each one's hits and calls in the last run that used it, and its size now."""
+    found: dict[str, dict[str, int]] = {}
+    for run in stage.store.get("runs", []):
+        for name, use in run.get("memos", {}).items():
+            from mr_cli.memos.usage import size
+
+            if use["hits"] or use["calls"] or name not in found:
+                found[name] = {**use, "bytes": size(stage.memos, name)}
+    return found
 
 
 def _title(name: str, part: int | str) -> str:

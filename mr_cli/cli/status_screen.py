@@ -56,6 +56,8 @@ def details(one: Status) -> None:
     phases = [(phase, _seconds(seconds)) for phase, seconds in worked["phases"].items()]
     _section(terminal, ("last run with work", "seconds"), phases)
     _section(terminal, ("counter", "total"), one["counters"].items())
+    memos = [(n, m["hits"], m["calls"], size_text(m["bytes"])) for n, m in one["memos"].items()]
+    _section(terminal, ("memo", "hits", "calls", "size"), memos)
     _section(terminal, ("largest keys", "values"), map(dict.values, one["largest_keys"]))
     slowest = [(split["input"], _seconds(split["seconds"])) for split in one["slowest_inputs"]]
     _section(terminal, ("slowest inputs", "seconds"), slowest)

@@ -8,7 +8,7 @@ from typing import Any
 
 from mr_cli.job.loader import Job
 from mr_cli.keys import Key, label
-from mr_cli.text import counted
+from mr_cli.text import counted, masked
 from mr_cli.worker.map.pairs import checked, pairs_of
 
 Row = tuple[str, str]  # A label, and the text beside it.
@@ -67,7 +67,8 @@ class Tracer:
 
 
 def brief(value: object, longest: int = _LONGEST) -> str:
-    text = repr(value[:longest] if isinstance(value, str | bytes) else value).replace("\n", " ")
+    shown = repr(value[: 4 * longest] if isinstance(value, str | bytes) else value)
+    text = masked(shown).replace("\n", " ")
     return text if len(text) <= longest else text[: longest - 3] + "..."
 
 

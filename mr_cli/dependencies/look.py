@@ -24,6 +24,7 @@ _WORDING = {
     "python": "Python's {}",
     "parameter": "the parameter {}",
     "environment": "the environment variable {}",
+    "secret": "the secret {}",  # It is in no fingerprint, but a cluster must be sent it.
     "results": "the results of {}",
     "package": "the package {}",  # Its version.
     "build": "the package {}",  # Its files, which may differ on a cluster's machines.
@@ -175,7 +176,7 @@ def _value(kind: str, name: str, root: str) -> object:
     match kind:
         case "environment" if name == ALL_VARIABLES:
             return sorted(set(map(os.fsdecode, os.environb)) - PASSING_VARIABLES)
-        case "environment":
+        case "environment" | "secret":
             return os.environb.get(os.fsencode(name))
         case "package":
             return packages.versions(name)

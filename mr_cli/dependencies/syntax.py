@@ -10,10 +10,11 @@ from typing import NamedTuple
 # With any of these, code can reach a name without spelling it.
 _REFLECTION = {"globals", "eval", "exec", "sys.modules", "__globals__", "f_globals", "<itself>"}
 _REFLECTIVE_ATTRIBUTES = {"modules", "__globals__", "f_globals"}
-_HARMLESS_DECORATORS = {"cache", "lru_cache"}
+_HARMLESS_DECORATORS = {"cache", "lru_cache", "memo"}
 # No decorator or base class among these makes use of a docstring. Others may, as a prompt.
 _IGNORE_DOCSTRINGS = {
     *_HARMLESS_DECORATORS,
+    "retry",
     *("dataclass", "property", "cached_property", "staticmethod", "classmethod", "contextmanager"),
     *("NamedTuple", "TypedDict", "Enum", "IntEnum", "StrEnum", "Exception", "ValueError"),
 }
@@ -130,6 +131,13 @@ def requests(statements: Iterable[ast.stmt]) -> set[tuple[str, object]]:
     return {(_REQUESTS[callee], name) for callee, name in named if callee in _REQUESTS}
 
 
+def secrets(source: bytes) -> set[str]:
+    """The variables that the code asks `secret` for by a literal name."""
+    calls = (n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Call) and n.args)
+    names = (getattr(c.args[0], "value", None) for c in calls if _last_name(c.func) == "secret")
+    return {name for name in names if isinstance(name, str)}
+
+
 def _path(node: ast.AST | None, known: dict[str, str]) -> str:
     """What an expression such as `Path.home() / "rates"` spells, or else nothing."""
     parts: list[ast.expr] = []
@@ -209,7 +217,9 @@ def _names_used(statement: ast.stmt) -> set[str]:
     return names
 
 
-def _drop_docstrings(node: ast.Module | ast.ClassDef | ast.FunctionDef) -> None:
+def _drop_docstrings(
+    node: ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef,
+) -> None:
     users = [*getattr(node, "decorator_list", ()), *getattr(node, "bases", ())]
     if {_last_name(getattr(user, "func", user)) for user in users} <= _IGNORE_DOCSTRINGS:
         node.body = [
@@ -218,7 +228,7 @@ def _drop_docstrings(node: ast.Module | ast.ClassDef | ast.FunctionDef) -> None:
             if not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant))
         ]
     for statement in node.body:
-        if isinstance(statement, ast.ClassDef | ast.FunctionDef):
+        if isinstance(statement, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
             _drop_docstrings(statement)
 
 

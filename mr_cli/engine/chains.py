@@ -148,6 +148,7 @@ class Chains(ABC):
                 earlier=_refs(lenders or _lenders(list(sides.values()))),
                 input=options.input,
                 own=(options.output, options.layout.folder, options.layout.groups),
+                memos=stage.memos.folder,
             )
             answer = executor.load(ref)
             if isinstance(answer, JobSpec):

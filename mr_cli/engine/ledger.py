@@ -12,7 +12,8 @@ from mr_cli.dependencies.look import (
     look,
     look_again,
 )
-from mr_cli.protocol.job import Observations
+from mr_cli.engine.stage import LoadedJob
+from mr_cli.protocol.job import MemoUse, Observations
 from mr_cli.store.records import Dependencies, Fingerprint, Seen
 
 _MARK = Seen(None, b"mark")
@@ -20,13 +21,19 @@ _OF_A_FILE = {*PATH_KINDS, "writing", "written"}
 
 
 class Ledger:
-    """Adds to the `observed` of the two fingerprints, and to `cached`, in place."""
+    """Adds to the `observed` of the two fingerprints, and to the job's `cached`, in place."""
 
     def __init__(
-        self, root: str, map_side: Fingerprint, reduce_side: Fingerprint, cached: Dependencies
+        self,
+        job: LoadedJob,
+        map_side: Fingerprint,
+        reduce_side: Fingerprint,
+        memos: dict[str, dict[str, int]],
     ) -> None:
-        """`cached` holds all that the workers have read, and so may still have in memory."""
-        self._root = root
+        """`memos` is the report's, and gains the use of each."""
+        self._root, cached = job.ref.root, job.cached
+        self._memos, self._memo_paths = memos, job.stage.memos
+        self._count(dict.fromkeys(job.spec.memos, (0, 0)))
         self._loaded = map_side.loaded
         self._map, self._reduce, self._cached = map_side.observed, reduce_side.observed, cached
         self._unsaved: Dependencies = {}
@@ -34,9 +41,12 @@ class Ledger:
         self._remade: set[str] = set()  # By native code, which then read them.
 
     def note(self, news: Observations, mapping: bool) -> None:
+        self._count(news.memos)
         for name in news.written:
             self._add(("writing", name), _MARK, mapping=True)
         for (kind, name), seen in news.read.items():
+            if kind == "secret":
+                continue
             if kind == "output":
                 self._remade.add(name)
             elif ("written", name) in self._map and ("writing", name) not in self._map:
@@ -81,6 +91,14 @@ class Ledger:
         seen = self._map | self._reduce
         keys = self._unsteady.union(differences(seen, look_again(seen, self._root))) & seen.keys()
         return describe(key for key in keys if not is_own(key, self._map))
+
+    def _count(self, use: MemoUse) -> None:
+        for name, (hits, calls) in use.items():
+            from mr_cli.memos.usage import size
+
+            old = self._memos.get(name, {"hits": 0, "calls": 0})
+            totals = {"hits": old["hits"] + hits, "calls": old["calls"] + calls}
+            self._memos[name] = {**totals, "bytes": size(self._memo_paths, name)}
 
     def _add(self, key: tuple[str, str], seen: Seen, mapping: bool) -> None:
         holder = self._map if mapping or key in self._map else self._reduce

@@ -60,7 +60,7 @@ class Run:
         verdict = self._judge()
         if verdict.rereduce:
             job.executor.prepare()
-        ledger = Ledger(job.ref.root, verdict.map_side, verdict.reduce_side, job.cached)
+        ledger = Ledger(job, verdict.map_side, verdict.reduce_side, report.memos)
         phases = Phases(job, report.phases, ledger)
 
         with phases.timed("scan"):

@@ -32,6 +32,7 @@ class Setup(NamedTuple):
     watching: bool = False  # Queue for locks, and keep no record of runs that change nothing.
     shape: Shape = Shape()
     disk: Disk = Disk()
+    scratch_memos: bool = False  # Otherwise even a scratch store uses the project's answers.
 
 
 class Lineage(NamedTuple):
@@ -54,6 +55,7 @@ class Stage:
         self.setup: Final = setup
         self.lineage: Final = lineage or Lineage()
         self.layout: Final = Layout(setup.scratch) if setup.scratch else options.layout
+        self.memos: Final = (self.layout if setup.scratch_memos else options.layout).memos
         elsewhere = None if setup.scratch else options.store
         self.store: Final = Store(self.layout.store(name), elsewhere, setup.disk)
         self.packed: Final[set[str]] = set()  # The inputs that raised `PackedError` in this run.

@@ -11,7 +11,7 @@ from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from mr_cli.job.loader import Job
 from mr_cli.protocol.job import JobRef, JobSpec, SideInputWanted
 from mr_cli.protocol.tasks import Done, Task
-from mr_cli.text import printable
+from mr_cli.text import masked, printable
 from mr_cli.worker import offspring
 from mr_cli.worker.tasks import run_task
 
@@ -26,12 +26,12 @@ class _Escaping(io.TextIOWrapper):
         super().__init__(descriptor, "utf-8", write_through=True)
 
     def write(self, text: str) -> int:
-        super().write(printable(text))
+        super().write(printable(masked(text)))
         return len(text)
 
 
 class Inline:
-    """It notices no side files and enforces no `TIMEOUT`, so it suits scratch stores only."""
+    """It enforces no `TIMEOUT`, so it suits scratch stores only."""
 
     slots = 1
     memory = None
@@ -43,6 +43,7 @@ class Inline:
 
     def load(self, ref: JobRef) -> JobSpec | SideInputWanted:
         self.job = Job(ref)
+        self.job.observer.install()  # A memo's answers outlast the scratch store.
         with self.entered():
             answer = self.job.load()
         if self._loaded and isinstance(answer, JobSpec):

@@ -20,6 +20,7 @@ from mr_cli.protocol.beacon import Beacon
 from mr_cli.protocol.job import JobRef, JobSpec, SideInputWanted
 from mr_cli.protocol.pipes import receive, send
 from mr_cli.protocol.tasks import Done, Task
+from mr_cli.text import masked
 
 _EXIT_SECONDS = 0.5
 _MOST_DEATHS = 8 * ATTEMPTS  # Of one task, in whatever calls.
@@ -67,12 +68,16 @@ class _Worker:
             if not (data := os.read(self.process.output, 1 << 20)):
                 self.pipes.discard(self.process.output)
             self._unfinished += data
+        if b"\0secret " in self._unfinished:
+            from mr_cli.masking import without_announcements
+
+            self._unfinished = without_announcements(self._unfinished)
         lines, newline, rest = self._unfinished.rpartition(b"\n")
         if rest and (everything or len(rest) > _LONGEST_LINE):
             lines, rest = self._unfinished, b""
         self._unfinished = rest
         if lines or newline:
-            self._echo(lines.decode(errors="backslashreplace"))
+            self._echo(masked(lines.decode(errors="backslashreplace")))
 
     def ended(self) -> bool:
         if self.status is None:

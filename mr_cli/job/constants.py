@@ -18,7 +18,9 @@ from typing import Any
 
 from xxhash import xxh3_128
 
+from mr_cli.dependencies.look import digest
 from mr_cli.job.recorder import Recorder
+from mr_cli.text import masked
 
 SCALARS = {str, int, float, bool, bytes, complex, range, type(None)}
 # The `repr` of a value from one of these modules says all about it.
@@ -50,8 +52,8 @@ class Constants:
         module = str(kind.__module__)
         if kind in SCALARS or (f"{module}.".startswith(_SPELT_OUT) and not callable(value)):
             if isinstance(value, str | os.PathLike) and len(self.texts) < _MOST_TEXTS:
-                self.texts.append(os.fspath(value))
-            text = repr(value).replace(self._root, "")  # A project may be moved.
+                self.texts.append(masked(os.fspath(value)))
+            text = masked(repr(value)).replace(self._root, "")  # A project may be moved.
             for folder in self._recorder.temporary:  # Each loading gets another name.
                 text = text.replace(folder[:-1], "")
             return text
@@ -68,12 +70,22 @@ class Constants:
         if parts is None:
             self.opaque += not isinstance(value, (*_WITHOUT_STATE, type, FunctionType))
             return None
-        if len(parts) <= _SMALL or not SCALARS.issuperset(map(type, parts)):
+        if (
+            len(parts) <= _SMALL
+            or self._recorder.secrets
+            or not SCALARS.issuperset(map(type, parts))
+        ):
             self._open.add(id(value))
             parts = list(map(self.form, parts))
             self._open.remove(id(value))
         ordered = sorted(map(repr, parts)) if isinstance(value, set | frozenset) else parts
         return kind.__name__, ordered
+
+    def digest(self, value: Any) -> bytes:
+        try:
+            return digest(self.form(value))
+        except RecursionError:
+            return b""
 
     def _parts(self, value: Any) -> list[Any] | None:
         kind = type(value)

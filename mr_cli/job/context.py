@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from mr_cli.errors import UsageError
 from mr_cli.protocol.job import JobRef
+from mr_cli.store.records import Dependencies
 from mr_cli.store.results import Results
 
 T = TypeVar("T")
@@ -14,6 +15,17 @@ T = TypeVar("T")
 
 class SideInputMissing(BaseException):
     """Ends the loading of a job until the coordinator has run another. Jobs must not catch it."""
+
+
+class MemoCall:
+    """A call of a memo's function that is under way."""
+
+    def __init__(self, outer: "MemoCall | None", keys: set[tuple[str, bytes]]) -> None:
+        self.outer, self.keys = outer, keys
+        self.read: Dependencies = {}
+        self.written: set[str] = set()
+        self.given: set[str] = set()  # The last parts of the paths that its arguments may name.
+        self.counts: dict[str, int] = {}  # They are kept with the answer, and counted at each use.
 
 
 class Context:
@@ -38,6 +50,7 @@ class Context:
 current: Context | None = None
 # Where calls overlap, each has counters of its own.
 call_counters: ContextVar[dict[str, int] | None] = ContextVar("call_counters", default=None)
+memo_call: ContextVar[MemoCall | None] = ContextVar("memo_call", default=None)
 
 
 @contextmanager
@@ -78,7 +91,7 @@ def count(name: str, n: int = 1) -> None:
     """Add `n` to a counter, from `map` or `reduce`."""
     if current is None:
         return
-    counters = call_counters.get()
+    counters = call.counts if (call := memo_call.get()) else call_counters.get()
     if counters is None and (counters := current.counters) is None:
         raise UsageError("count() works in map and reduce: how often combine is called varies")
     counters[name] = counters.get(name, 0) + n

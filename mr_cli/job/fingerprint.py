@@ -75,11 +75,15 @@ class Sides:
         mapping = self._mapping.statements
         unmapped = syntax.requests(s for s in self._statements[self._path] if s not in mapping)
         unmapped -= syntax.requests([*mapping, *self._of_helpers])
-        found |= {key: seen for key, seen in self._given().items() if key not in unmapped}
+        found |= {
+            key: seen
+            for key, seen in given(self._context, self.constants).items()
+            if key not in unmapped
+        }
         return found | self._side(self._mapping, self._helper_imports)
 
     def reduce_side(self) -> Dependencies:
-        return self._given() | self._side(self._reducing, set())
+        return given(self._context, self.constants) | self._side(self._reducing, set())
 
     def holds(self, path: str, line: int) -> bool:
         """Whether all that the top-level statement at this line computed is among the constants."""
@@ -103,18 +107,6 @@ class Sides:
             found |= {(kind, name): look(kind, name, self._root) for kind in ("package", "build")}
         return found
 
-    def _given(self) -> Dependencies:
-        """The parameters and side inputs that the job asked for."""
-        context, found = self._context, {}
-        for name, value in context.parameters.items():
-            form = self.constants.form(value)
-            if type(value) not in SCALARS:  # What the form lacks shows in the text that was given.
-                form = form, context.ref.parameters.get(name)
-            found["parameter", name] = Seen(None, digest(form))
-        for job in context.side_inputs:
-            found["results", job] = Seen(None, typed_digest_of(context.ref.side_inputs[job].pages))
-        return found
-
     def _values(self, module: str, names: Iterable[str]) -> Dependencies:
         namespace = getattr(sys.modules.get(module), "__dict__", {})
         prefix = "" if module == self._module else f"{module}."
@@ -133,3 +125,16 @@ def _readers_digest() -> bytes:
     """Of the code that turns bytes into records. An upgrade that leaves it alone redoes nothing."""
     found = [f"{top}/{name}" for top, _, names in os.walk(formats.__path__[0]) for name in names]
     return digest([file_digest(path) for path in sorted(found) if path.endswith(".py")])
+
+
+def given(context: Context, constants: Constants) -> Dependencies:
+    """The parameters and side inputs that the job asked for."""
+    found = {}
+    for name, value in context.parameters.items():
+        form = constants.form(value)
+        if type(value) not in SCALARS:  # What the form lacks shows in the text that was given.
+            form = form, context.ref.parameters.get(name)
+        found["parameter", name] = Seen(None, digest(form))
+    for job in context.side_inputs:
+        found["results", job] = Seen(None, typed_digest_of(context.ref.side_inputs[job].pages))
+    return found

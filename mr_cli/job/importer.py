@@ -17,13 +17,15 @@ from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from mr_cli.config import job_stem
-from mr_cli.dependencies.packages import installed
+from mr_cli.dependencies import syntax
+from mr_cli.dependencies.packages import build, installed
 from mr_cli.job import context
 
 if TYPE_CHECKING:
     from mr_cli.job.clock import Site
 
 _MAY_READ_CLOCK = re.compile(rb"(?i)now|today|\btime\b|current_").search
+_MAY_HAVE_SECRETS = re.compile(rb"mr_cli(?s:.*)\bsecret\(").search
 
 
 def module_name(path: str) -> str:
@@ -44,10 +46,11 @@ class Importer:
         self.missed: set[str] = set()  # Where modules that the job did not find could yet appear.
         self.clocks: dict[str, list[Site]] = {}  # By path.
         self.logged_times: set[str] = set()  # The job's names that hold a time only for logging.
-        # The observer replaces these two, to hear of each import and each read of the clock.
+        # The observer replaces these, to hear of each import, read of the clock and secret.
         self.found: Callable[[str, ModuleSpec | None], None] = lambda name, spec: None
         self.clock_read: Callable[[str, Site, Any], None] = lambda path, site, value: None
         self.jobs: dict[str, str] = {}
+        self.secret_named: Callable[[str], None] = lambda name: None
         self._folders: list[str] = []
         self._modules: dict[str, ModuleType] = {}
 
@@ -78,9 +81,28 @@ class Importer:
             return None if any(map(installed, spec.submodule_search_locations or ())) else spec
         return spec
 
+    def source_of(self, name: str) -> tuple[str, bytes] | None:
+        """The file and the text of one of the job's modules, without importing it."""
+        path = self.loaded.get(name) or self.jobs.get(name)
+        if not path and name.partition(".")[0] not in sys.stdlib_module_names:
+            stems = (f"{top}/{name.replace('.', '/')}" for top in (*self._folders, *sys.path))
+            places = [stem for stem in stems if not installed(stem)]
+            files = (place + end for place in places for end in ("/__init__.py", ".py"))
+            if not (path := next(filter(os.path.isfile, files), None)):
+                # A plain folder is a package too, unless an installed one has its name.
+                folder = next(filter(os.path.isdir, places), None)
+                plain = folder and not build(name.partition(".")[0])
+                return (f"{folder}/__init__.py", b"") if plain else None
+        if path and path not in self.sources:
+            with open(path, "rb") as file:
+                return path, file.read()
+        return (path, self.sources[path]) if path else None
+
     def compile(self, module: ModuleType, path: str) -> CodeType:
         """The code of one of the job's modules, made to tell when it reads the clock."""
         source = self.sources[path]
+        for name in sorted(syntax.secrets(source)) if _MAY_HAVE_SECRETS(source) else ():
+            self.secret_named(name)  # Before a library or a `print` can come by it another way.
         if not _MAY_READ_CLOCK(source):
             return compile(source, path, "exec", dont_inherit=True)
         from mr_cli.job import clock

@@ -11,6 +11,7 @@ import struct
 import time
 from _thread import allocate_lock, start_new_thread
 from contextlib import suppress
+from itertools import takewhile
 
 _ACCESS, _MODIFY, _CLOSE_UNWRITTEN, _OPEN = 0x1, 0x2, 0x10, 0x20
 _MOVED_IN, _CREATE, _DELETE, _OVERFLOW, _IS_FOLDER = 0x80, 0x100, 0x200, 0x4000, 0x40000000
@@ -36,6 +37,8 @@ class Inotify:
     def __init__(self) -> None:
         self.usage: dict[str, Usage] = {}  # By path.
         self.overflowed = False
+        self._opens = 0
+        self._last_opens: dict[str, int] = {}  # The number of each path's, in that order.
         self.reshaped = False  # A folder or a link may have appeared.
         self._library = ctypes.CDLL(None, use_errno=True)
         self._descriptor = self._checked(self._library.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
@@ -56,6 +59,13 @@ class Inotify:
         with self._lock:
             usage, self.usage = self.usage, {}
         return usage
+
+    def opened_since(self, number: int) -> tuple[int, list[str]]:
+        """The number of opens so far, and the paths that were opened after so many."""
+        self.drain()
+        with self._lock:
+            latest = takewhile(lambda one: one[1] > number, reversed(self._last_opens.items()))
+            return self._opens, [path for path, _ in latest]
 
     def drain(self) -> None:
         if os.getpid() != self._process:  # A forked child shares the queue, and must leave it be.
@@ -84,6 +94,9 @@ class Inotify:
             usage.folder = bool(mask & _IS_FOLDER)
             if mask & _OPEN:
                 usage.opened = True
+                self._opens += 1
+                self._last_opens.pop(path, None)
+                self._last_opens[path] = self._opens
             elif mask & _READS:
                 # Without an open, this is a program such as `tail -f` that had it open before.
                 usage.read = usage.opened

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from mr_cli import formats
 from mr_cli.dependencies import packages, syntax
@@ -15,14 +15,27 @@ from mr_cli.job import context, fingerprint, settings
 from mr_cli.job.arguments import sees_name
 from mr_cli.job.importer import Importer, module_name
 from mr_cli.job.observer import NATIVE_MODULES, Observer
-from mr_cli.protocol.job import JobRef, JobSpec, SideInputWanted
+from mr_cli.protocol.job import JobRef, JobSpec, MemoUse, Observations, SideInputWanted
 from mr_cli.store.records import Dependencies
+from mr_cli.text import masked
 
 if TYPE_CHECKING:
     from mr_cli.job.async_map import AsyncMap
     from mr_cli.protocol.beacon import Beacon
 
-_OUTDATE_A_WORKER = {*PATH_KINDS, "package", "build", "matches", "date", "clock"} - {"code"}
+_OUTDATE_A_WORKER = {*PATH_KINDS, "package", "build", "matches", "date", "clock", "secret"}
+_OUTDATE_A_WORKER -= {"code"}
+
+
+class Memos(Protocol):
+    """What a job with memos must tell them."""
+
+    def loaded(self) -> list[str]:
+        """Returns their names."""
+
+    def begin_task(self) -> None: ...
+
+    def end_task(self) -> MemoUse: ...
 
 
 class Job:
@@ -32,6 +45,7 @@ class Job:
     reduce: Callable[[Any, list[Any]], Any] | None
     combine: Callable[[Any, list[Any]], Any]
     unreduce: Callable[[Any, Any, Any], Any]
+    memos: Memos | None = None
     async_map: "AsyncMap | None" = None
     beacon: "Beacon | None" = None  # While its calls are being followed.
 
@@ -43,12 +57,23 @@ class Job:
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        outer, context.current = context.current, self.context
+        global current
+        outer = current, context.current
+        current, context.current = self, self.context
         try:
-            with self.importer.active():
+            with self.importer.active(), self.observer.hooked():
                 yield
         finally:
-            context.current = outer
+            current, context.current = outer
+
+    def begin_task(self) -> None:
+        self.observer.begin_task()
+        if self.memos:
+            self.memos.begin_task()
+
+    def end_task(self, phase: str, mapping: bool) -> Observations:
+        news = self.observer.news(phase, mapping)
+        return news._replace(memos=self.memos.end_task()) if self.memos else news
 
     @contextmanager
     def calling(self, counters: dict[str, int] | None) -> Iterator[None]:
@@ -85,7 +110,7 @@ class Job:
             raise UsageError(f"{title}: {error}") from None
         except (Exception, SystemExit) as error:
             if self.refused(error):
-                raise UsageError(f"{title}: {error}") from None
+                raise UsageError(masked(f"{title}: {error}")) from None
             raise UsageError(f"{title} failed to load\n{self.traceback(error)}") from error
         self.context.loading = False
         used = syntax.names_read(self.importer.sources[path])
@@ -118,6 +143,7 @@ class Job:
             observer.aside(observer.expect_native_reads)
         if observer.native:
             observer.native.note_values(sides.constants.texts)
+        memos = self.memos.loaded() if self.memos else []
         read = observer.loaded()
         every = map_side | reduce_side | read | observer.recorder.seen
         touched = {key: every[key] for key in every if key[0] in _OUTDATE_A_WORKER}
@@ -134,6 +160,7 @@ class Job:
             reads_by_name=self.reading.format == "parquet"
             or type(self.reading.encoding) is not str,
             loading_reads_clock=bool(clocks),
+            memos=tuple(memos),
         )
 
     def add_jobs(self, modules: dict[str, str]) -> None:
@@ -159,6 +186,7 @@ class Job:
             failure = MrunError(f"{function} failed on {where}\n{self.traceback(error)}")
         else:  # What the call gave back was at fault.
             failure = MrunError(f"{function} failed on {where}: {str(error) or repr(error)}")
+        failure.args = (masked(str(failure)),)
         failure.__cause__ = error
         return failure
 
@@ -174,7 +202,7 @@ class Job:
             cause = cause.__cause__ or cause.__context__
         text = "".join(report.format()).replace(f'File "{self.ref.root}/', 'File "')
         self.observer.active = active
-        return text.rstrip()
+        return masked(text).rstrip()
 
     def raised(self, error: BaseException) -> bool:
         """Whether the exception passed through the job's own code."""
@@ -198,3 +226,6 @@ class Job:
     def _sources(self) -> Dependencies:
         names = {os.path.relpath(path, self.ref.root): path for path in self.importer.sources}
         return {("file", n): file_seen(n, self.importer.sources[path]) for n, path in names.items()}
+
+
+current: Job | None = None  # The one that this process has entered.

@@ -94,6 +94,20 @@ class NativeReads:
         usage = self._inotify.usage.get(os.path.join(self._ref.root, name))
         return bool(usage and usage.changed_before and not usage.read)
 
+    def opened_since(self, number: int) -> tuple[int, list[str]]:
+        """As `Inotify.opened_since`, for the side files that were not just written."""
+        if not (inotify := self._inotify):
+            return 0, []
+        number, paths = inotify.opened_since(number)
+        used = ((path, inotify.usage.get(path)) for path in paths)
+        read = (path for path, use in used if use and not (use.folder or use.changed_before))
+        return number, list(filter(self._is_side_file, read))
+
+    def made(self, name: str) -> bool:
+        """Whether the job seems to have written the file in this task, out of Python's sight."""
+        usage = self._inotify and self._inotify.usage.get(os.path.join(self._ref.root, name))
+        return bool(usage and usage.changed_before and (self._has_processes or not usage.read))
+
     def process_starts(self, command: Any, line: str) -> None:
         """Note the programs of a command, and the variables that it may read."""
         from shutil import which
@@ -203,7 +217,8 @@ class NativeReads:
     def _note_variables(self, texts: list[str]) -> None:
         names = {"".join(found) for text in texts for found in _VARIABLE.findall(text)}
         for name in names - PASSING_VARIABLES - {"PATH", "PWD"}:
-            self._recorder.add("environment", name)
+            self._recorder.note("environment", name)
+            self._recorder.tell("environment", name, guessed=True)
 
     def _note_spelt(self, text: str, literal: bool) -> None:
         starts = (self._ref.root, os.path.dirname(self._ref.path))

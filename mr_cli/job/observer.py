@@ -7,7 +7,7 @@ import sys
 from _thread import get_ident
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import wraps
+from functools import cache, wraps
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ from mr_cli.dependencies.look import (
     look,
 )
 from mr_cli.dependencies.packages import LIBRARY, OWN, installed, package_name
+from mr_cli.job.context import memo_call
 from mr_cli.job.importer import Importer
 from mr_cli.job.recorder import Recorder
 from mr_cli.protocol.job import JobRef, Observations
@@ -45,6 +46,7 @@ _EVENTS = frozenset(
 NATIVE_MODULES = {"ctypes", "dbm", "multiprocessing", "sqlite3", "subprocess"}
 # These vary with what other programs do meanwhile, so they are told like what a task reads.
 _TOLD_AFTER_LOADING = {"opened", "output", "spelt", "missing", "matches", "date", "clock"}
+_TOLD_AFTER_LOADING |= {"secret"}  # It is no part of a fingerprint.
 
 
 class Observer:
@@ -52,7 +54,7 @@ class Observer:
 
     def __init__(self, ref: JobRef, importer: Importer) -> None:
         self.active = False
-        self.recorder = Recorder(ref.root)
+        self.recorder = Recorder(ref, importer.sources)
         self.native: NativeReads | None = None  # Only for a job that can read natively.
         # Until the job has loaded: the top-level lines that read the clock, with how they do.
         self.top_level_clocks: list[tuple[str, int, tuple[str, str]]] | None = []
@@ -60,56 +62,57 @@ class Observer:
         self._ref = ref
         self._importer = importer
         self._installed = False
+        self._announce_on: int | None = None
+        self._secrets: set[tuple[str, bytes]] = set()
         self._own_variables: set[str] = set()
         self._writable: set[str] = set()  # Opened for both reading and writing.
         self._clocks: dict[tuple[str, Site], tuple[str, str]] = {}
         self._looking: set[int] = set()  # The threads that are in this class now, or muted.
         self._modules_known = 0
 
-    def install(self) -> None:
-        """Hook into this process, for good."""
-        observer = self
-
-        def audit(event: str, arguments: tuple[Any, ...]) -> None:
-            if event in _EVENTS and observer.active and not _in_storage_thread():
-                observer.aside(observer._event, event, arguments)
-
-        # Python audits neither `stat`, which is behind `exists`, nor the environment.
-        def noticed(stat: Any, follows: bool) -> Any:
-            @wraps(stat)
-            def wrapper(path: Any, *rest: Any, **options: Any) -> Any:
-                if observer.active and options.get("dir_fd") is None:
-                    observer.aside(observer._stat, path, options.get("follow_symlinks", follows))
-                return stat(path, *rest, **options)
-
-            supports = (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks)
-            for support in (*supports, os.supports_effective_ids):
-                support.update([wrapper] if stat in support else [])
-            return wrapper
-
-        class Environment(os._Environ[str]):
-            def __getitem__(self, name: str) -> str:
-                if observer.active and ("environment", name) not in observer.recorder.seen:
-                    observer.aside(observer._variable, name)
-                return super().__getitem__(name)
-
-            def __iter__(self) -> Iterator[str]:
-                if observer.active:
-                    observer.aside(observer._variable, ALL_VARIABLES)
-                return super().__iter__()
-
-            def __setitem__(self, name: str, value: str) -> None:
-                observer._own_variables.add(name)  # What the job reads back later is its own.
-                super().__setitem__(name, value)
-
+    def install(self, announce_on: int | None = None) -> None:
+        """Hear all that happens inside `hooked`. Secrets are announced on the descriptor."""
+        self._announce_on = announce_on
         self._installed = True
         self._names_at_start = look("environment", ALL_VARIABLES, self._ref.root)
         self._importer.found = lambda name, spec: self.aside(self._import, name, spec)
         self._importer.clock_read = self._clock
-        sys.addaudithook(audit)
-        os.stat, os.lstat = noticed(os.stat, True), noticed(os.lstat, False)
-        os.access = noticed(os.access, True)
-        os.environ.__class__ = Environment
+        self._importer.secret_named = self.note_secret
+        _hook_process()
+
+    @contextmanager
+    def hooked(self) -> Iterator[None]:
+        global _observer
+        outer, _observer = _observer, self if self._installed else None
+        try:
+            yield
+        finally:
+            _observer = outer
+
+    @contextmanager
+    def looking(self) -> Iterator[None]:
+        """What this thread does meanwhile is mrun's own work."""
+        muted = self.mute(True)
+        try:
+            yield
+        finally:
+            self.mute(muted)
+
+    def note_secret(self, name: str) -> None:
+        recorder, raw = self.recorder, os.environb.get(os.fsencode(name), b"")
+        if (name, raw) in self._secrets:
+            return
+        with self.looking():
+            from mr_cli import masking
+
+            masking.add(name, value := os.fsdecode(raw))
+            if self._announce_on is not None:
+                os.write(self._announce_on, masking.announcement(name, value))
+            recorder.secrets.add(name)
+            recorder.forget(("environment", name))
+            if name not in self._own_variables:
+                recorder.note("secret", name)
+        self._secrets.add((name, raw))
 
     def aside(self, notice: Callable[..., object], *arguments: Any) -> None:
         """Looking at a file raises events too. The job's other threads are still heard."""
@@ -154,6 +157,8 @@ class Observer:
         recorder = self.recorder
         self._modules_known = len(self._importer.loaded)
         self.top_level_clocks = None
+        if recorder.hear == recorder.while_loading.append:
+            recorder.hear = None
         self._take_stock()
         found = {}
         for (kind, name), seen in list(recorder.seen.items()):
@@ -212,7 +217,9 @@ class Observer:
             path = f"{folder}/{cached.partition('.')[0]}.py"
         if (name := recorder.name(path)) and ("file", name) not in recorder.seen:
             made = self.native and self.native.just_made(name)
-            recorder.add("output" if made else "file", name)
+            recorder.note("output" if made else "file", name)
+        if recorder.hear and (read := name or recorder.name(path, even_input=True)):
+            recorder.tell("file", read)
         if name and flags & os.O_RDWR:
             self._writable.add(name)
 
@@ -284,7 +291,7 @@ class Observer:
 
     def _clock(self, path: str, site: Site, value: Any) -> None:
         loading = self.top_level_clocks is not None
-        if (path, site) in self._clocks:
+        if (path, site) in self._clocks or memo_call.get():
             return
         zone = getattr(value, "tzinfo", None) and value.utcoffset()
         offset = 0 if site.utc else None if zone is None else int(zone.total_seconds())
@@ -330,6 +337,61 @@ class Observer:
                 recorder.wrote(name)
         if self.native:
             self.native.take_stock()
+
+
+_observer: Observer | None = None
+
+
+@cache
+def _hook_process() -> None:
+    """Hook into this process, for good."""
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if (
+            event in _EVENTS
+            and (observer := _observer)
+            and observer.active
+            and not _in_storage_thread()
+        ):
+            observer.aside(observer._event, event, arguments)
+
+    # Python audits neither `stat`, which is behind `exists`, nor the environment.
+    def noticed(stat: Any, follows: bool) -> Any:
+        @wraps(stat)
+        def wrapper(path: Any, *rest: Any, **options: Any) -> Any:
+            if (observer := _observer) and observer.active and options.get("dir_fd") is None:
+                observer.aside(observer._stat, path, options.get("follow_symlinks", follows))
+            return stat(path, *rest, **options)
+
+        supports = (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks)
+        for support in (*supports, os.supports_effective_ids):
+            support.update([wrapper] if stat in support else [])
+        return wrapper
+
+    class Environment(os._Environ[str]):
+        def __getitem__(self, name: str) -> str:
+            if (observer := _observer) and observer.active:
+                if observer.recorder.hear or ("environment", name) not in observer.recorder.seen:
+                    observer.aside(observer._variable, name)
+            return super().__getitem__(name)
+
+        def __iter__(self) -> Iterator[str]:
+            if (observer := _observer) and observer.active:
+                observer.aside(observer._variable, ALL_VARIABLES)
+            return super().__iter__()
+
+        def __setitem__(self, name: str, value: str) -> None:
+            if observer := _observer:
+                observer._own_variables.add(name)  # What the job reads back later is its own.
+                if name in observer.recorder.secrets:  # As when it loads a `.env` file.
+                    super().__setitem__(name, value)
+                    observer.note_secret(name)
+            super().__setitem__(name, value)
+
+    sys.addaudithook(audit)
+    os.stat, os.lstat = noticed(os.stat, True), noticed(os.lstat, False)
+    os.access = noticed(os.access, True)
+    os.environ.__class__ = Environment
 
 
 def _in_storage_thread() -> bool:

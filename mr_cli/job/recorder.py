@@ -2,21 +2,36 @@
 
 import os
 import re
+import sys
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from mr_cli.dependencies.look import CONTENT_KINDS, clock_name, defer, look
 from mr_cli.dependencies.packages import installed
-from mr_cli.protocol.job import Observations
+from mr_cli.job.context import memo_call
+from mr_cli.protocol.job import JobRef, Observations
 from mr_cli.store.records import Dependencies, Seen
 
 _VOLATILE = re.compile(r"/(proc|sys|dev(?!/shm))/").match
 _LARGE_FILE_BYTES = 1 << 20
 
 
+class Read(NamedTuple):
+    """One read, as a memo needs to know it."""
+
+    key: tuple[str, str]
+    seen: Seen
+    stack: list[tuple[str, int]]  # The job's own files and lines.
+
+
 class Recorder:
-    def __init__(self, root: str) -> None:
-        self.root = root
+    def __init__(self, ref: JobRef, sources: Collection[str]) -> None:
+        self.root = ref.root
+        self.secrets: set[str] = set()  # The names of these variables.
+        self.while_loading: list[Read] = []  # For a memo that is defined later.
+        self.hear: Callable[[Read], None] | None = self.while_loading.append
+        self._sources, self._memos = sources, (f"{ref.memos}/",) if ref.memos else ()
         self.temporary: tuple[str, ...] = ()  # The folders that the job got from `tempfile`.
         self.seen: Dependencies = {}
         self.written: set[str] = set()
@@ -25,7 +40,7 @@ class Recorder:
         self._untold = Observations({}, set())
         self._phase = ""
 
-    def name(self, path: Any) -> str | None:
+    def name(self, path: Any, even_input: bool = False) -> str | None:
         """A path relative to the root if it lies there, or None if it is no side file."""
         if not isinstance(path, str | bytes | os.PathLike):
             return None
@@ -33,14 +48,36 @@ class Recorder:
         above, climb, rest = text.rpartition("../")
         # After a link, `..` leads to the parent of the link's target.
         full = os.path.abspath(f"{os.path.realpath(above + climb)}/{rest}" if climb else text)
-        if full in self.inputs or installed(f"{full}/") or _VOLATILE(full):
+        if (full in self.inputs and not even_input) or f"{full}/".startswith(self._memos):
+            return None
+        if installed(f"{full}/") or _VOLATILE(full):
             return None
         name = "." if full == self.root else full.removeprefix(f"{self.root}/")
         return None if f"{name}/".startswith(self.temporary) else name
 
     def add(self, kind: str, name: str, seen: Seen | None = None) -> None:
+        """The job reads this."""
+        self.note(kind, name, seen)
+        self.tell(kind, name)
+
+    def tell(self, kind: str, name: str, guessed: bool = False) -> None:
+        """Memos must hear of each read, and of who makes it, and not just of the first."""
+        if self.hear and kind not in ("opened", "output", "missing"):
+            frame: Any = None if guessed else sys._getframe()
+            stack = []
+            while frame:
+                if frame.f_code.co_filename in self._sources:
+                    stack.append((frame.f_code.co_filename, frame.f_lineno))
+                frame = frame.f_back
+            seen = defer(kind, name, self.root, 0) if kind in CONTENT_KINDS else None
+            if seen := seen or self.seen.get((kind, name)):
+                self.hear(Read((kind, name), seen, stack))
+
+    def note(self, kind: str, name: str, seen: Seen | None = None) -> None:
         """Note a dependency as it is now, unless it has been noted before."""
-        if (kind, name) in self.seen:
+        if (kind, name) in self.seen or (kind == "environment" and name in self.secrets):
+            return
+        if kind in ("date", "clock") and memo_call.get():  # The first answer stands.
             return
         if seen is None and kind in CONTENT_KINDS:
             # Closing a file would drop the locks that native code in this process holds on it.
@@ -64,7 +101,9 @@ class Recorder:
             self.add(kind, name)
 
     def wrote(self, path: Any) -> None:
-        if (name := self.name(path)) and name not in self.written:
+        if (name := self.name(path)) and (call := memo_call.get()):
+            call.written.add(name)
+        if name and name not in self.written:
             self.written.add(name)
             self._untold.written.add(name)
 

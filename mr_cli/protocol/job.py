@@ -7,6 +7,7 @@ from mr_cli.store.results import Snapshot
 
 # For each folder: its ctime, and the names of its subfolders and links.
 Listings = dict[str, tuple[int, list[str]]]
+MemoUse = dict[str, tuple[int, int]]  # The hits and the calls of each memo.
 
 
 class JobRef(NamedTuple):
@@ -23,6 +24,7 @@ class JobRef(NamedTuple):
     earlier: tuple[tuple[str, "JobRef"], ...] = ()
     input: str = ""
     own: tuple[str, ...] = ()  # The places that mrun writes to, which hold no side files.
+    memos: str = ""  # The folder of their answers.
     listings: Listings = {}  # noqa: RUF012  # As the first worker found them.
     # On a cluster: the folder under which the job's files stand again, and its variables.
     mirror: str = ""
@@ -59,6 +61,7 @@ class JobSpec(NamedTuple):
     sees_name: bool  # Whether `map` can tell the name of its input.
     reads_by_name: bool  # Whether an input's name may decide what its records are.
     loading_reads_clock: bool  # If so, its constants can go out of date with no file changing.
+    memos: tuple[str, ...] = ()  # The names of those that it defines or imports.
 
 
 class SideInputWanted(NamedTuple):
@@ -72,3 +75,4 @@ class Observations(NamedTuple):
 
     read: Dependencies
     written: set[str]  # Files, and folders that the job made.
+    memos: MemoUse = {}  # noqa: RUF012

@@ -14,6 +14,7 @@ from typing import Any
 from mr_cli.errors import MrunError, as_mrun_error
 from mr_cli.job.loader import Job
 from mr_cli.protocol.pipes import receive, send
+from mr_cli.text import masked
 from mr_cli.worker import offspring
 from mr_cli.worker_environment import LIFELINE, REPLIES, REQUESTS
 
@@ -40,7 +41,7 @@ def _serve() -> None:
         os.environ.pop(name, None)
         os.environ.update({} if value is None else {name: value})
     time.tzset()
-    job.observer.install()
+    job.observer.install(announce_on=os.dup(1))  # The job may point its own output elsewhere.
     beacon = None
     with offspring.entered(job):
         _answer(job.load)
@@ -81,7 +82,7 @@ def _answer(work: Callable[[], Any]) -> None:
     except Exception:
         from traceback import format_exc
 
-        answer = MrunError(f"a worker failed\n{format_exc().rstrip()}")
+        answer = MrunError(f"a worker failed\n{masked(format_exc().rstrip())}")
     for stream in (sys.stdout, sys.stderr):
         with suppress(ValueError, OSError):  # The job has closed it.
             stream.flush()

@@ -1,13 +1,14 @@
 """Carrying out a task. Each step's code is imported when it is first needed."""
 
 import time
+from collections.abc import Sequence
 from importlib import import_module
 
 from mr_cli.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.protocol import steps
 from mr_cli.protocol.tasks import Done, Task
-from mr_cli.store.segments import SegmentWriter
+from mr_cli.store.segments import Pack, Segments, SegmentWriter
 
 _BUSY_SECONDS, _BUSY_SHARE = 0.3, 0.7
 # For each step, the function that turns a unit into its outcome.
@@ -22,12 +23,31 @@ _FUNCTIONS = {
 }
 
 
+class _Writer(SegmentWriter):
+    """Refuses to store a secret."""
+
+    def __init__(self, segments: Segments, job: Job) -> None:
+        super().__init__(segments)
+        self._secrets = job.observer.recorder.secrets
+
+    def add(self, blobs: Sequence[bytes]) -> Pack:
+        if self._secrets:
+            from mr_cli.masking import found_in
+
+            for name in filter(None, map(found_in, blobs)):
+                raise MrunError(
+                    f"a key, a value or a counter holds the secret {name}, which mrun does not"
+                    " store. Leave it out, as from the text of an error."
+                )
+        return super().add(blobs)
+
+
 def run_task(task: Task, job: Job) -> Done:
     job.add_jobs(task.modules)
-    writer = SegmentWriter(task.segments)
+    writer = _Writer(task.segments, job)
     module, name = _FUNCTIONS[type(task.step)]
     function = getattr(import_module(f"mr_cli.worker.{module}"), name)
-    job.observer.begin_task()
+    job.begin_task()
     began, processed = time.monotonic(), time.process_time()
     outcomes, error = [], None
     if isinstance(task.step, steps.MapStep):  # It may have several units under way at once.
@@ -43,4 +63,4 @@ def run_task(task: Task, job: Job) -> Done:
     writer.flush()
     seconds = time.monotonic() - began
     busy = seconds > _BUSY_SECONDS and time.process_time() - processed > _BUSY_SHARE * seconds
-    return Done(outcomes, error, job.observer.news(task.phase, steps.on_map_side(task.step)), busy)
+    return Done(outcomes, error, job.end_task(task.phase, steps.on_map_side(task.step)), busy)

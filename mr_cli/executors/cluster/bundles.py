@@ -20,7 +20,7 @@ class Bundle(NamedTuple):
 def travels(kind: str, name: str) -> bool:
     """Packages, and files outside the root, must be on the workers already."""
     by_path = kind in (*CONTENT_KINDS, "missing", "path", "listing", "glob", "matches", "code")
-    return kind == "environment" or (by_path and not os.path.isabs(name))
+    return kind in ("environment", "secret") or (by_path and not os.path.isabs(name))
 
 
 def pack(root: str, dependencies: Iterable[tuple[str, str]], paths: Iterable[str] = ()) -> Bundle:
@@ -30,7 +30,7 @@ def pack(root: str, dependencies: Iterable[tuple[str, str]], paths: Iterable[str
         path = os.path.normpath(os.path.join(root, name))
         if (kind, name) == ("environment", ALL_VARIABLES):
             environment.update(os.environ | ENVIRONMENT)
-        elif kind == "environment":
+        elif kind in ("environment", "secret"):
             environment[name] = os.environ.get(name)
         elif kind in ("glob", "matches"):
             wanted.update(os.path.normpath(f"{root}/{match}") for match in matches(name, root))

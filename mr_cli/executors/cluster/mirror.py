@@ -63,7 +63,8 @@ class Mirror:
                 self.link(name := name.removeprefix(self.folder))
                 seen = look(kind, name, self._ref.root)
             read[kind, name] = seen
-        return Observations(read, {name.removeprefix(self.folder) for name in observations.written})
+        written = {name.removeprefix(self.folder) for name in observations.written}
+        return observations._replace(read=read, written=written)
 
     def plain_error(self, error: MrunError) -> MrunError:
         error.args = (str(error).replace(self.folder, ""),)

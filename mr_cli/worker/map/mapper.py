@@ -13,6 +13,7 @@ from mr_cli.keys import InvalidKeyError, Key, check
 from mr_cli.store.blocks import Block, Groups
 from mr_cli.store.leaves import Leaf, LeafSkip, Stretch
 from mr_cli.store.records import Counters, add_counters
+from mr_cli.text import masked
 from mr_cli.values import any_frozen
 from mr_cli.worker.fold import fold
 from mr_cli.worker.map.pairs import Pairs
@@ -119,7 +120,7 @@ class Mapper:
                 error.add_note(f"This makes more than MAX_BAD_RECORDS = {self._allowed}.")
             return None
         kind = "" if self._job.refused(error) else f"{type(error).__name__}: "
-        return f"{kind}{self._clarified(error)}"[:300]
+        return masked(f"{kind}{self._clarified(error)}")[:300]
 
     def unreadable(self, line: int | None, reason: str, skipped: int) -> LeafSkip:
         """The skip for a record that cannot be read, unless that is one too many."""

@@ -121,7 +121,8 @@ class Project:
 
     def published(self):
         """The bytes of every result file and group file."""
-        return visible_files(self.root / "fs")
+        files = visible_files(self.root / "fs")
+        return {path: data for path, data in files.items() if not path.startswith("memo/")}
 
 
 def _hashable(key):

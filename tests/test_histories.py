@@ -36,6 +36,7 @@ def explore(strategy, inline, examples, steps):
 def test_any_history_ends_as_a_first_run(strategy):
     reached = explore(strategy, inline=True, examples=5, steps=10)
     assert reached["abort"] and reached["split"]
+    assert bool(reached["hit"]) == (strategy == "memo")
 
 
 def test_the_same_holds_on_worker_processes():

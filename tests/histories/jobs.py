@@ -72,6 +72,19 @@ def reduce(key, values):
     values[0].add({reduce_salt})
     return values[0]
 """,
+    "memo": """
+    yield key, priced(number % 23)
+
+from mr_cli import memo
+
+@memo
+def priced(number):
+    count("priced", number)
+    return number * 2 + {memo_salt}
+
+def reduce(key, values):
+    return sum(values) + {reduce_salt}
+""",
     "unreduce": """
     yield key, number / 3 if number % 17 == 0 else number
 
@@ -124,6 +137,7 @@ class Code(NamedTuple):
     comment: int = 0
     map_salt: int = 0
     reduce_salt: int = 0
+    memo_salt: int = 0
 
     def sources(self):
         """The text of each job, by name."""

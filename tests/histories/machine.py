@@ -29,6 +29,7 @@ class Machine(RuleBasedStateMachine):
         self.code = None
         self.models = {}  # By job, as of its last successful run.
         self.partitions = {}
+        self.answers = set()  # Those that the memo has given, under any of its versions.
         self.mirrors = defaultdict(set)  # The result lines that a reader of `--changes` holds.
         self.may_remap, self.may_rereduce = set(), set()  # The jobs whose next run has no bound.
 
@@ -51,6 +52,8 @@ class Machine(RuleBasedStateMachine):
         for job, source in code.sources().items():
             self.project.job(source, job)
         if old and (old.map_salt, old.bad_records) != (code.map_salt, code.bad_records):
+            self.may_remap.add("job")
+        if old and old.memo_salt != code.memo_salt:
             self.may_remap.add("job")
         if old and old._replace(comment=code.comment) != code:
             self.may_rereduce.add("job")
@@ -128,6 +131,11 @@ class Machine(RuleBasedStateMachine):
         assert report.changed == len(finished.changes)
         if job == "job":
             assert report.counters.get("records", 0) == len(model.pairs)
+        for use in report.memos.values():  # Each argument has an answer of its own.
+            answers = {value for pairs in model.pairs.values() for _, value in pairs}
+            assert use["calls"] <= len(answers - self.answers)
+            self.answers |= answers
+            self.reached["hit"] += use["hits"]
         mirror = self.mirrors[job]
         for old, new in finished.changes:
             assert old is None or old in mirror

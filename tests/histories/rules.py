@@ -126,6 +126,11 @@ class History(Machine):
         self.write_code(self.code._replace(map_salt=1 - self.code.map_salt))
         self.abort(random)
 
+    @precondition(lambda self: self.strategy == "memo")
+    @edit
+    def edit_memo(self, random):
+        self.write_code(self.code._replace(memo_salt=1 - self.code.memo_salt))
+
     @edit
     def change_output(self, random):
         outputs = {"output": random.choice(OUTPUTS), "table_output": random.choice(TABLE_OUTPUTS)}

@@ -311,3 +311,37 @@ def test_a_local_run_imports_none_of_this(project):
     assert "mr_cli.worker.map.mapper" in imports
     for name in ("dask", "distributed", "fsspec", "s3fs", "mr_cli.remote", "executors.cluster"):
         assert name not in imports
+
+
+@pytest.mark.parametrize("relayed", [False, True])
+def test_memos_and_secrets_reach_the_workers(project, flag, tmp_path, relayed):
+    fill(project, 6)
+    log = tmp_path / "calls"
+    project.env |= {"API_KEY": "s3cr3t-value", "TONE": "!"}
+    project.job(f"""
+        import asyncio, os
+        from mr_cli import memo, secret
+        FORMAT, OUTPUT, CONCURRENCY = "text", "jsonl", 4
+        @memo(version=1)
+        async def ask(word):
+            print("using", key := secret("API_" + "KEY"))
+            with open({str(log)!r}, "a") as log:
+                print(word, file=log)
+            if word == "e" and os.system("mkdir {tmp_path}/once 2> /dev/null") == 0:
+                os._exit(1)  # Its claim must not outlive it.
+            return word + os.environ.get("TONE", "") + key[-1]
+        async def map(name, text):
+            for word in text.split():
+                yield word, await ask(word)
+        def reduce(word, answers):
+            return answers[0]
+    """)
+    store = ["--store", tmp_path / "segments"] * relayed
+    printed = project.mrun("job", flag, *store).stderr
+    assert "using [secret API_KEY]" in printed and "s3cr3t" not in printed
+    results = project.results()
+    assert results == {word: f"{word}!e" for word in results}
+    calls = log.read_text().split()
+    # The death also ends the one other call that the process may have had in flight.
+    assert calls.count("e") == 2 and len(results) < len(calls) <= len(results) + 2
+    assert project.run("--full", *store)["memos"]["jobs.job.ask"]["calls"] == 0

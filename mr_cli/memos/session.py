@@ -19,7 +19,7 @@ from mr_cli.memos.notes import Notary
 from mr_cli.memos.reach import Modules
 from mr_cli.memos.shelf import LocalShelf, Shelf, local_shelf
 from mr_cli.memos.trail import Share, Trail
-from mr_cli.protocol.job import MemoUse
+from mr_cli.protocol.job import JobRef, MemoUse
 from mr_cli.store.records import Seen
 
 T = TypeVar("T")
@@ -28,13 +28,13 @@ T = TypeVar("T")
 class Session:
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.shelf: Shelf = local_shelf(MemoPaths(job.ref.memos))
         self.notary = Notary(job)
         self.modules = Modules(job.importer)
         self.memos: WeakSet[Memo] = WeakSet()
         self.names: set[str] = set()
         self._use: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0])
         self._start_afresh()
+        self.shelf = self.aside(_shelf, job.ref)
         os.register_at_fork(after_in_child=self._start_afresh)
         self.trail = self.aside(Trail, job, self.modules)
         job.observer.recorder.hear = self._hear
@@ -124,6 +124,14 @@ class Memo:
         read = self._share.of(call, began, texts)
         read |= {("package", name): Seen(None, b"") for name in self._fingerprint.reach.packages}
         return self.session.notary.write(read, call, paths)
+
+
+def _shelf(ref: JobRef) -> Shelf:
+    if not ref.memo_relay:
+        return local_shelf(MemoPaths(ref.memos))
+    from mr_cli.memos.distant import DistantShelf
+
+    return DistantShelf(ref.memo_relay)
 
 
 def _name(function: Any, job: Job) -> str:

@@ -28,6 +28,7 @@ class JobRef(NamedTuple):
     listings: Listings = {}  # noqa: RUF012  # As the first worker found them.
     # On a cluster: the folder under which the job's files stand again, and its variables.
     mirror: str = ""
+    memo_relay: str = ""  # A socket that stands in for `memos`, if that cannot be seen.
     environment: tuple[tuple[str, str | None], ...] = ()
 
 

@@ -1,14 +1,19 @@
 """What travels with a job to a cluster: its code, side files and environment variables."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
+from mr_cli.dependencies import syntax
 from mr_cli.dependencies.look import ALL_VARIABLES, CONTENT_KINDS, matches
 from mr_cli.layout import STATE_FOLDER
 from mr_cli.worker_environment import ENVIRONMENT
 
 _NOT_CODE = (STATE_FOLDER, "fs_map", "__pycache__", "node_modules")
+_IMPORTS_MEMO = re.compile(rb"mr_cli(?s:.*)\bmemo\b").search
+_VARIABLE = re.compile(rb"""(?:environ(?:\.get)?|getenv)[(\[]\s*["'](\w+)""")
 
 
 class Bundle(NamedTuple):
@@ -43,6 +48,22 @@ def pack(root: str, dependencies: Iterable[tuple[str, str]], paths: Iterable[str
         with open(path, "rb") as file:
             files[path] = file.read()
     return Bundle(files, environment)
+
+
+def import_memo(modules: Iterable[str]) -> bool:
+    return any(_IMPORTS_MEMO(Path(path).read_bytes()) for path in filter(os.path.isfile, modules))
+
+
+def named(root: str, sources: Iterable[bytes]) -> Iterator[tuple[str, str]]:
+    """The variables and files that the code spells.
+
+    Other tasks may run once without these, but a memo would keep what it answered meanwhile.
+    """
+    for source in sources:
+        yield from (("environment", name.decode()) for name in _VARIABLE.findall(source))
+        for text in syntax.strings(syntax.parse(source)):
+            if not text.startswith("..") and os.path.isfile(os.path.join(root, text)):
+                yield "file", os.path.normpath(text)
 
 
 def modules_beside(job: str) -> Iterator[str]:

@@ -48,6 +48,8 @@ class Cluster:
         self._echo = echo
         self._local = Pool(1, echo)
         self._client: Any = None
+        self._keeper: Any = None  # Of memos.
+        self._shares_state = not options.store
         self._deployment: str | None = None
         self._bundles: list[Any] = []
         self._shipped: dict[tuple[str, str], int] = {}  # The number of the bundle that has it.
@@ -76,6 +78,8 @@ class Cluster:
         worker = self._least_busy()
         with self._explained():
             self._deployment = self._deployment or self._deploy(task)
+            if self._keeper:
+                self._keeper.serve(self._threads)
             future = self._client.submit(
                 supervisor.run,
                 *self._demands(),
@@ -135,6 +139,9 @@ class Cluster:
     def _withdraw(self) -> None:
         """Release the bundles. Workers notice that, and end the job's processes."""
         self.cancel()
+        if self._keeper:
+            self._keeper.close()
+            self._keeper = None
         for bundle in self._bundles:
             bundle.release()
         self._deployment, self._bundles, self._shipped = None, [], {}
@@ -171,6 +178,8 @@ class Cluster:
             if threads != self._threads:
                 self.memory = self._least_memory()
             self._counted, self._threads = now, threads
+            if self._keeper:
+                self._keeper.serve(threads)
             if self._threads:
                 self._had_workers = now
             elif now > self._had_workers + _NO_WORKER_SECONDS:
@@ -206,6 +215,12 @@ class Cluster:
         deployment = supervisor.Deployment(_bundle_key(), self._ref, installed)
         globs = [("glob", pattern) for pattern in spec.settings.depends]
         code = [path for job in task.modules.values() for path in bundles.modules_beside(job)]
+        if spec.memos or bundles.import_memo(code):
+            from mr_cli.executors.cluster.memo_relay import Keeper
+
+            self._keeper = keeper = Keeper(self._client, deployment.id, self._ref.memos)
+            deployment = deployment._replace(memos=keeper.identity if self._shares_state else ())
+            globs += bundles.named(self._ref.root, spec.sources.values())
         self._ship([*loaded, *spec.touched, *globs, ("environment", "TZ")], code, deployment)
         return deployment.id
 

@@ -37,6 +37,7 @@ class Deployment(NamedTuple):
     id: str
     ref: JobRef
     installed: Dependencies  # What is not sent, so that the workers must have it already.
+    memos: tuple[int, ...] | None = None  # If the job may have any: their folder's identity.
 
 
 def versions() -> str:
@@ -112,7 +113,12 @@ class _Slot:
 class _Supervisor:
     def __init__(self, deployment: Deployment, worker: Any) -> None:
         self.deployment = deployment
-        self.mirror = Mirror(tempfile.mkdtemp(dir=worker.local_directory), deployment.ref)
+        ref = deployment.ref
+        if deployment.memos is not None:
+            from mr_cli.executors.cluster.memo_relay import open_desk
+
+            ref = ref._replace(memo_relay=open_desk(deployment.id, ref.memos, deployment.memos))
+        self.mirror = Mirror(tempfile.mkdtemp(dir=worker.local_directory), ref)
         for _, name in deployment.installed:
             self.mirror.link(name)
         self.busy = 0
@@ -130,6 +136,10 @@ class _Supervisor:
                         break
         for slot in self.idle:
             slot.close()
+        if self.deployment.memos is not None:
+            from mr_cli.executors.cluster.memo_relay import close_desk
+
+            close_desk(self.deployment.id)
         shutil.rmtree(self.mirror.folder, ignore_errors=True)
 
 

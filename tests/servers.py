@@ -161,6 +161,7 @@ class Relay(ThreadingTCPServer):
     def reset(self):
         self.requests = []  # Such as "GET /bucket/key".
         self.fails = lambda request: False
+        self.answered = 0  # In bytes.
 
 
 class _Relayed(BaseRequestHandler):
@@ -180,5 +181,6 @@ class _Relayed(BaseRequestHandler):
     def _answer(self, upstream):
         with suppress(OSError):
             while data := upstream.recv(1 << 16):
+                self.server.answered += len(data)
                 self.request.sendall(data)
             self.request.shutdown(socket.SHUT_RDWR)

@@ -11,8 +11,6 @@ import random
 import subprocess
 import sys
 import tempfile
-from datetime import date
-from decimal import Decimal
 
 import pytest
 from xxhash import xxh3_128_digest
@@ -324,26 +322,6 @@ def test_what_a_name_decides_is_in_the_context():
     assert pieces(gzip.compress(b"a"), reading, 9, "2019/a.gz")[0][0].context == third
     assert formats.name_context("a.gz", Reading("bytes")) != ()
     assert formats.name_context("a.gz", Reading("path")) == ()
-
-
-def test_parquet():
-    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
-
-    def saved(table):
-        parquet.write_table(table, file := io.BytesIO(), row_group_size=4)
-        return file.getvalue()
-
-    rows = [{"n": n, "d": date(2026, 1, n), "p": Decimal(n), "l": [n, None]} for n in range(1, 11)]
-    table, reading = pyarrow.Table.from_pylist(rows), Reading("parquet", "utf-8", None)
-    data = saved(table)
-    for size in (None, 1, 10_000):
-        assert events(data, "parquet", size) == list(enumerate(rows, 1))
-    assert read(gzip.compress(data), "parquet", name="f.gz") == rows
-    assert read(data, "parquet", name="f.gz") == rows
-    assert pieces(saved(table[:8]), reading, 10_000) == pieces(data, reading, 10_000)[:2]
-    assert read(saved(table[:0]), "parquet") == []
-    for damaged in (b"", data[:-9], data[:4] + bytes(200) + data[204:]):
-        assert "not a sound Parquet file" in refusal(damaged, "parquet")
 
 
 def test_json_test_suite(data):

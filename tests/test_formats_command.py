@@ -7,7 +7,6 @@ import os
 import resource
 import shutil
 import sys
-from datetime import date
 
 import pytest
 from test_formats import PACKERS
@@ -166,13 +165,6 @@ def test_compressed_files_with_members_and_then_cut(project):
     assert list(before.values()) == [["a", "bc"]] * 4
     path.write_bytes(path.read_bytes()[:-1])
     assert f"{path.name}: the .zst data is cut short" in project.fail()
-
-
-def test_parquet(project):
-    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
-    table = pyarrow.Table.from_pylist([{"n": n, "day": date(2026, 1, 2)} for n in range(9)])
-    parquet.write_table(table, project.root / "fs_map/f", row_group_size=2)
-    assert records(project, "parquet") == {"f": [{"n": n, "day": "2026-01-02"} for n in range(9)]}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")

@@ -12,6 +12,8 @@ import pytest
 from harness import database_rows, eventually, visible_files
 from s3fs import S3FileSystem
 from servers import ACCESS_KEY, HOST, SECRET_KEY, Dask, Relay, environment, seaweed
+from test_formats_archives import zipped
+from test_formats_parquet import saved
 
 # One process runs all of these, so that the server starts once.
 pytestmark = pytest.mark.xdist_group("s3")
@@ -113,6 +115,26 @@ def test_over_a_thousand_objects_and_their_changes(project, bucket, relay):
     assert downloads(relay) == [f"GET /{bucket.name}/input/0/0.txt"]
     assert len(relay.requests) < 100
     assert bucket.results().items() >= {"all": 1049, "xx": 1, "w0": 10, "w1": 10}.items()
+
+
+def test_only_the_wanted_parquet_columns_are_downloaded_once(project, bucket, relay):
+    cells = [os.urandom(500) for _ in range(2000)]
+    data = saved({"wanted": cells, "other": cells}, row_group_size=500)
+    names = ["t/y=1/a.parquet", "t/_temporary/a.parquet", "t/old.parquet"]
+    bucket.put(
+        {f"input/{name}": data for name in names}
+        | {"input/b.zip": zipped({"y=2/a": saved({"wanted": [b""]})})}
+    )
+    project.job("""
+        INPUT, FORMAT, COLUMNS = "!**/old*", "parquet", {"y": int, "wanted": len}
+        def map(name, row): return row["y"], row["wanted"]
+        def reduce(key, lengths): return sum(lengths)
+        """)
+    project.run(bucket.flags[0])
+    assert project.results() == {"1": 1_000_000, "2": 0}
+    assert relay.answered < 0.6 * len(data)
+    bucket.put({"input/t/_delta_log/0.json": b"{}"})
+    assert "is a Delta table" in project.fail(bucket.flags[0])
 
 
 def test_large_packed_and_oddly_named_objects_give_the_local_results(project, bucket, relay):

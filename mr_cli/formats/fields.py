@@ -1,6 +1,7 @@
 """COLUMNS for JSON and Parquet, whose values have types of their own."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from sys import float_info
@@ -55,6 +56,9 @@ def _converted(value: Any, kind: Any) -> Any:
         return int(value)
     if kind in (date, datetime, time) and isinstance(value, str):
         return datetime.fromisoformat(value).date() if kind is date else kind.fromisoformat(value)
+    if kind in (int, float) and isinstance(value, str):
+        with suppress(ValueError):  # Python reads more than JSON does, such as the month "07".
+            return kind(value)
     return msgspec.convert(value, kind, strict=False)
 
 

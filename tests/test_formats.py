@@ -18,6 +18,8 @@ from xxhash import xxh3_128_digest
 from mr_cli import formats
 from mr_cli.errors import UnreadableError, UsageError
 from mr_cli.formats import Reader, Reading, cutting, packed
+from mr_cli.formats.content import Content
+from mr_cli.formats.splitting import inputs_in
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -30,7 +32,8 @@ PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst":
 def pieces(data, reading, size, name="f", known=()):
     # What lies past the size that was scanned must go unread.
     file = io.BytesIO(data + (b"" if reading.format in ("parquet", "xlsx") else b'\n"late'))
-    return list(formats.cut(name, file, len(data), reading, size, known))
+    ((_, splits),) = inputs_in(Content(name, file, len(data)), reading, size, known, bool)
+    return list(splits)
 
 
 def events(data, format, size=None, name="f", encoding="utf-8", columns=None, **settings):

@@ -14,7 +14,6 @@ from mr_cli.formats.names import name_context
 from mr_cli.formats.optional import unwrap
 from mr_cli.formats.packed import EXTENSIONS, check_size
 from mr_cli.formats.reader import Reader
-from mr_cli.formats.splitting import cut
 from mr_cli.inputs.patterns import ARCHIVE_ENDINGS, is_archive
 
 __all__ = [
@@ -24,7 +23,6 @@ __all__ = [
     "Split",
     "advised",
     "check_size",
-    "cut",
     "finished_size",
     "growing",
     "is_growing",

@@ -16,9 +16,8 @@ Anchor = tuple[int, int]
 def anchored(data: bytes, size: int, known: Mapping[int, int]) -> tuple[int, Anchor]:
     """How many bytes of `data` the next split must hold, which is at most `size`."""
     start = size - 1 - size // 4
-    window = data[start:size]
-    code = xxh3_64_intdigest(window)
-    place = known[code] if code in known else _chosen(window)
+    code = xxh3_64_intdigest(memoryview(data)[start:size])
+    place = known[code] if code in known else _chosen(data[start:size])
     return start + place + 1, (code, place)
 
 

@@ -1,9 +1,8 @@
 """From Arrow's columns to rows of Python values, the same whatever else is installed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time
 from decimal import Decimal
-from itertools import repeat
 from typing import Any
 
 import pyarrow
@@ -74,39 +73,36 @@ def rows(
     """`folders` has the values that the file's `key=value` folders give to every row."""
     fields = {name: Field(name, kind) for name, kind in (columns or {}).items()}
     for batch in pyarrow.ipc.open_stream(data) if data else ():
-        names = list(fields or dict.fromkeys([*batch.schema.names, *folders]))
+        present = batch.schema.names
+        names = list(fields or dict.fromkeys([*present, *folders]))
+        for name in (name for name in names if name not in present):
+            value = pyarrow.scalar(folders.get(name), pyarrow.string())
+            batch = batch.append_column(name, pyarrow.repeat(value, batch.num_rows))
+        batch = batch.select(names)
+        changing = [
+            field
+            for field, arrow_type in zip(fields.values(), batch.schema.types)
+            if not _is_already(arrow_type, field)
+        ]
         for start in range(0, batch.num_rows, _AT_ONCE):
-            count = min(_AT_ONCE, batch.num_rows - start)
-            some = dict(zip(batch.schema.names, batch.slice(start, count).columns))
-            faults: dict[int, str] = {}
-            cells = []
-            for name in names:
-                column, field = some.get(name), fields.get(name)
-                values = [folders.get(name)] * count if column is None else _values(column, line)
-                if field and (column is None or not _is_already(column.type, field.kind)):
-                    values = _converted(values, field, faults)
-                cells.append(values)
-            found: Sequence[Any] = list(zip(*cells)) or [()] * count
-            first = 0
-            for end in [*sorted(faults), count]:
-                run = cursor.follow(found[first:end], range(line + first, line + end))
-                yield map(dict, map(zip, repeat(names), run))
-                if end < count:
+            found = _dicts(batch.slice(start, _AT_ONCE), line)
+            faults, first = _convert(found, changing), 0
+            for end in [*sorted(faults), len(found)]:
+                yield cursor.follow(found[first:end], range(line + first, line + end))
+                if end in faults:
                     bad(line + end, faults[end])
                 first = end + 1
-            line += count
+            line += len(found)
 
 
-def _is_already(arrow_type: Any, kind: Any) -> bool:
-    return any(
-        test(arrow_type) for known, tests in _ALREADY.items() if known is kind for test in tests
-    )
+def _is_already(arrow_type: Any, field: Field) -> bool:
+    return field.native and any(test(arrow_type) for test in _ALREADY.get(field.kind, ()))
 
 
-def _values(column: Any, line: int) -> list[Any]:
-    options = {"maps_as_pydicts": "strict"} if _has_map(column.type) else {}
+def _dicts(batch: Any, line: int) -> list[Any]:
+    options = {"maps_as_pydicts": "strict"} if any(map(_has_map, batch.schema.types)) else {}
     try:
-        values: list[Any] = column.to_pylist(**options)
+        values: list[Any] = batch.to_pylist(**options)
     except (ValueError, OverflowError, KeyError, TypeError) as error:
         raise BadFileError(
             f"a value in this row or a later one has no Python form ({error}). "
@@ -116,10 +112,13 @@ def _values(column: Any, line: int) -> list[Any]:
     return values
 
 
-def _converted(values: list[Any], field: Field, faults: dict[int, str]) -> list[Any]:
-    for at, value in enumerate(values):
-        try:
-            values[at] = field.convert(value)
-        except BadFileError as error:
-            faults.setdefault(at, error.reason)
-    return values
+def _convert(found: list[dict[str, Any]], fields: list[Field]) -> dict[int, str]:
+    """Change the rows in place. Return why some are bad, by their positions."""
+    faults: dict[int, str] = {}
+    for field in fields:
+        for at, row in enumerate(found):
+            try:
+                row[field.name] = field.convert(row[field.name])
+            except BadFileError as error:
+                faults.setdefault(at, error.reason)
+    return faults

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from msgspec import MsgspecError, Raw
+from msgspec import MsgspecError, Raw, ValidationError
 from msgspec.json import Decoder
 
 from mr_cli.formats.cutting import MAX_ROW, in_memory, take
@@ -23,7 +23,8 @@ _gaps = re.compile(
 ).finditer
 _NEXT_LINE = re.compile(r"\n([ \t]*+)[^\]}\s]")
 _UNDECODED = re.compile("[\udc80-\udcff]").search
-_raw_values = Decoder(Raw).decode_lines
+_decode = Decoder().decode
+_decode_raw = Decoder(Raw).decode_lines
 # Bytes that do not decode at one go are tried again in runs of these sizes.
 _SIZES = (BATCH, 2048, 1)
 
@@ -50,6 +51,17 @@ def refuse_array(peek: Peek, start: int) -> None:
             raise RefusedError(reason, 1)
 
 
+def _raw_values(data: bytes) -> list[Raw]:
+    """The text of each value, in which digits stand for what only Python's parser reads."""
+    return _decode_raw(data.replace(b"NaN", b"111").replace(b"Infinity", b"11111111"))
+
+
+def _decode_with_nan(line: bytes) -> object:
+    import json
+
+    return json.loads(line.decode())
+
+
 def _are_several(data: bytes) -> bool:
     try:
         return len(_raw_values(data)) > 1
@@ -69,7 +81,7 @@ def without_unfinished(peek: Peek, size: int) -> int:
             break
         length *= 8
     try:
-        _raw_values(re.sub(rb"NaN|Infinity", b"1", tail[start:].removeprefix(BOM_UTF8)))
+        _raw_values(tail[start:].removeprefix(BOM_UTF8))
     except FAILURES as error:
         if isinstance(error, MsgspecError) and "truncated" in str(error):
             return offset + start
@@ -80,17 +92,9 @@ class JsonLines:
     def __init__(self, reading: Reading) -> None:
         self._errors = reading.encoding_errors
         self._fields = fields = fields_of(reading.columns)
-        self._attempts: list[Callable[[bytes], list[Any]]]
-        if fields:
-            structs = Decoder(fields.struct, strict=False).decode_lines
-            self._attempts = [lambda data: fields.rows(structs(data))]
-        else:
-            # Bare values are decoded by the line, or else 555-1234 would be two numbers.
-            one = Decoder().decode
-            self._attempts = [
-                Decoder(dict | list).decode_lines,
-                lambda data: list(map(one, data.splitlines())),
-            ]
+        self._decode_lines = Decoder(
+            fields.struct if fields else dict | list, strict=False
+        ).decode_lines
 
     def whole(self, data: bytes, cursor: Cursor, bad: Bad) -> Runs:
         refuse_array(in_memory(data), 0)
@@ -123,12 +127,19 @@ class JsonLines:
             start = end
 
     def _decoded(self, data: bytes) -> list[Any] | None:
-        for attempt in self._attempts:
-            try:
-                return attempt(data)
-            except FAILURES:
-                pass
-        return None
+        """The values, if they can all be read at one go."""
+        try:
+            values: list[Any] = self._decode_lines(data)
+            return self._fields.rows(values) if self._fields else values
+        except FAILURES as error:
+            bare = isinstance(error, ValidationError)
+        if self._fields or not (bare or b"NaN" in data):
+            return None
+        # Bare values are decoded by the line, or else 555-1234 would be two numbers.
+        try:
+            return list(map(_decode if bare else _decode_with_nan, data.splitlines()))
+        except FAILURES:
+            return None
 
     def _slowly(self, data: bytes, line: int, cursor: Cursor, bad: Bad) -> Runs:
         """Read what msgspec would not. After a fault, go on at the next line that may be sound."""
@@ -224,8 +235,10 @@ class _ValueLines:
     @cached_property
     def _lines(self) -> list[int]:
         counter, lines, end = _LineCounter(self._data, self._first()), [], 0
-        for value in map(bytes, _raw_values(self._data)):
-            start = self._data.index(value[:1], end)
+        for value in _raw_values(self._data):
+            start = end
+            while self._data[start] in b" \t\r\n":
+                start += 1
             lines.append(counter.line_at(start))
             end = start + len(value)
         return lines

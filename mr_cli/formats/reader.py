@@ -21,16 +21,19 @@ class Reader:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._cursor = Cursor()
+        self._raw = reading.format in ("bytes", "path")
         self._one: Callable[[str, bytes], object] | None = None
-        if reading.format in ("bytes", "path"):
+        if self._raw:
             self._one = lambda name, data: data
             return
         from mr_cli.formats import text
 
         decoders = cache(partial(text.Decoder, reading))
 
+        only = decoders(reading.encoding) if isinstance(reading.encoding, str) else None
+
         def decoder(name: str) -> text.Decoder:
-            return decoders(encoding_of(name, reading))
+            return only or decoders(encoding_of(name, reading))
 
         self._decoder = decoder
         if reading.format == "text":
@@ -89,7 +92,7 @@ class Reader:
 
     def _single(self, name: str, data: bytes, split: Split | None) -> bytes:
         """The unpacked bytes of a file that is one record."""
-        raw = self._reading.format in ("bytes", "path")
+        raw = self._raw
         if raw:  # The job may want the very bytes of a compressed file with some other name.
             kind, packed = None, extension_of(name)
         else:

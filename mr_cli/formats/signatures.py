@@ -1,7 +1,5 @@
 """Tells by a file's first bytes that it is not text."""
 
-import re
-
 from mr_cli.formats.model import BadFileError
 
 COMPRESSIONS = ("gz", "bz2", "xz", "zst")
@@ -9,21 +7,20 @@ ARCHIVES = ("zip", "tar")
 HEAD = 512
 # Each is long enough that no text begins with it.
 _SIGNATURES = {
-    "gz": rb"\x1f\x8b\x08",
-    "bz2": rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)",
-    "xz": rb"\xfd7zXZ\0",
-    "zst": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
-    "zip": rb"PK(?:\x03\x04|\x05\x06|\x07\x08)",
-    "parquet": rb"PAR1\x15",
-    "office": rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
-    "7z": rb"7z\xbc\xaf\x27\x1c",
-    "rar": rb"Rar!\x1a\x07",
-    "lz4": rb"\x04\x22\x4d\x18",
-    "Z": rb"\x1f\x9d[\x89-\x90]",
-    "tar": rb"(?s:.{257})ustar(?:\0|  \0)",
+    "gz": (b"\x1f\x8b\x08",),
+    "bz2": tuple(b"BZh%d%b" % (n, mark) for n in range(1, 10) for mark in (b"1AY&SY", b"\x17rE8P")),
+    "xz": (b"\xfd7zXZ\0",),
+    "zst": (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"),
+    "zip": (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08"),
+    "parquet": (b"PAR1\x15",),
+    "office": (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",),
+    "7z": (b"7z\xbc\xaf\x27\x1c",),
+    "rar": (b"Rar!\x1a\x07",),
+    "lz4": (b"\x04\x22\x4d\x18",),
+    "Z": (b"\x1f\x9d\x90",),
 }
-_KINDS = list(_SIGNATURES)
-_signature = re.compile(b"|".join(b"(%b)" % one for one in _SIGNATURES.values())).match
+_BY_START = {mark[:3]: kind for kind, marks in _SIGNATURES.items() for mark in marks}
+_TAR, _TAR_OFFSET = (b"ustar\0", b"ustar  \0"), 257
 _BY_PATH = 'FORMAT = "path" to open it in map'
 _ADVICE = {
     "parquet": 'this is a Parquet file. Set FORMAT = "parquet"',
@@ -38,8 +35,9 @@ _ADVICE = {
 
 def kind_of(head: bytes) -> str | None:
     """Requires the first `HEAD` bytes at least."""
-    found = _signature(head)
-    return _KINDS[(found.lastindex or 0) - 1] if found else None
+    if (kind := _BY_START.get(head[:3])) and head.startswith(_SIGNATURES[kind]):
+        return kind
+    return "tar" if head.startswith(_TAR, _TAR_OFFSET) else None
 
 
 def wrong_kind(kind: str) -> BadFileError:

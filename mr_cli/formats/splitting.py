@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 from xxhash import xxh3_128_digest
 
@@ -21,16 +21,6 @@ _PART = ("part",)
 Splits = Iterator[tuple[Split, bytes | None]]  # Each with its bytes, if it is spooled.
 
 
-def cut(
-    name: str, file: BinaryIO, size: int, reading: Reading, split_size: int, known: Sequence[Split]
-) -> Splits:
-    """The splits of a file that is no archive. There is at least one.
-
-    `known` is what an earlier version of the file gave. It saves time and changes nothing.
-    """
-    return _splits(Content(name, file, size), reading, split_size, known)
-
-
 def inputs_in(
     content: Content,
     reading: Reading,
@@ -42,6 +32,8 @@ def inputs_in(
 
     An archive has no splits, and is followed by its `wanted` members. Take each one's splits, or
     leave them for good, before going on to the next.
+
+    `known` is what an earlier version of the file gave. It saves time and changes nothing.
     """
     name, many = content.name, reading.format in MANY_RECORDS
     with named(name):

@@ -146,7 +146,11 @@ def _reason(byte: int, encoding: str) -> str:
 def count_lines(data: bytes, end: int | None = None) -> int:
     """The number of line ends before `end`."""
     end = len(data) if end is None else end
-    count = data.count(b"\n", 0, end)
+    if end > BATCH and data.count(b"\n", 0, 4096) < 64:
+        # `replace` searches with memchr, which beats `count` unless the lines are short.
+        count = len(data) - len(data.replace(b"\n", b"")) - data.count(b"\n", end)
+    else:
+        count = data.count(b"\n", 0, end)
     return count + len(_LONE_CR.findall(data, 0, end)) if b"\r" in data else count
 
 

@@ -32,12 +32,6 @@ def change_one_key(project: Project) -> float:
     return run_mapping(project, 1)
 
 
-def with_output(project: Project, output: str) -> Project:
-    project.job.write_text(project.job.read_text().replace('"files"', f'"{output}"'))
-    settle(project)
-    return project
-
-
 def run(options: Options) -> Iterator[Table]:
     table = Table("Publishing", ["Case", "mrun", "Against", "Its time", "Times as long", "Goal"])
 
@@ -55,10 +49,12 @@ def run(options: Options) -> Iterator[Table]:
             add("one file changed", "no change", options.medians(*measures, at_least=ROUNDS), 1.5)
     if options.wants("sqlite"):
         with (
-            workload("many_results", options.scale) as project,
-            workload("many_results", options.scale) as other,
+            workload("many_rows", options.scale) as project,
+            workload("many_rows", options.scale) as other,
         ):
-            both = with_output(project, "sqlite"), with_output(other, "none")
+            other.job.write_text(other.job.read_text().replace('"sqlite"', '"none"'))
+            for one in (both := (project, other)):
+                settle(one)
             times = options.medians(*(partial(change_one_key, p) for p in both), at_least=ROUNDS)
             add("one SQLite row changed", '`OUTPUT = "none"`', times, 1.2)
     yield table

@@ -2,9 +2,11 @@
 
 import random
 import signal
+import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 
 import click
 
@@ -13,7 +15,7 @@ from benchmarks.project import Project, visible_files, workload
 from benchmarks.suite import Options, Table
 
 # Each job's share of its data set: small, so that kills fall in every phase and not just in `map`.
-CASES = {"many_results": 0.002, "words": 0.02, "index": 0.02}
+CASES = {"many_results": 0.002, "many_rows": 0.02, "words": 0.02, "index": 0.02}
 EDITIONS = 4
 
 Files = dict[str, bytes]
@@ -29,7 +31,12 @@ def switch(project: Project, edition: int) -> None:
 
 
 def published(project: Project) -> Files:
-    return visible_files(project.root / "fs")
+    """Of a database, the rows: its bytes depend on its history."""
+    files = visible_files(project.root / "fs")
+    for name in [name for name in files if name.endswith(".sqlite")]:
+        with closing(sqlite3.connect(project.root / "fs" / name)) as database:
+            files[name] = "\n".join(sorted(database.iterdump())).encode()
+    return {name: data for name, data in files.items() if ".sqlite-" not in name}
 
 
 def kill_after(project: Project, seconds: float) -> bool:

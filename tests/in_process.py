@@ -19,11 +19,13 @@ def map(name, text): return eval(text)
 """
 
 
-def publish(project, pairs, output, more="", run=True):
+def publish(project, pairs, output, more="", run=True, listener=None, **options):
     """`pairs` is a Python expression, and `more` is code for the job's top level."""
     path = project.job(JOB.format(output, more))
     project.input("pairs", pairs)
     if run:
-        with closing(Session({}, Setup(Listener(), shape=Shape(page_rows=4)))) as session:
+        with closing(
+            Session(options, Setup(listener or Listener(), shape=Shape(page_rows=4)))
+        ) as session:
             session.executor = lambda stage: Inline()
             return session.run(str(path))

@@ -6,7 +6,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from harness import database_rows
+from harness import database_rows, eventually
 from in_process import publish
 
 from mr_cli import MrunError
@@ -73,6 +73,27 @@ def test_a_busy_reader_sees_the_old_results_and_holds_nothing_up(project, path):
         project.run()
         reader.execute("COMMIT")
         assert reader.execute("SELECT * FROM job").fetchall() == [(1, 2)]
+
+
+def test_a_run_that_is_killed_in_its_transaction_changes_no_row(project, path):
+    publish(project, SQUARES, "sqlite")
+    # The trigger holds the run after it has written more than SQLite keeps in memory.
+    endless = "WITH RECURSIVE n(x) AS (VALUES (1) UNION ALL SELECT x FROM n) SELECT max(x) FROM n"
+    sql(path, f"CREATE TRIGGER hold AFTER UPDATE ON job WHEN new.key = 50 BEGIN {endless}; END")
+    sql(path, "CREATE TABLE ballast (x)")
+    fill = "INSERT INTO ballast VALUES (zeroblob(1000000))"
+    sql(path, f"CREATE TRIGGER fill AFTER UPDATE ON job WHEN new.key < 9 BEGIN {fill}; END")
+    before, log = database_rows(path), path.with_suffix(".sqlite-wal")
+    project.input("pairs", "{n: -1 for n in range(60)}")
+    run = project.start("job", "-q")
+    eventually(lambda: log.exists() and log.stat().st_size)
+    assert database_rows(path) == before
+    run.kill()
+    run.wait()
+    assert database_rows(path) == before
+    sql(path, "DROP TRIGGER hold")
+    project.run()
+    assert sql(path, "SELECT count(*), max(value) FROM job") == [(60, -1)]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,9 @@ from subprocess import PIPE
 import pytest
 from daemon import SUMS, Daemon
 from harness import Project, eventually, visible_files
+from in_process import publish
+
+from mr_cli.report import Listener
 
 RESET, DONE = {"reset": True}, {"done": True}
 COPY = """
@@ -237,3 +240,25 @@ def test_a_line_that_is_no_change_is_an_error_with_its_number(project, line):
 
 def test_the_folder_must_lie_among_the_inputs(project):
     assert "must lie inside" in project.mrun("feed", "../jobs", input="", status=2).stderr
+
+
+def test_replaying_survives_compaction_and_what_is_kept_is_bounded(project):
+    class Catcher(Listener):
+        def finished(self, report, delta):
+            pasts = {digest: delta.since(digest) for digest in versions}
+            self.known = {d: list(past.changes()) for d, past in pasts.items() if past.before}
+
+    versions, catcher = {}, Catcher()
+    for step in range(9):
+        results = {n: step if n % 9 == step else 0 for n in range(step, 40 + 3 * step)}
+        options = {"since": ""} if step == 5 else {}
+        digest = publish(project, repr(results), "none", listener=catcher, **options).digest
+        # Three versions before the last run's, until --since has been given.
+        assert list(catcher.known) == list(versions)[1 if step >= 5 else 0 :]
+        for old, differences in catcher.known.items():
+            copy = dict(versions[old])
+            for was, now in ((json.loads(a or "0"), json.loads(b or "0")) for a, b in differences):
+                assert not was or copy.pop(was["key"]) == was["value"]
+                copy |= {now["key"]: now["value"]} if now else {}
+            assert copy == results
+        versions[digest] = results

@@ -185,7 +185,8 @@ class Run:
 
         # Only now do the changes count as reported. If the run dies first, the next one tells them.
         records: dict[str, object] = {}
-        if (told := history.reported(state, stage.options.since is not None)) != state:
+        followed = stage.options.since is not None and not stage.lineage.later
+        if (told := history.reported(state, followed)) != state:
             records["state"] = told
         if published != store.get("published"):
             records["published"] = published

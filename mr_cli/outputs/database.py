@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from stat import S_ISREG
-from tempfile import NamedTemporaryFile
 
 from xxhash import xxh3_128_digest
 
@@ -26,6 +25,7 @@ from mr_cli.text import shown
 
 _APPLICATION_ID = int.from_bytes(b"mrun")
 _COMPANIONS = ("-wal", "-shm", "-journal")
+_INODE = slice(3, 4)  # Its place in a stamp, which may be empty.
 _PATIENCE_SECONDS = 60
 _NAP_SECONDS = 0.2  # SQLite sleeps through signals, so it waits only this long at a time.
 
@@ -62,6 +62,7 @@ class Database:
     def prepare(self, destination: Destination, left: Left | None) -> None:
         self._destination, self._left = destination, left
         stamp = self._stamp()
+        self._inode = stamp[_INODE]
         if left == (self._digest, stamp) or not (stamp or self._source):
             return
         if stamp and not self._is_file():
@@ -87,8 +88,9 @@ class Database:
             connection.execute("PRAGMA busy_timeout = 0")
             connection.execute("PRAGMA main.wal_checkpoint(TRUNCATE)")
             stamp = self._stamp()
-            if _data_version(connection) != version:  # Somebody has written since the commit.
-                stamp = (*stamp[:1], self._titles)
+            # Somebody may have written since the commit, or deleted or replaced the file.
+            if _data_version(connection) != version or stamp[_INODE] != self._inode:
+                stamp = (stamp[0] if stamp else 0, self._titles)
         self.close()
         companions = [self._path + ending for ending in _COMPANIONS if destination.local]
         if self._needless:
@@ -197,6 +199,8 @@ class Database:
         if self._destination.local:
             yield self._place
             return
+        from tempfile import NamedTemporaryFile
+
         with NamedTemporaryFile(prefix="mrun-") as copy:
             copy.write(self._destination.read(self._path))
             copy.flush()

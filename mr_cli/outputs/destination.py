@@ -79,6 +79,12 @@ class Destination:
         """Whether a folder can be put in place whole, since nothing has its name."""
         return not os.path.lexists(f"{self.place}/{folder}")
 
+    def is_bare(self, folder: str) -> bool:
+        """Whether a folder is known to hold nothing but hidden files."""
+        with suppress(OSError), os.scandir(f"{self.place}/{folder}") as entries:
+            return all(entry.name.startswith(".") for entry in entries)
+        return self.lacks(folder)
+
     def draft(self, chunks: Iterable[bytes]) -> str:
         (path,) = self.reserve(1)
         self.disk.write(path, chunks)

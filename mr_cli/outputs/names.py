@@ -10,6 +10,7 @@ from xxhash import xxh3_64_hexdigest
 from mr_cli.keys import Key
 
 _UNSAFE = re.compile(r'[%/\\<>:"|?*]|\A[. ]|[. ]\Z')
+_SIMPLE = re.compile(r"[\w-]{1,200}", re.ASCII).fullmatch  # Such a key is its own name.
 _LONGEST_PART = 200  # In bytes. File systems take 255, and the extension must fit too.
 _LONGEST_PATH = 700
 _HASH_LENGTH = 17
@@ -17,6 +18,8 @@ _HASH_LENGTH = 17
 
 def file_name(key: Key) -> str:
     """A relative path without an extension. No part of it is empty, hidden or `..`."""
+    if type(key) is str and _SIMPLE(key):
+        return key
     if not isinstance(key, tuple):
         return _cut(_part(key), _LONGEST_PART)
     path = "/".join(map(file_name, key)) or "%()"

@@ -121,12 +121,10 @@ class Publication:
     def _compare(self) -> None:
         """Find the files that are wrong, and those that are gone, among all but the shared ones."""
         destination, wanted, before = self._destination, self._files.digests, self._before
-        # Without the job's folder, none of the files in it needs looking for.
-        self._absent = destination.lacks(self._job)
-        inside = f"{self._job}/"
-        sought = (
-            [path for path in wanted if not path.startswith(inside)] if self._absent else wanted
-        )
+        sought: Iterable[str] = wanted
+        if destination.is_bare(self._job):  # Then no file in it needs looking for.
+            inside = f"{self._job}/"
+            sought = [path for path in wanted if not path.startswith(inside)]
         self._stamps = stamps = destination.stamps([*sought, self._manifest])
         self._wrong = [
             path
@@ -155,7 +153,7 @@ class Publication:
     def _reserve_drafts(self) -> dict[str, str]:
         """Where each wrong file is drafted. A new folder is drafted whole, to be moved at once."""
         destination, inside = self._destination, f"{self._job}/"
-        if not (self._absent and self._wrong and self._wrong[0].startswith(inside)):
+        if not (self._wrong and self._wrong[0].startswith(inside) and destination.lacks(self._job)):
             self._moves = dict(zip(self._wrong, destination.reserve(len(self._wrong))))
             return self._moves
         (top,) = destination.reserve(1)

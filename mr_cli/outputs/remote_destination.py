@@ -40,6 +40,9 @@ class RemoteDestination(Destination):
     def lacks(self, folder: str) -> bool:
         return False
 
+    def is_bare(self, folder: str) -> bool:
+        return False
+
     def sync_drafts(self, drafts: Collection[str]) -> None:
         """They are uploaded, not renamed."""
 

@@ -83,10 +83,10 @@ def test_a_file_and_a_folder_change_places(project):
 
 
 def test_another_output_replaces_the_last(project):
-    wanted = {"jsonl": ["result/job.jsonl"], "csv": ["result/job.csv"], "none": []}
+    wanted = {name: [f"result/job.{name}"] for name in ("jsonl", "sqlite", "parquet", "csv")}
     publish(project, {"x": 1})
-    for output, paths in wanted.items():
-        project.run("--set", f"output={output}")
+    for output, paths in (wanted | {"none": []}).items():
+        assert project.run("--set", f"output={output}")["mapped"] == 0
         assert list(project.published()) == paths
 
 

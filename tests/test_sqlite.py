@@ -75,6 +75,23 @@ def test_a_busy_reader_sees_the_old_results_and_holds_nothing_up(project, path):
         assert reader.execute("SELECT * FROM job").fetchall() == [(1, 2)]
 
 
+@pytest.mark.parametrize(("journal", "begin"), [("WAL", "BEGIN IMMEDIATE"), ("DELETE", "BEGIN")])
+def test_the_next_run_catches_up_after_a_lock_that_lasted(
+    project, path, monkeypatch, journal, begin
+):
+    monkeypatch.setattr("mr_cli.outputs.database._PATIENCE_SECONDS", 0)
+    publish(project, SQUARES, "sqlite")
+    sql(path, f"PRAGMA journal_mode = {journal}")
+    publish(project, SQUARES, "sqlite")
+    with closing(sqlite3.connect(path, isolation_level=None)) as other:
+        other.execute(begin)
+        other.execute("SELECT * FROM job").fetchall()
+        with pytest.raises(MrunError, match=r"job\.sqlite: database is locked"):
+            publish(project, f"{SQUARES} | {{1: 7}}", "sqlite")
+    publish(project, f"{SQUARES} | {{1: 7, 50: 8}}", "sqlite")
+    assert sql(path, "SELECT value FROM job WHERE key IN (1, 50)") == [(7,), (8,)]
+
+
 def test_a_run_that_is_killed_in_its_transaction_changes_no_row(project, path):
     publish(project, SQUARES, "sqlite")
     # The trigger holds the run after it has written more than SQLite keeps in memory.

@@ -88,6 +88,8 @@ class Screen:
         header = header._replace(fields=tuple(near))
         names = header.names(tabular.key_names_of(self._key_columns, table))
         columns = list(map(Column, names, tabular.cells_of(keys, values, header)))
+        for key in columns[: header.width]:  # Keys tell the rows apart, so they are cut last.
+            key.least_width = min(key.width, _LONGEST_NAME)
         return columns[: header.width], columns[header.width :]
 
     def _table_of(self, keys: list[Any], lines: list[bytes]) -> str:

@@ -57,6 +57,7 @@ class Run:
     def _execute(self) -> None:
         job, store, report = self._job, self._store, self._report
         self._stage.check_owner()
+        output_named(job.spec.settings.output).check()
         verdict = self._judge()
         if verdict.rereduce:
             job.executor.prepare()

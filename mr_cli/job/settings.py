@@ -9,7 +9,7 @@ from typing import Any
 
 from mr_cli import formats
 from mr_cli.errors import UsageError, suggestion
-from mr_cli.outputs import OUTPUTS, output_named
+from mr_cli.outputs import OUTPUTS
 from mr_cli.protocol.job import Settings
 from mr_cli.store.records import KeyColumns
 
@@ -58,7 +58,6 @@ def read(namespace: Mapping[str, Any], used: set[str]) -> tuple[Settings, format
             raise UsageError('INPUT has "!" alone. Put a glob after it, as in "!*_old.csv".')
         if pattern.startswith(("/", "!/")) or ".." in pattern.removeprefix("!").split("/"):
             raise UsageError(f"INPUT lies under fs_map/, unlike {pattern!r}. See --input.")
-    output_named(output).check()
     key_columns = _key_columns(get("KEY_COLUMNS"))
     bad_records, timeout = get("MAX_BAD_RECORDS", 0), get("TIMEOUT")
     percent = _percent(bad_records)

@@ -9,6 +9,7 @@ from decimal import Decimal
 
 import pytest
 from test_formats import events, pieces, read, refusal
+from test_formats_command import records
 
 from mr_cli import formats
 from mr_cli.errors import UnreadableError, UsageError
@@ -85,12 +86,30 @@ def test_the_setting_in_the_message_reads_the_file(text, columns, offered, rows)
         ('n\tt\n1\t"x\ny"\n', [{"n": "1", "t": "x\ny"}]),
         ("a,b,a,,\n1,2,3,,CR\n",
          [{"a_1": "1", "b": "2", "a_2": "3", "column_4": "", "column_5": "CR"}]),
+        ("Name:,Ann\nSum:,£2\n\na,b,c\n1,2,3\n", [{"a": "1", "b": "2", "c": "3"}]),
         ("Account,0042\nHolder,Ann\nFrom,May\na,b,c\n1,2,3\n", [{"a": "1", "b": "2", "c": "3"}]),
     ],
     ids=lambda value: str(value)[:30],
 )  # fmt: skip
 def test_what_needs_no_setting(text, rows):
     assert read(text, "csv") == rows
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Statement\n01/03/2026,-2.50,TEA\n", "Compte;7\nSolde;1,50\n" + "01/03/2026;-2,50;THE\n" * 3],
+)
+def test_a_preamble_does_not_hide_that_there_is_no_header(text):
+    assert "no header" in refusal(text, "csv")
+
+
+def test_a_change_to_skip_maps_again(project):
+    project.input("f", "a,1\nb,2\n")
+    for left_out, kept in ("ab", "ba"):
+        settings = f"""
+def footer(cells): return cells[0] == {left_out!r}
+DIALECT = {{"header": ["k", "v"], "skip": footer}}"""
+        assert [row["k"] for row in records(project, "csv", settings)["f"]] == [kept]
 
 
 def test_a_bank_export():

@@ -174,6 +174,10 @@ class _Number(TwoWay):
         if self.kind is not int:
             return self.kind(text)
         if (exact := Decimal(text)) != int(exact):
+            if convention is None and spellings.numbers(cell)[COMMA] is not None:
+                raise ValueError(
+                    f"is not a whole number. If points mark thousands, set {self.settings[COMMA]}"
+                )
             raise ValueError("is not a whole number")
         return int(exact)
 

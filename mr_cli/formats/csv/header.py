@@ -39,8 +39,9 @@ class HeaderFinder:
     def find(self, head: bytes) -> tuple[Layout, int, int]:
         """The layout, and the bytes and lines before the first row. `head` is whole lines."""
         layout, offset, lines = self._quickly(head) or self._search(head)
-        if layout.doubts_quotes and b'"' in head and quotes.are_text(head, layout):
-            layout = layout._replace(quote="", doubts_quotes=False)
+        if layout.doubts_quotes and head.find(b'"') >= offset:
+            if quotes.are_text(head[offset:], layout):
+                layout = layout._replace(quote="", doubts_quotes=False)
         return layout, offset, lines
 
     def _quickly(self, head: bytes) -> tuple[Layout, int, int] | None:
@@ -66,8 +67,11 @@ class HeaderFinder:
         if not all(matches(name, rows[0].cells) for name in wanted):
             return None
         if not wanted and self._dialect.header is None:
-            # Whether a year is a name depends on what is below it.
-            if shape.starts_with_values(rows) or any(map(str.isdecimal, rows[0].cells)):
+            # Only the rows below can tell what to make of a year, or of `Account:,Ann`.
+            cells = rows[0].cells
+            if cells[0].endswith(":") or any(map(str.isdecimal, cells)):
+                return None
+            if shape.starts_with_values(rows):
                 return None
         return self._headed([text], base, rows)
 

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from mr_cli.errors import MrunError
@@ -45,7 +46,9 @@ def _split(text: str, line: int, layout: Layout, places: Places) -> Batch | None
     escape = "\x1b" if separator == SHEET_SEPARATOR else layout.escape
     if layout.spaced or (layout.quote and layout.quote in text) or (escape and escape in text):
         return None
-    text = with_lf(text).removesuffix("\n") + "\n"
+    text = with_lf(text)
+    if not text.endswith("\n"):
+        text += "\n"
     if layout.comment and (text.startswith(layout.comment) or f"\n{layout.comment}" in text):
         return None
     count, step = text.count("\n"), width + 1
@@ -68,10 +71,18 @@ def _split(text: str, line: int, layout: Layout, places: Places) -> Batch | None
 
 def _mentions_header(text: str, layout: Layout) -> bool:
     """A quick test that spares nearly every batch the search for a repeated header."""
-    for name in layout.header:
-        if name not in text and name.isprintable() and (layout.quote or "\n") not in name:
+    for clue in _clues(layout.header, layout.quote):
+        if clue not in text:
             return False
     return bool(layout.header)
+
+
+@lru_cache(maxsize=256)
+def _clues(header: tuple[str, ...], quote: str) -> list[str]:
+    """Text that the header's line is sure to have. Rare letters and long names fail soonest."""
+    names = [name for name in header if name.isprintable() and (quote or "\n") not in name]
+    rare = [letter for letter in "_zqxjkvbywgpf" if letter in "".join(names)]
+    return [*rare[:4], *sorted(names, key=len, reverse=True)]
 
 
 def _names_in(column: Iterable[str], text: str, layout: Layout) -> bool:

@@ -1,6 +1,5 @@
 """Picks a table's separator and header by the shape of its first rows."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +13,9 @@ from mr_cli.formats.model import BadFileError
 FIRST_IS_HEADER = setting("header", "True")
 _SAMPLE = 100
 _is_number = re.compile(r"\s*[-+]?\d[-\d.,:/ ]*").fullmatch
-has_digit = re.compile(r"\d").search
+_has_digit = re.compile(r"\d").search
+_has_plain_comma = re.compile(r"(?<!\d),|,(?!\d)").search
+_is_amount = re.compile(r"[^\d,]{0,5}\d[\d.' ]*(?:,\d+|(?:,\d{3})+(?:\.\d+)?)[^\d,]{0,5}").fullmatch
 
 
 class Sampled(NamedTuple):
@@ -66,8 +67,10 @@ def by_shape(samples: Samples, regular: bool) -> Table:
     tables = [
         Table(separator, rows[at:])
         for separator, rows in samples.items()
-        if (at := _skip_titles(rows)) is not None
+        if (at := _skip_titles(rows)) is not None and not _splits_amounts(separator, rows[at])
     ]
+    if not tables and (headless := _values_under_title(samples)):
+        return headless
     best = _best(tables, samples)
     if tables and regular:
         best = Table(best.separator, best.rows[_skip_long_preamble(best.rows) :])
@@ -98,7 +101,7 @@ def by_width(samples: Samples, width: int) -> str:
 
 
 def starts_with_values(rows: Sequence[Sampled]) -> bool:
-    if not has_digit("".join(rows[0].cells)):
+    if not _has_digit("".join(rows[0].cells)):
         return False
     from mr_cli.formats.csv.values import are_values
 
@@ -125,9 +128,26 @@ def _best(tables: list[Table], samples: Samples) -> Table:
 def _two_separators(one: str, other: str, row: Sampled) -> BadFileError:
     return BadFileError(
         f"the separator could be {one!r} or {other!r}. "
-        f"State it, as in {setting('separator', json.dumps(other))}.",
+        f"State it, as in {setting('separator', repr(other))}.",
         row.start + 1,
     )
+
+
+def _splits_amounts(separator: str, row: Sampled) -> bool:
+    """Whether the commas of a row such as `Tea;2,50` are all decimal ones."""
+    line = separator.join(row.cells)
+    return separator == "," and bool(re.search("[;\t|]", line)) and not _has_plain_comma(line)
+
+
+def _values_under_title(samples: Samples) -> Table | None:
+    """Several columns with no header, which would else pass for one under the title's name."""
+    for separator, rows in samples.items():
+        below = [row for row in rows if len(row.cells) > 1]
+        if below and not below[0].prose and 2 * len(below) >= len(rows):
+            amount = _is_amount(separator.join(below[0].cells))
+            if not amount and starts_with_values(below):
+                return Table(separator, below)
+    return None
 
 
 def _skip_long_preamble(rows: list[Sampled]) -> int:
@@ -142,7 +162,7 @@ def _skip_long_preamble(rows: list[Sampled]) -> int:
             return 0
     elif not numbered and not rows[at].after_gap:
         return 0
-    if numbered and len(top.cells) == 2:
+    if len(top.cells) == 2 and (numbered or top.cells[0].endswith(":")):
         return at
     raise BadFileError(
         f"this could be the header, or a note above the header on line {rows[at].start + 1}. "

@@ -1,6 +1,5 @@
 """Finds the names of COLUMNS in a file, and says what to do where they are not found."""
 
-import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -87,4 +86,4 @@ def no_header(rows: list[Sampled], wanted: Wanted) -> BadFileError:
 def _naming(wanted: Wanted, width: int) -> str:
     numbered = [f"column_{at + 1}" for at in range(min(width, 40))]
     names = wanted.names if len(wanted.names) == width else numbered
-    return setting("header", json.dumps(names, ensure_ascii=False))
+    return setting("header", repr(list(names)))

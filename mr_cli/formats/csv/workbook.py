@@ -108,7 +108,7 @@ def _inspect(archive: zipfile.ZipFile, member: str, title: str) -> dict[int, dic
     formulas: dict[int, dict[int, str]] = {}
     height = width = 0
     with archive.open(member) as xml:
-        tail = b""
+        data = tail = b""
         while chunk := xml.read(1 << 20):
             # The overlap is longer than any formula, so no cell is lost between two chunks.
             data, tail = tail + chunk, chunk[-(1 << 14) :]
@@ -125,6 +125,8 @@ def _inspect(archive: zipfile.ZipFile, member: str, title: str) -> dict[int, dic
             for letter, row, source in _unsaved_formulas(data) if b"<f" in data else ():
                 cells = formulas.setdefault(int(row), {})
                 cells[_column_number(letter) - 1] = "=" + source.decode(errors="replace")
+    if not re.search(rb"</(?:\w+:)?worksheet\s*>|<(?:\w+:)?worksheet[^>]*/>", data[-4096:]):
+        raise EOFError(f"the sheet {quoted(title)} is cut short")
     return formulas
 
 

@@ -24,8 +24,8 @@ def add(name: str, value: str) -> None:
     forms |= {line for line in value.splitlines() if len(line) >= _DISTINCTIVE}
     # Other threads may be reading these, so they are replaced. The longest value comes first.
     _spellings = _longest_first(_spellings | dict.fromkeys(forms - {""}, name))
-    if len(value) >= _DISTINCTIVE:
-        _names = _longest_first(_names | {value: name})
+    if len(value.strip()) >= _DISTINCTIVE:  # A key that came from a file often ends a line.
+        _names = _longest_first(_names | {value.strip(): name})
 
 
 def masked(text: str) -> str:

@@ -317,3 +317,50 @@ def test_a_secret_is_no_dependency_and_is_never_stored_or_shown(project, calls):
     assert not any("s3cr3t" in done.stdout + done.stderr for done in shown)
     stored = [path for path in (project.root / "fs").rglob("*") if path.is_file()]
     assert [path for path in stored if b"s3cr3t" in path.read_bytes()] == []
+
+
+def test_a_failure_lets_the_calls_of_other_workers_end(project, calls):
+    project.input("x", "")
+    project.job("""
+        import os
+        from mr_cli import memo
+        from till import paid
+        OUTPUT = "jsonl"
+        @memo(version=1)
+        def ask():
+            paid("slow")
+            os.system("until test -e failed; do sleep 0.02; done; sleep 0.7")
+        def map(name, data):
+            return [(key, 1) for key in range(100)]
+        def reduce(key, values):
+            if os.system("ln -s $PPID first 2> /dev/null; test $(readlink first) = $PPID"):
+                os.system("until test -s calls.log; do sleep 0.02; done; touch failed")
+                raise ValueError  # Only the second worker to come gets here.
+            return ask()
+    """)
+    assert "ValueError" in project.fail("-j2")
+    edit(project, "if os.system(", "if False and os.system(")
+    project.run("-j1")
+    assert calls() == ["slow"]
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_memo_works_in_the_job_s_own_processes(project, calls, method):
+    project.input("x", ""), project.write("model.txt", "1")
+    project.job(f"""
+        from multiprocessing import get_context
+        from mr_cli import memo
+        from till import paid
+        @memo
+        def ask(word):
+            paid(word)
+            return word + open("model" + ".txt").read()
+        def map(name, data):
+            with get_context({method!r}).Pool(2) as pool:
+                return name, pool.map(ask, "aab")
+    """)
+    project.run("-j1"), project.run("-j1", "--full")
+    assert calls() == ["a", "b"]
+    project.write("model.txt", "2")
+    project.run("-j1")
+    assert project.results() == {"x": ["a2", "a2", "b2"]}

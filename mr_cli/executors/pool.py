@@ -23,6 +23,7 @@ from mr_cli.protocol.tasks import Done, Task
 from mr_cli.text import masked
 
 _EXIT_SECONDS = 0.5
+_PAID_CALL_SECONDS = 60  # How long a failed run waits for its memos' calls in flight.
 _MOST_DEATHS = 8 * ATTEMPTS  # Of one task, in whatever calls.
 _LONGEST_LINE = 1 << 16
 _FILES_PER_WORKER = 5
@@ -114,6 +115,7 @@ class Pool:
         self._queue: deque[_Attempt] = deque()
         self._timeout: float | None = None
         self._failed_loads = 0
+        self._grace = 0.0
 
     @property
     def memory(self) -> int | None:
@@ -130,6 +132,7 @@ class Pool:
         if isinstance(answer, JobSpec):
             self._ref = ref._replace(sources=answer.sources, listings=answer.listings)
             self._timeout = answer.settings.timeout
+            self._grace = (self._timeout or _PAID_CALL_SECONDS) if answer.memos else 0
         return answer
 
     def prepare(self) -> None:
@@ -151,19 +154,22 @@ class Pool:
 
     def cancel(self) -> None:
         self._queue.clear()
-        self._retire([worker for worker in self._workers if worker.attempt])
+        self._retire([worker for worker in self._workers if worker.attempt], self._grace)
 
     def close(self) -> None:
         self._queue.clear()
         self._retire(list(self._workers))
 
-    def _retire(self, workers: list[_Worker]) -> None:
+    def _retire(self, workers: list[_Worker], grace: float = 0) -> None:
         for worker in workers:
             self._workers.remove(worker)
             worker.dismiss()
-        deadline = time.monotonic() + _EXIT_SECONDS
-        for worker in workers:
-            worker.bury(deadline)
+        try:
+            _await_replies(workers, grace)
+        finally:
+            deadline = time.monotonic() + _EXIT_SECONDS
+            for worker in workers:
+                worker.bury(deadline)
 
     def _grow(self, size: int) -> None:
         while len(self._workers) < min(size, self.slots):
@@ -249,6 +255,16 @@ class Pool:
         if len(attempt.deaths) >= _MOST_DEATHS:
             raise MrunError(f"workers keep dying, the last in {culprit} ({how}).{hint}")
         self._queue.appendleft(attempt)
+
+
+def _await_replies(workers: list[_Worker], seconds: float) -> None:
+    """A dismissed worker with memos replies as soon as none of their calls is in flight."""
+    deadline = time.monotonic() + seconds
+    while workers and (left := deadline - time.monotonic()) > 0:
+        ready = _readable([pipe for worker in workers for pipe in worker.pipes], left)
+        workers = [worker for worker in workers if worker.process.replies not in ready]
+        for worker in workers:
+            worker.relay(everything=False)
 
 
 def _readable(descriptors: list[int], seconds: float) -> set[int]:

@@ -45,6 +45,7 @@ class Job:
     reduce: Callable[[Any, list[Any]], Any] | None
     combine: Callable[[Any, list[Any]], Any]
     unreduce: Callable[[Any, Any, Any], Any]
+    supervised = False  # Whether this process is a worker, with pipes to a pool.
     memos: Memos | None = None
     async_map: "AsyncMap | None" = None
     beacon: "Beacon | None" = None  # While its calls are being followed.

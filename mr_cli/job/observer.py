@@ -258,7 +258,7 @@ class Observer:
                 self.recorder.add("environment", name, self._names_at_start)
         elif asked or self._importer.spells(os.fsencode(name)):
             self.recorder.add("environment", name)
-            if self.native:
+            if self.native and name not in self.recorder.secrets:
                 self.native.note_variable(name)
 
     def _import(self, name: str, spec: ModuleSpec | None) -> None:

@@ -37,5 +37,5 @@ class _Withholding(pickle.Pickler):
 class _Restoring(pickle.Unpickler):
     def persistent_load(self, withheld: Any) -> str | bytes:
         binary, parts = withheld
-        text = "".join(secret(part) if at % 2 else part for at, part in enumerate(parts))
+        text = "".join(secret(part).strip() if at % 2 else part for at, part in enumerate(parts))
         return text.encode(errors="surrogateescape") if binary else text

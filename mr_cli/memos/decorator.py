@@ -68,14 +68,15 @@ class _Caller:
         request = Request(self._memo, self._parameters, given, named, items)
         request.find()
         while request.missing:
-            try:
-                if claimed := request.claim(self._batch or 1):
-                    with request.calling(bool(self._batch)) as returned:
-                        returned.append(self._function(*self._with(claimed, given), **named))
-                else:
-                    time.sleep(request.pause())
-            finally:
-                request.release()
+            with self._memo.session.flight.joined():
+                try:
+                    if claimed := request.claim(self._batch or 1):
+                        with request.calling(bool(self._batch)) as returned:
+                            returned.append(self._function(*self._with(claimed, given), **named))
+                finally:
+                    request.release()
+            if request.missing and not claimed:
+                time.sleep(request.pause())
         return request.answers() if self._batch else request.answers()[0]
 
     async def call_async(self, given: tuple[Any, ...], named: dict[str, Any]) -> Any:
@@ -89,14 +90,16 @@ class _Caller:
         step = _in_thread if self._memo.session.shelf.distant else _here
         await step(request.find)
         while request.missing:
-            try:
-                if claimed := await step(request.claim, self._batch or 1):
-                    with request.calling(bool(self._batch)) as returned:
-                        returned.append(await self._function(*self._with(claimed, given), **named))
-                else:
-                    await asyncio.sleep(request.pause())
-            finally:
-                await step(request.release)
+            with self._memo.session.flight.joined():
+                try:
+                    if claimed := await step(request.claim, self._batch or 1):
+                        with request.calling(bool(self._batch)) as returned:
+                            arguments = self._with(claimed, given)
+                            returned.append(await self._function(*arguments, **named))
+                finally:
+                    await step(request.release)
+            if request.missing and not claimed:
+                await asyncio.sleep(request.pause())
         return request.answers() if self._batch else request.answers()[0]
 
     def _items(

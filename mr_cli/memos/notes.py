@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from typing import Any, NamedTuple
 
 from mr_cli.dependencies import packages
@@ -58,6 +59,9 @@ class Notary:
         for (kind, name), seen in notes.read.items() if notes else ():
             if kind not in CONTENT_KINDS or self._recorder.name(os.path.join(self._root, name)):
                 self._recorder.note(kind, name, seen)
+                if kind == "file" and seen.stamp and _in_child():
+                    # The worker knows of its children's reads only by their opens.
+                    os.close(os.open(os.path.join(self._root, name), os.O_RDONLY | os.O_NONBLOCK))
         return notes
 
     def content(self, path: str) -> bytes:
@@ -127,6 +131,11 @@ class Notary:
 
     def _varies(self, kind: str) -> bool:
         return bool(self._job.ref.mirror) and kind in _PER_MACHINE
+
+
+def _in_child() -> bool:
+    processes = sys.modules.get("multiprocessing")
+    return bool(processes and processes.parent_process())
 
 
 def encoded(entries: list[Any], counts: dict[str, int]) -> bytes:

@@ -19,7 +19,7 @@ from mr_cli.memos.session import Memo
 from mr_cli.memos.shelf import Found
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.05
-_MOST_OFFERED = 4096  # Of the missing keys, to each attempt at claiming.
+_MORE_OFFERED = 1024  # Keys beyond one batch, in case other callers hold the first ones.
 
 
 class Request:
@@ -64,7 +64,7 @@ class Request:
         shelf, name = self._session.shelf, self._memo.name
         while len(self._held) < most:
             wanted = (key for key in self.missing if key not in self._held)
-            if not (offered := list(islice(wanted, min(4 * most, _MOST_OFFERED)))):
+            if not (offered := list(islice(wanted, most + _MORE_OFFERED))):
                 break
             found = shelf.claim(name, offered, most - len(self._held))
             self._held += found
@@ -80,7 +80,7 @@ class Request:
     def pause(self) -> float:
         """How long to wait for the callers that hold the missing keys."""
         self._pause = min(2 * self._pause, _LONGEST_PAUSE)
-        return self._pause if self.missing else 0
+        return self._pause
 
     @contextmanager
     def calling(self, batched: bool) -> Iterator[list[Any]]:

@@ -2,9 +2,11 @@
 
 import os
 import re
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable
+from traceback import walk_stack
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -15,6 +17,7 @@ from mr_cli.job.loader import Job
 from mr_cli.job.recorder import Read
 from mr_cli.layout import MemoPaths
 from mr_cli.memos.fingerprint import Fingerprint
+from mr_cli.memos.flight import Flight
 from mr_cli.memos.notes import Notary
 from mr_cli.memos.reach import Modules
 from mr_cli.memos.shelf import LocalShelf, Shelf, local_shelf
@@ -33,7 +36,7 @@ class Session:
         self.memos: WeakSet[Memo] = WeakSet()
         self.names: set[str] = set()
         self._use: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0])
-        self._start_afresh()
+        self._start_afresh(job.supervised)
         self.shelf = self.aside(_shelf, job.ref)
         os.register_at_fork(after_in_child=self._start_afresh)
         self.trail = self.aside(Trail, job, self.modules)
@@ -45,8 +48,9 @@ class Session:
             job.memos = cls(job)
         return job.memos
 
-    def _start_afresh(self) -> None:
+    def _start_afresh(self, supervised: bool = False) -> None:
         self._lock = threading.RLock()
+        self.flight = Flight(supervised)
 
     def aside(self, work: Callable[..., T], *arguments: Any) -> T:
         """Do mrun's own work, one thread at a time, and out of the observer's sight."""
@@ -63,15 +67,18 @@ class Session:
         for memo in list(self.memos):
             self.aside(memo.identify)
         self.shelf.settle()
+        self.flight.busy = False
         return sorted(self.names)
 
     def begin_task(self) -> None:
+        self.flight.busy = True
         self.notary.verdicts.clear()
         if isinstance(self.shelf, LocalShelf):
             self.shelf.drop_removed()
 
     def end_task(self) -> MemoUse:
         self.shelf.settle()
+        self.flight.busy = False
         with self._lock:
             use = {name: (hits, calls) for name, (hits, calls) in self._use.items()}
             self._use.clear()
@@ -111,7 +118,10 @@ class Memo:
             cells = [cell.cell_contents for cell in getattr(self._inner, "__closure__", None) or ()]
             enclosed = Constants(recorder, ()).digest(cells) if cells else None
             identity = digest((self._version, enclosed))
-        self.identity = b"" if job.context.loading else identity
+        # A process that the job has spawned imports the job, but never ends its loading.
+        tops = (f for f, _ in walk_stack(sys._getframe()) if f.f_code.co_name == "<module>")
+        importing = any(top.f_code.co_filename in job.importer.sources for top in tops)
+        self.identity = b"" if importing else identity
         return identity
 
     def begin(self) -> int:

@@ -41,6 +41,7 @@ def _serve() -> None:
         os.environ.pop(name, None)
         os.environ.update({} if value is None else {name: value})
     time.tzset()
+    job.supervised = True
     job.observer.install(announce_on=os.dup(1))  # The job may point its own output elsewhere.
     beacon = None
     with offspring.entered(job):

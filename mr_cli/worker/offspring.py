@@ -52,6 +52,9 @@ def _inherit(program: str, ref: JobRef, modules: dict[str, str]) -> str:
     sys.set_int_max_str_digits(0)
     job = Job(ref)
     job.importer.add_jobs(modules)
+    if job.importer.spells(b"memo"):  # Its answers must list what they rest on.
+        job.observer.install()
+        job.observer.active = True
     stack = ExitStack()
     stack.enter_context(job.entered())
     atexit.register(stack.close)  # A child stays inside its job until it ends.

@@ -1,0 +1,48 @@
+"""Letting a worker's paid calls end when its run has failed elsewhere."""
+
+import os
+import select
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from mr_cli.errors import MrunError
+from mr_cli.job.context import memo_call
+from mr_cli.worker_environment import REPLIES, REQUESTS
+
+
+class Flight:
+    """Counts the requests that hold claims."""
+
+    def __init__(self, supervised: bool) -> None:
+        self.busy = True  # Whether the coordinator is waiting for this worker's answer.
+        self._requests = 0
+        self._dismissed = False
+        self._changed = threading.Condition()
+        if supervised:
+            threading.Thread(target=self._await_dismissal, daemon=True).start()
+
+    @contextmanager
+    def joined(self) -> Iterator[None]:
+        with self._changed:
+            if self._dismissed and not memo_call.get():  # A call in flight may need another.
+                raise MrunError("the run has ended")
+            self._requests += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._requests -= 1
+                self._changed.notify()
+
+    def _await_dismissal(self) -> None:
+        """The coordinator closes the one pipe, and kills the worker once the other has data."""
+        poll = select.poll()
+        poll.register(REQUESTS, 0)  # A hang-up is reported unasked.
+        poll.poll()
+        with self._changed:
+            self._dismissed = True
+            self._changed.wait_for(lambda: not self._requests)
+        if self.busy:
+            with suppress(OSError):
+                os.write(REPLIES, b"\0")

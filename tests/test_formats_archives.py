@@ -92,6 +92,8 @@ def test_members_are_inputs(project):
     found = records(project, "lines", "INPUT = ['*.tgz/b/*', 'a.zip/README']")
     assert found == {"b.tgz/b/x.log": ["4"], "a.zip/README": ["?"]}
     assert records(project, "text", "INPUT = '*.tgz/*.gz'") == {"b.tgz/a.log.gz": ["3\n"]}
+    reading(project, "text", "INPUT = '*.zip/*.cvs'")
+    assert "no member of the archives matches" in project.fail()
     assert list(records(project, "bytes", "INPUT = '*.tgz'")) == ["b.tgz"]
 
 
@@ -159,6 +161,24 @@ def test_limits_of_archives(monkeypatch, pack):
     assert "limit of 3 members" in failure(pack(dict.fromkeys("abcd", b"")))
     for large in (b"\n" * (2 << 20), gzip.compress(b"\n" * (2 << 20))):
         assert "250 times its own size" in failure(pack({"a": large}))
+
+
+def test_a_tar_file_of_many_members_is_counted_before_they_are_read(monkeypatch):
+    def read_names(count):
+        data = gzip.compress(tarred({"x" * 200 + str(n): b"1" for n in range(count)}))
+        for name, _ in inputs_in(
+            Content("a", io.BytesIO(data), len(data)), Reading("text"), 9, (), bool
+        ):
+            names.append(name)
+
+    monkeypatch.setattr(archives, "MAX_MEMBERS", 20)
+    monkeypatch.setattr(archives, "_MANY", 3)
+    names = []
+    with pytest.raises(UnreadableError, match="limit of 20 members"):
+        read_names(21)
+    assert len(names) == 3
+    read_names(20)
+    assert len(names) == 3 + 21
 
 
 @pytest.mark.parametrize("repeats", [1, 9])

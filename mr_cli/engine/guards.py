@@ -55,6 +55,14 @@ def check_no_feedback(job: LoadedJob) -> None:
                     )
 
 
+def check_members(job: LoadedJob, inputs: int) -> None:
+    """`check_folders` counts an archive as an input, though none of its members may be one."""
+    stage = job.stage
+    if not (inputs or stage.options.allow_empty or stage.setup.selection):
+        patterns = listed(job.spec.settings.input)
+        raise MrunError(f"no member of the archives matches {patterns}. {_ADVICE}")
+
+
 def check_folders(job: LoadedJob, folder: Folder, inputs: Collection[str]) -> InputFolders:
     """Compare a folder that has just been scanned with the last commit. Return what to commit."""
     stage, patterns, mounts = job.stage, job.spec.settings.input, Mounts()

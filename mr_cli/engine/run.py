@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from mr_cli.dependencies.look import matches
 from mr_cli.engine import changes, plan, skips
+from mr_cli.engine.guards import check_members
 from mr_cli.engine.ledger import Ledger
 from mr_cli.engine.members import file_of
 from mr_cli.engine.phases import Phases
@@ -70,6 +71,7 @@ class Run:
         splits = phases.split(inputs.stamps, self._known_splits(verdict))
         if archives := sum(not cut.splits for cut in splits.values()):
             report["inputs"] = len(inputs.stamps) - archives
+            check_members(job, report["inputs"])
         planned = plan.batches(job, inputs.stamps, splits)
         known = plan.known_splits(inputs.stamps, splits)
 

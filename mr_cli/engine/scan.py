@@ -40,7 +40,8 @@ def scan(job: LoadedJob) -> Inputs:
     if setup.sample:
         found = {name: found[name] for name in _sampled(found, setup.sample)}
     if job.spec.settings.format == "jsonl" and not is_url(folder.place):
-        _mark_growing(folder, found, setup.listener.note)
+        # A watch looks again and again, and will take the line as soon as it is there.
+        _mark_growing(folder, found, lambda text: setup.listener.note(text, int(setup.watching)))
     return Inputs(len(found), found, check_folders(job, folder, found))
 
 

@@ -341,4 +341,5 @@ def test_books(data):
             expected = [line.removesuffix("\n") for line in file]
         assert read(path.read_bytes(), "lines", encoding=encoding) == expected
         if encoding != "utf-8":
-            assert "ENCODING" in refusal(path.read_bytes(), "lines")
+            faults = [event for event in events(path.read_bytes(), "lines") if len(event) == 3]
+            assert len(faults) == sum(not line.isascii() for line in expected) > 0

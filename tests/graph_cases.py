@@ -1,11 +1,17 @@
 """Puts the graph job's modules within reach of tests, and makes graphs for them."""
 
+import os
 import random
 import sys
+from unittest.mock import patch
 
 from harness import REPOSITORY
 
 sys.path += [str(REPOSITORY / "jobs"), str(REPOSITORY)]
+
+# As in a worker. On small matrices, more threads only wait for each other.
+with patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):
+    import numpy  # noqa: F401
 
 from graphs import anchors, comparing
 from graphs.attributes import without

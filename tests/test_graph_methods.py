@@ -49,6 +49,33 @@ def test_generated_dot(edges_per_node, least):
     assert benchmark.f1(pool, "edges", "modified") >= 0.85
 
 
+def test_real_cases_in_another_order(data):
+    def pool(format_):
+        for files in benchmark.read_cases(data / "graphs").values():
+            if f"original.{format_}" in files:
+                old, new = (READERS[format_](s, files[f"{s}.{format_}"]) for s in SIDES)
+                truth = true_diff(old, new, read_golden("golden", files["golden.yaml"]))
+                found = compared(old, reordered(new))
+                assert (found.plan.method, found.like_chance) == ("structure", False)
+                yield measure(found.diff, truth) | {"survivors": len(truth.matches)}
+
+    exact, drawn = list(pool("ngs")), list(pool("dot"))
+    assert (len(exact), len(drawn)) == (7, 6)
+    assert benchmark.matched(exact) == 1
+    assert benchmark.matched(drawn) >= 0.997
+    for part, least in (("nodes", 0.95), ("edges", 0.98)):
+        assert all(benchmark.f1(drawn, part, c) >= least for c in ("added", "removed"))
+        assert all(benchmark.f1(exact, part, change) == 1 for change in CHANGES)
+    assert benchmark.f1(drawn, "edges", "modified") >= 0.85
+
+
+def test_cliques_are_told_apart_by_the_edges_between_them():
+    before = list(networkx.relaxed_caveman_graph(16, 9, 0.25, seed=2).edges)
+    after, old_ids = alignment.shuffled(alignment.changed(before, 0.15, 0))
+    diff = compare(*(dot("".join(f"{a}--{b};" for a, b in x), "graph") for x in (before, after)))
+    assert sum(old == old_ids[new] for old, new in diff.matches) >= 125
+
+
 def test_a_detached_part_is_found_again():
     core = "a->b[weight=1]; b->c[weight=2]; c->a[weight=3];"
     tail = "x->y[weight=4]; y->z[weight=5];"

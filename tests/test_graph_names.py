@@ -52,6 +52,12 @@ def test_labels_are_names_where_ids_are_numbered_and_edges_settle_repeats():
     assert [rename[:2] for rename in found.renames] == [("n4", "n4")]
 
 
+def test_labels_that_mostly_change_on_steady_ids_are_no_names():
+    edges = "1->2->3->4->5; 1->3; 1 [label=app]; 2 [label=db];"
+    old, new = (dot(f"{edges} 3 [label=a{v}]; 4 [label=b{v}]; 5 [label=c{v}]") for v in "12")
+    assert compared(old, new).diff.nodes == Changes([], [], [3, 4, 5])
+
+
 def test_a_rename_needs_more_than_a_removal_and_an_addition():
     assert compared(dot("a->b->c; a->old"), dot("a->b->c; new->c")).renames == []
 

@@ -149,7 +149,7 @@ FORMATS = [
         {"source": "é", "target": "b c", "weight": 2}, {"source": "b c", "target": "7", "weight": 3}
         ]}""",
     ),
-    ("csv", "\ufeffWeight;Source;Target\r\n2;é;b c\r\n;;\r\n3;b c;7\r\n"),
+    ("csv", "\ufeffsep=;\r\nWeight;Source;Target\r\n2,0;é;b c\r\n;;\r\n3;b c;7\r\n"),
     ("tsv", "é\tb c\t2\nb c\t7\t3\né\tb c\t2\n"),
     ("txt", '# A note\né  "b c" 2\n"b c" 7 3.0 # Another\n'),
 ]

@@ -1,10 +1,10 @@
 """From a pair and its scored shards to a comparison, by whichever method was planned."""
 
-from . import jaccard, names, structure
+from . import by_name, jaccard, structure
 from .anchors import Anchor
 from .diff import diff_graphs
-from .fit import Pairs, fit_of, is_like_chance
-from .model import Comparison, Graph, Plan, edge_order
+from .fit import fit_of, is_like_chance
+from .model import Comparison, Graph, Pairs, Plan, edge_order
 from .outline import Outline
 from .planning import by_numbers
 
@@ -14,8 +14,8 @@ OVERRULING = 0.6
 
 
 def by_names(original: Graph, perturbed: Graph, plan: Plan) -> Comparison:
-    comparison = _compare(original, perturbed, plan, names.assign(original, perturbed, plan.key))
-    comparison.renames = names.renames(original, perturbed, plan.key, comparison.diff)
+    comparison = _compare(original, perturbed, plan, by_name.assign(original, perturbed, plan.key))
+    comparison.renames = by_name.renames(original, perturbed, plan.key, comparison.diff)
     return comparison
 
 
@@ -29,7 +29,7 @@ def by_structure(
             kept = fit_of(original, perturbed, pairs).kept
             return len(original.edges) + len(perturbed.edges) - 2 * len(kept)
 
-        if changes(pairs) >= OVERRULING * changes(names.assign(original, perturbed, plan.key)):
+        if changes(pairs) >= OVERRULING * changes(by_name.assign(original, perturbed, plan.key)):
             return by_names(original, perturbed, by_numbers(plan.key))
     return _compare(original, perturbed, plan, pairs)
 

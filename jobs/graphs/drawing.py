@@ -27,7 +27,6 @@ Node = tuple[Id, bool]
 
 class Drawing(NamedTuple):
     picture: str
-    width: float
     changes_shown: int
     changes: int
 
@@ -43,6 +42,7 @@ def draw(comparison: Comparison) -> Drawing:
     kinds = [[(node,) for node in nodes if nodes[node] == c] for c in CHANGES]
     turns = zip_longest(*kinds, *([e for e in edges if edges[e] == c] for c in CHANGES))
     changes = [change for change in chain.from_iterable(turns) if change]
+    most_neighbours = MOST_NEIGHBOURS if len(changes) < MOST_NODES // 3 else MOST_NEIGHBOURS // 4
     shown: dict[Node, None] = {}
     for change in changes:
         if len(shown) >= MOST_NODES:
@@ -51,21 +51,27 @@ def draw(comparison: Comparison) -> Drawing:
         # The edges of an added or removed node are shown with that node.
         if len(change) == 1 or all(nodes[end] in ("same", "modified") for end in change):
             for node in change:
-                shown.update(dict.fromkeys(neighbours[node][:MOST_NEIGHBOURS]))
+                shown.update(dict.fromkeys(neighbours[node][:most_neighbours]))
 
     if not changes:
-        return Drawing("", 0, 0, 0)
+        return Drawing("", 0, 0)
     if len(nodes) <= FEW_NODES:
         shown = dict.fromkeys(nodes)
     between = [edge for edge in edges if edge[0] in shown and edge[1] in shown]
-    between = sorted(between, key=lambda edge: edges[edge] == "same")[:MOST_EDGES]
-    picture, width = _picture(
+    if len(between) > MOST_EDGES:
+        # Of the unchanged edges, those that touch a change say most about it.
+        touched = {node for change in changes for node in change}
+        between.sort(key=lambda edge: (edges[edge] == "same", touched.isdisjoint(edge)))
+        del between[MOST_EDGES:]
+        joined = {end for edge in between for end in edge}
+        shown = {node: None for node in shown if node in joined or nodes[node] != "same"}
+    picture = _picture(
         comparison, {node: nodes[node] for node in shown}, {e: edges[e] for e in reversed(between)}
     )
     changes_shown = sum(nodes[n] != "same" for n in shown) + sum(
         edges[e] != "same" for e in between
     )
-    return Drawing(picture, width, changes_shown, len(changes))
+    return Drawing(picture, changes_shown, len(changes))
 
 
 def _overlay(comparison: Comparison) -> tuple[dict[Node, str], dict[tuple[Node, Node], str]]:
@@ -85,7 +91,7 @@ def _overlay(comparison: Comparison) -> tuple[dict[Node, str], dict[tuple[Node, 
 
 def _picture(
     comparison: Comparison, nodes: dict[Node, str], edges: dict[tuple[Node, Node], str]
-) -> tuple[str, float]:
+) -> str:
     old, new = Captions(comparison.original), Captions(comparison.perturbed)
     directed, place = comparison.original.directed, {node: n for n, node in enumerate(nodes)}
 
@@ -126,8 +132,9 @@ def _picture(
         )
     return (
         f'<svg role="img" aria-label="{len(nodes)} nodes around changes"'
+        f' style="--width: {layout.width:.0f}px; --shape: {layout.width / layout.height:.3f}"'
         f' viewBox="0 0 {layout.width:.0f} {layout.height:.0f}">{"".join(shapes)}</svg>'
-    ), layout.width
+    )
 
 
 def _size(lines: list[str]) -> Point:

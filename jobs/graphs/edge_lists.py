@@ -18,17 +18,26 @@ ENDS = [
 # With this many edges turned round, and this share, the lists name their ends in any order.
 LEAST_TURNED = 5
 TURNED_SHARE = 0.2
+MOST_TITLES = 5
 
+_MARKS = re.compile(r"[\t;,|]")
+# A row of a table whose first name merely begins like a comment.
+_HASHTAG = re.compile(r"[#%]\w+[\t;,]")
+# In 1,500 the comma may part thousands, so that stays text.
+_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
+
+# Each with its number.
+Lines = list[tuple[int, str]]
 Row = tuple[str, str, dict[str, Any]]
 
 
 def read_edge_list(file: str, data: bytes) -> Graph:
     """The graph is directed until `settle_direction` has seen both of the pair."""
-    lines = [
-        (number, line)
-        for number, line in enumerate(re.split(r"\r\n?|\n", plain_text(data)), 1)
-        if line.strip(" \t,;") and not line.lstrip().startswith(("#", "%"))
-    ]
+    lines: Lines = []
+    for number, line in enumerate(re.split(r"\r\n?|\n", plain_text(data)), 1):
+        is_comment = line.lstrip().startswith(("#", "%")) and not (lines and _HASHTAG.match(line))
+        if line.strip().strip(",;") and not is_comment:
+            lines.append((number, line))
     if not lines:
         raise CaseError("it holds no edge")
     is_networkx = re.fullmatch(r"\S+ \S+ \{.*\}\s*", lines[0][1])
@@ -44,7 +53,7 @@ def read_edge_list(file: str, data: bytes) -> Graph:
     return Graph(file, True, ids, [label_of({})] * size, [""] * size, merged, direction_known=False)
 
 
-def _networkx_rows(lines: list[tuple[int, str]]) -> Iterator[Row]:
+def _networkx_rows(lines: Lines) -> Iterator[Row]:
     """Lines such as `a b {'weight': 2}`."""
     import networkx
 
@@ -59,44 +68,58 @@ def _networkx_rows(lines: list[tuple[int, str]]) -> Iterator[Row]:
     yield from graph.edges(data=True)
 
 
-def _rows(lines: list[tuple[int, str]], is_csv: bool) -> Iterator[Row]:
+def _rows(lines: Lines, is_csv: bool) -> Iterator[Row]:
+    # Spreadsheets put titles above the headings.
+    headed = (n for n, (_, line) in enumerate(lines[:MOST_TITLES]) if _ends(_MARKS.split(line)))
+    lines = lines[next(headed, 0) :]
     first = re.sub(r'"[^"]*"', "", lines[0][1].strip())
     separator = next((mark for mark in "\t;,|" if mark in first), " ")
-
-    def cells(number: int, line: str) -> list[str]:
-        line = line.strip().replace("\t", " ") if separator == " " else line
-        try:
-            (row,) = csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True)
-        except csv.Error as error:
-            raise CaseError(f"line {number}: {error}") from None
-        row = [cell.strip() for cell in row]
-        return row[: row.index("#")] if "#" in row[2:] else row
-
-    headings = cells(*lines[0])
-    plain = [re.sub(r"[\W_]", "", heading.lower()) for heading in headings]
-    ends = next(([plain.index(a), plain.index(b)] for a, b in ENDS if {a, b} <= {*plain}), None)
-    if ends or (len(lines) > 1 and _is_heading(headings, cells(*lines[1]), cells(*lines[-1]))):
-        lines = lines[1:]
-        headings = [heading.lower() for heading in headings]
-    elif is_csv and not headings[0].isdecimal() and _occurs_once(headings[:2], lines):
+    rows = list(_split(lines, separator))
+    top = rows[0][1]
+    ends, headings = _ends(top), [heading.lower() for heading in top]
+    if ends or (len(rows) > 1 and _is_heading(top, rows[1][1], rows[-1][1])):
+        del rows[0]
+    elif is_csv and not top[0].isdecimal() and _occurs_once(top[:2], lines):
         raise CaseError(
-            f"line {lines[0][0]} may be a heading or an edge. Head the columns source and target"
+            f"line {rows[0][0]} may be a heading or an edge. Head the columns source and target"
         )
     else:
         headings = ["", "", "weight"]
     tail, head = ends or (0, 1)
-    for number, line in lines:
-        row = cells(number, line)
+    for number, row in rows:
         if len(row) <= max(tail, head) or not (row[tail] and row[head]):
-            raise CaseError(f"line {number}: {line[:60]!r} does not name two nodes")
+            raise CaseError(f"line {number} does not name two nodes")
         if separator == " " and not headings[0] and not all(map(_is_number, row[2:])):
             raise CaseError(
-                f"line {number}: {line[:60]!r} is not two nodes and a weight. Quote names that"
-                " hold spaces, or head the columns source, target and so on"
+                f"line {number} is not two nodes and a weight. Quote names that hold spaces, or"
+                " head the columns source, target and so on"
             )
         names = [*headings, *(f"column {n + 1}" for n in range(len(headings), len(row)))]
-        others = (n for n in range(len(row)) if n not in (tail, head) and names[n])
-        yield row[tail], row[head], {names[n]: row[n] for n in others}
+        values = {
+            names[n]: cell for n, cell in enumerate(row) if n not in (tail, head) and names[n]
+        }
+        if _DECIMAL_COMMA.fullmatch(values.get("weight", "")):
+            values["weight"] = values["weight"].replace(",", ".")
+        yield row[tail], row[head], values
+
+
+def _split(lines: Lines, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each row, with the number of its last line."""
+    texts = (line.strip().replace("\t", " ") if separator == " " else line for _, line in lines)
+    reader = csv.reader(
+        (f"{text}\n" for text in texts), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    try:
+        for row in reader:
+            end = row.index("#", 2) if "#" in row[2:] and separator == " " else None
+            yield lines[reader.line_num - 1][0], [cell.strip() for cell in row[:end]]
+    except csv.Error as error:
+        raise CaseError(f"line {lines[reader.line_num - 1][0]}: {error}") from None
+
+
+def _ends(headings: list[str]) -> list[int] | None:
+    plain = [re.sub(r"[\W_]", "", heading.lower()) for heading in headings]
+    return next(([plain.index(a), plain.index(b)] for a, b in ENDS if {a, b} <= {*plain}), None)
 
 
 def _is_heading(first: list[str], *others: list[str]) -> bool:
@@ -107,7 +130,7 @@ def _is_heading(first: list[str], *others: list[str]) -> bool:
     )
 
 
-def _occurs_once(names: list[str], lines: list[tuple[int, str]]) -> bool:
+def _occurs_once(names: list[str], lines: Lines) -> bool:
     return len(lines) > 1 and not any(name in line for _, line in lines[1:] for name in names)
 
 

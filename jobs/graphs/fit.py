@@ -2,13 +2,11 @@
 
 import math
 from collections import Counter
+from statistics import geometric_mean
 from typing import NamedTuple
 
 from .attributes import Transitions
-from .model import Graph
-
-# Nodes by their places in the original and in the perturbed graph.
-Pairs = dict[int, int]
+from .model import Graph, Pairs
 
 # Shares of the smaller graph's edges. A search keeps a good part of them even between strangers.
 CLEARLY_RIGHT = 0.9
@@ -74,14 +72,35 @@ def is_like_chance(original: Graph, fit: Fit, searched: bool) -> bool:
     if fit.share < LEAST_IF_SEARCHED:
         return by_labels <= freedom / 2
     by_labels += _surprise(fit.edges, Counter(label for _, _, label in original.edges))
-    tails, heads = (Counter(edge[end] for edge in original.edges) for end in (0, 1))
-    if not original.directed:
-        tails = heads = tails + heads
-    ends = tails.total()
-    by_edges = sum(max(0, math.log(ends / (tails[a] * heads[b]))) for a, b in fit.kept)
-    # Saying which of the edges are kept has its price too.
-    which = -fit.possible * sum(p * math.log(p) for p in (fit.share, 1 - fit.share))
-    return by_labels + by_edges - which + len(fit.kept) * fit.share <= freedom
+    return by_labels + _information(original, fit) <= freedom
+
+
+def _information(graph: Graph, fit: Fit) -> float:
+    """The mutual information of the two graphs' edges, over the places where an edge is likely.
+
+    Hubs and clusters put edges in the same places in unrelated graphs, so the number of places
+    follows from how well degrees and shared neighbours foretell the kept edges.
+    """
+    around: list[set[int]] = [set() for _ in graph.ids]
+    for tail, head, _ in graph.edges:
+        around[tail].add(head)
+        around[head].add(tail)
+    ends = sum(map(len, around)) * (2 if graph.directed else 1)
+
+    def likelihood(a: set[int], b: set[int]) -> float:
+        return min(1, max(len(a) * len(b) / ends, len(a & b) / len(a | b)))
+
+    typical = geometric_mean(likelihood(around[tail], around[head]) for tail, head in fit.kept)
+    kept, smaller, larger = len(fit.kept), fit.possible, max(len(graph.edges), fit.possible)
+    places = max(larger / typical, smaller + larger - kept)
+    if kept * places <= smaller * larger:
+        return 0.0
+
+    def entropy(*counts: float) -> float:
+        return sum(count * math.log(places / count) for count in counts if count > 0)
+
+    joint = entropy(kept, smaller - kept, larger - kept, places - smaller - larger + kept)
+    return entropy(smaller, places - smaller) + entropy(larger, places - larger) - joint
 
 
 def _unchanged(transitions: Transitions) -> int:

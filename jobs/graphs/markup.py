@@ -23,8 +23,8 @@ summary { cursor: pointer; font-weight: 600 } .wide { overflow-x: auto }
 .key.removed { border-style: dashed } .key.modified { border-width: 4px }
 label { white-space: nowrap; cursor: pointer }
 .picture { overflow: auto; max-height: 85vh; border: 1px solid var(--line); border-radius: 6px }
-.picture svg { display: block; margin: auto; width: calc(var(--zoom) * min(100%, 2 * var(--width)));
-  max-height: calc(var(--zoom) * 84vh) }
+.picture svg { display: block; margin: auto;
+  width: calc(var(--zoom) * min(100%, 2 * var(--width), 84vh * var(--shape))) }
 .picture path, .picture rect { fill: none; stroke: var(--tone); stroke-width: var(--thick, 2);
   stroke-dasharray: var(--dashes, none) }
 .picture .same { --thick: 1 }

@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 Id = int | str
 Edge = tuple[Id, Id]
+# Matched nodes, by their places in the original and in the perturbed graph.
+Pairs = dict[int, int]
 
 SIDES = ("original", "perturbed")
 CHANGES = ("added", "removed", "modified")

@@ -2,8 +2,8 @@
 
 from . import names
 from .attributes import unshared
-from .fit import Pairs, fit_of
-from .model import Graph, Plan
+from .fit import fit_of
+from .model import Graph, Pairs, Plan
 
 METHODS = ("auto", "names", "ids", "structure", "jaccard")
 # With fewer of its names in the other graph, a graph has been renamed as a whole.
@@ -33,6 +33,8 @@ def plan_for(original: Graph, perturbed: Graph, method: str, has_golden: bool) -
         pairs = names.sole_pairs(old, new)
         if names.are_numbers(old) and names.are_numbers(new):
             numbered[key] = pairs
+        elif 2 * len(pairs) < min(len(old), len(new)) and _agree(pairs, numbered.get(names.ID)):
+            continue  # Labels that mostly changed on steady ids hold versions or readings.
         elif len(pairs) >= LEAST_SHARED * min(len(old), len(new)):
             return Plan("names", f"The nodes' {key}s are names.", key)
         else:
@@ -56,6 +58,10 @@ def plan_for(original: Graph, perturbed: Graph, method: str, has_golden: bool) -
 def by_numbers(key: str) -> Plan:
     method = "ids" if key == names.ID else "names"
     return Plan(method, f"The nodes' {key}s are numbers that the edges bear out.", key)
+
+
+def _agree(by_labels: Pairs, by_ids: Pairs | None) -> bool:
+    return bool(by_labels and by_ids and by_labels.items() <= by_ids.items())
 
 
 def _backing(original: Graph, perturbed: Graph, pairs: Pairs) -> tuple[float, bool]:

@@ -126,8 +126,7 @@ def _drawing(comparison: Comparison) -> str:
         + " ".join(f'<span class="key {kind}">{kind}</span>' for kind in kinds)
         + f" &emsp;Zoom: {zooms} &emsp;{some if drawing.changes_shown < drawing.changes else ''}"
         + f'<svg width="0" height="0" aria-hidden="true">{arrows}</svg></p>'
-        + f'<div class="picture" tabindex="0" style="--width: {drawing.width:.0f}px">'
-        + f"{drawing.picture}</div>"
+        + f'<div class="picture" tabindex="0">{drawing.picture}</div>'
     )
 
 

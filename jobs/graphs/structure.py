@@ -2,10 +2,10 @@
 
 from .anchors import Anchor
 from .attributes import sweeps, without
-from .fit import Fit, Pairs, fit_of
+from .fit import Fit, fit_of
 from .growth import Growth
 from .matching import FREE, Matching
-from .model import PARTS, Graph
+from .model import PARTS, Graph, Pairs
 from .outline import NO_EDGE, Outline, outline_of
 from .repair import repair
 

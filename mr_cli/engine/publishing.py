@@ -35,13 +35,14 @@ def results_publication(stage: Stage, state: State) -> Publication:
     return _publication(stage, stage.options.output, files)
 
 
-def prepare(job: LoadedJob, pending: Collection[Publication]) -> None:
-    """Prepare the publications together. Workers on this machine write the drafts, if many."""
+def prepare(job: LoadedJob, pending: Collection[Publication], warm: bool) -> None:
+    """Prepare the publications together. Many drafts go to local workers, if those are `warm`."""
     stage, segments = job.stage, job.stage.store.segments
     # Publications take turns, since only one file at a time can be created in a folder.
     turns = zip_longest(*[publication.begin() for publication in pending])
     pages = [drafts for turn in turns for drafts in turn if drafts]
-    if stage.options.cluster or sum(len(drafts.paths) for drafts in pages) < _FEW_DRAFTS:
+    few = sum(len(drafts.paths) for drafts in pages) < _FEW_DRAFTS
+    if few or stage.options.cluster or not warm:
         for drafts in pages:
             write_drafts(stage.setup.disk, segments, drafts)
     else:

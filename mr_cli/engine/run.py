@@ -41,6 +41,7 @@ class Run:
         self._listener = job.stage.setup.listener
         self._report = report
         self._demands = demands
+        self._workers_ended = False  # New ones would load the job, and write its output again.
 
     def execute(self) -> None:
         with self._store.writing():
@@ -144,6 +145,7 @@ class Run:
         """If a side file has changed since the job read it, two versions may have been used."""
         if ledger.reads_own_output() and not self._stage.setup.watching:
             self._job.executor.close()  # The job may finish writing only as its process ends.
+            self._workers_ended = True
         ledger.settle()
         if worked and (moved := listed(ledger.changed())):
             if not self._demands.last_attempt:
@@ -160,7 +162,8 @@ class Run:
             for publication in pending.values():
                 stack.enter_context(publication)
             try:
-                prepare(self._job, pending.values())
+                warm = bool(self._report.reduced) and not self._workers_ended
+                prepare(self._job, pending.values(), warm)
             except BaseException:
                 self._job.executor.cancel()  # No worker may write while the drafts are removed.
                 raise

@@ -123,7 +123,15 @@ class Share:
                 own[key] = defer("file", key[1], self._root) if key[0] == "file" else seen
             elif seen and key[0] != "environment" and self._hint(key) is not None:
                 (self._lasting if self._fingerprint.caches else own)[key] = seen
-        return own | self._lasting
+        found = (own | self._lasting).items()
+        return {key: seen for key, seen in found if not self._is_of_system(key, arguments)}
+
+    def _is_of_system(self, key: _Key, arguments: Words) -> bool:
+        """Libraries read certificates and the like, which an update of the system changes."""
+        kind, name = key
+        if kind == "program" or not name.startswith(("/etc/", "/usr/")):
+            return False
+        return not (self._hint(key) or arguments.hint(name))
 
     def _take_in(self) -> None:
         fingerprint, heard = self._fingerprint, self._trail.heard[self._position :]

@@ -313,6 +313,9 @@ def test_a_secret_is_no_dependency_and_is_never_stored_or_shown(project, calls):
     shown.append(project.mrun("job", "-j1", "--set", "bad=0", status=1))
     shown.append(project.mrun("job", "-j1", "--set", "leak=true", status=1))
     assert "holds the secret API_KEY" in shown[-1].stderr
+    edit(project, "subprocess.run(", "print(KEY, ")  # Under `try`, a child has the terminal.
+    edit(project, ", shell=True", "")
+    shown.append(project.mrun("try", "job", "--set", "leak=true", status=1))
     shown.append(project.mrun("status", "job", "--json"))
     assert not any("s3cr3t" in done.stdout + done.stderr for done in shown)
     stored = [path for path in (project.root / "fs").rglob("*") if path.is_file()]

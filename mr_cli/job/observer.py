@@ -7,7 +7,6 @@ import sys
 from _thread import get_ident
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, wraps
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +19,7 @@ from mr_cli.dependencies.look import (
     look,
 )
 from mr_cli.dependencies.packages import LIBRARY, OWN, installed, package_name
+from mr_cli.job import hooks
 from mr_cli.job.context import memo_call
 from mr_cli.job.importer import Importer
 from mr_cli.job.recorder import Recorder
@@ -78,16 +78,15 @@ class Observer:
         self._importer.found = lambda name, spec: self.aside(self._import, name, spec)
         self._importer.clock_read = self._clock
         self._importer.secret_named = self.note_secret
-        _hook_process()
+        hooks.install(_EVENTS)
 
     @contextmanager
     def hooked(self) -> Iterator[None]:
-        global _observer
-        outer, _observer = _observer, self if self._installed else None
+        outer, hooks.listener = hooks.listener, self if self._installed else None
         try:
             yield
         finally:
-            _observer = outer
+            hooks.listener = outer
 
     @contextmanager
     def looking(self) -> Iterator[None]:
@@ -180,7 +179,7 @@ class Observer:
                 news.read.pop(key, None)
         return news
 
-    def _event(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             self._open(arguments[0], arguments[2])
         elif event == "exec":  # A module's top level may read the files that it names.
@@ -210,7 +209,7 @@ class Observer:
         if flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
             recorder.wrote(path)
             return
-        if _caller(_IMPORT_SYSTEM).startswith(_NOT_THE_JOB):
+        if hooks.caller(_IMPORT_SYSTEM).startswith(_NOT_THE_JOB):
             return
         if isinstance(path, str) and "/__pycache__/" in path:  # A module loaded by its path.
             folder, _, cached = path.rpartition("/__pycache__/")
@@ -224,7 +223,7 @@ class Observer:
             self._writable.add(name)
 
     def _listing(self, path: Any) -> None:
-        caller = _caller()
+        caller = hooks.caller()
         # Finding modules and their metadata lists every folder on `sys.path`.
         if "importlib" in caller or "/pkg_resources/" in caller:
             return
@@ -233,13 +232,16 @@ class Observer:
         if self._importer.spells(b"scandir") and self._importer.spells(b"stat("):
             with suppress(OSError):
                 for entry in os.listdir(path) if self.recorder.name(path) else ():
-                    self._stat(os.path.join(path, entry), True)
+                    self.on_stat(os.path.join(path, entry), True)
 
-    def _stat(self, path: Any, follows: bool) -> None:
+    def on_stat(self, path: Any, follows: bool) -> None:
         recorder = self.recorder
-        if not recorder.name(path) or _caller("<frozen", LIBRARY) not in self._importer.sources:
+        if (
+            not recorder.name(path)
+            or hooks.caller("<frozen", LIBRARY) not in self._importer.sources
+        ):
             return
-        if any(f.f_code.co_name in ("makedirs", "mkdir") for f in _library_frames()):
+        if any(f.f_code.co_name in ("makedirs", "mkdir") for f in hooks.library_frames()):
             return  # What these look at depends on whether an earlier run made the folder.
         if not follows and os.path.islink(path):
             recorder.read("link", path)
@@ -248,11 +250,13 @@ class Observer:
             if self._importer.spells(b"mtime") and os.path.isfile(path):
                 recorder.read("time", path)
 
-    def _variable(self, name: str) -> None:
+    def on_variable(self, name: str) -> None:
         """Libraries read PATH and TERM, which differ under cron: count what the job asks for."""
+        if ("environment", name) in self.recorder.seen and not self.recorder.hear:
+            return
         if name in PASSING_VARIABLES or name in self._own_variables:
             return
-        asked = _caller(*_READS_FOR_ITS_CALLER) in self._importer.sources
+        asked = hooks.caller(*_READS_FOR_ITS_CALLER) in self._importer.sources
         if name == ALL_VARIABLES:
             if asked:
                 self.recorder.add("environment", name, self._names_at_start)
@@ -261,14 +265,19 @@ class Observer:
             if self.native and name not in self.recorder.secrets:
                 self.native.note_variable(name)
 
+    def on_variable_set(self, name: str) -> None:
+        self._own_variables.add(name)  # What the job reads back later is its own.
+        if name in self.recorder.secrets:  # As when it loads a `.env` file.
+            self.note_secret(name)
+
     def _import(self, name: str, spec: ModuleSpec | None) -> None:
         """A module is about to be imported for the first time, or was sought in vain."""
         if name in sys.stdlib_module_names and name not in NATIVE_MODULES:
             return
         if "." in name and (spec is None or installed(str(spec.origin))):
             return
-        files = {frame.f_code.co_filename for frame in _frames()}
-        if _STORAGE in files or _in_storage_thread():
+        files = {frame.f_code.co_filename for frame in hooks.frames()}
+        if _STORAGE in files or hooks.in_storage_thread():
             return
         # What mrun's own readers import counts too, once the job's packages may be using it.
         if not self.native and files.isdisjoint(self._importer.sources):
@@ -298,7 +307,7 @@ class Observer:
         daily = site.daily or (hasattr(value, "day") and not hasattr(value, "hour"))
         line = f"{os.path.relpath(path, self._ref.root)}:{site.line}"
         key = "date" if daily else "clock", clock_name(line, offset)
-        tops = (f for f in _frames() if f.f_code.co_name == "<module>") if loading else ()
+        tops = (f for f in hooks.frames() if f.f_code.co_name == "<module>") if loading else ()
         top = next((f for f in tops if f.f_code.co_filename in self._importer.sources), None)
         if top and self.top_level_clocks is not None and not site.in_query:
             self.top_level_clocks.append((top.f_code.co_filename, top.f_lineno, key))
@@ -314,7 +323,7 @@ class Observer:
                     self._clock(path, site._replace(in_query=True), None)
 
     def _job_line(self) -> str:
-        for frame in _frames():
+        for frame in hooks.frames():
             if (path := frame.f_code.co_filename) in self._importer.sources:
                 return f"{os.path.relpath(path, self._ref.root)}:{frame.f_lineno}"
         return os.path.relpath(self._ref.path, self._ref.root)
@@ -337,85 +346,3 @@ class Observer:
                 recorder.wrote(name)
         if self.native:
             self.native.take_stock()
-
-
-_observer: Observer | None = None
-
-
-@cache
-def _hook_process() -> None:
-    """Hook into this process, for good."""
-
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if (
-            event in _EVENTS
-            and (observer := _observer)
-            and observer.active
-            and not _in_storage_thread()
-        ):
-            observer.aside(observer._event, event, arguments)
-
-    # Python audits neither `stat`, which is behind `exists`, nor the environment.
-    def noticed(stat: Any, follows: bool) -> Any:
-        @wraps(stat)
-        def wrapper(path: Any, *rest: Any, **options: Any) -> Any:
-            if (observer := _observer) and observer.active and options.get("dir_fd") is None:
-                observer.aside(observer._stat, path, options.get("follow_symlinks", follows))
-            return stat(path, *rest, **options)
-
-        supports = (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks)
-        for support in (*supports, os.supports_effective_ids):
-            support.update([wrapper] if stat in support else [])
-        return wrapper
-
-    class Environment(os._Environ[str]):
-        def __getitem__(self, name: str) -> str:
-            if (observer := _observer) and observer.active:
-                if observer.recorder.hear or ("environment", name) not in observer.recorder.seen:
-                    observer.aside(observer._variable, name)
-            return super().__getitem__(name)
-
-        def __iter__(self) -> Iterator[str]:
-            if (observer := _observer) and observer.active:
-                observer.aside(observer._variable, ALL_VARIABLES)
-            return super().__iter__()
-
-        def __setitem__(self, name: str, value: str) -> None:
-            if observer := _observer:
-                observer._own_variables.add(name)  # What the job reads back later is its own.
-                if name in observer.recorder.secrets:  # As when it loads a `.env` file.
-                    super().__setitem__(name, value)
-                    observer.note_secret(name)
-            super().__setitem__(name, value)
-
-    sys.addaudithook(audit)
-    os.stat, os.lstat = noticed(os.stat, True), noticed(os.lstat, False)
-    os.access = noticed(os.access, True)
-    os.environ.__class__ = Environment
-
-
-def _in_storage_thread() -> bool:
-    """A side input on a bucket is read while the job runs, and its credentials with it."""
-    driven = "fsspec.asyn" in sys.modules  # Until then `threading` may be half imported.
-    return driven and sys.modules["threading"].current_thread().name == "fsspecIO"
-
-
-def _frames() -> Iterator[Any]:
-    frame: Any = sys._getframe(1)
-    while frame:
-        yield frame
-        frame = frame.f_back
-
-
-def _library_frames() -> Iterator[Any]:
-    return (f for f in _frames() if f.f_code.co_filename.startswith(("<frozen", LIBRARY)))
-
-
-def _caller(*passed_over: str) -> str:
-    """The file of the code that caused the event, looking past files that begin like these."""
-    for frame in _frames():
-        file: str = frame.f_code.co_filename
-        # Packages may lie inside the standard library's folder.
-        if file != __file__ and ("-packages/" in file or not file.startswith(passed_over)):
-            return file
-    return ""

@@ -44,6 +44,17 @@ class PackedError(ChangedError):
     """A small input, named by the message, turned out to be compressed or an archive."""
 
 
+class DriftError(MrunError):
+    """A table job's column has types that do not go together. It holds the name and the types."""
+
+    def at(self, where: str) -> MrunError:
+        name, new, old = self.args
+        return MrunError(
+            f"map_table gave the column {name!r} as {new} for {where}, but as {old} before."
+            " State its type in COLUMNS, or cast it in map_table."
+        )
+
+
 @contextmanager
 def as_mrun_error() -> Iterator[None]:
     try:

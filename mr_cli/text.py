@@ -69,3 +69,9 @@ def shown(place: str) -> str:
 def os_error_text(error: OSError) -> str:
     where = error.filename2 or error.filename
     return f"{shown(os.fsdecode(where))}: {error.strerror}" if where else str(error)
+
+
+def brief(value: object, longest: int = 1000) -> str:
+    shown = repr(value[: 4 * longest] if isinstance(value, str | bytes) else value)
+    text = masked(shown).replace("\n", " ")
+    return text if len(text) <= longest else text[: longest - 3] + "..."

@@ -4,6 +4,7 @@ REQUESTS, REPLIES, LIFELINE = 3, 4, 5  # The descriptors of a worker's pipes.
 
 # These override the caller's, so that results depend on neither the shell nor the machine. BLAS
 # cuts a sum into a part for each thread, so the number of threads decides how it is rounded.
+# Polars does the same.
 ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
     "PYTHONUTF8": "1",
@@ -12,4 +13,5 @@ ENVIRONMENT = {
     "MKL_NUM_THREADS": "1",
     "BLIS_NUM_THREADS": "1",
     "VECLIB_MAXIMUM_THREADS": "1",
+    "POLARS_MAX_THREADS": "1",
 }

@@ -23,6 +23,7 @@ def untimed(text):
         "README.md",
         "docs/jobs.md",
         "docs/results.md",
+        "docs/tables.md",
         "docs/recipes.md",
         "docs/commands.md",
         "docs/slow-work.md",

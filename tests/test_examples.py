@@ -214,6 +214,21 @@ def test_restock_follows_either_side_of_the_join(samples):
     assert table(samples, "restock") == [("bolt", "520", "500")]
 
 
+def test_daily_sales_sample(project):
+    project.mrun("init", "--example", "daily_sales")
+    project.run(job="daily_sales")
+    assert table(project, "daily_sales")[:2] == [
+        ("2024-01-30", "Chilled", "3", "3.57"),
+        ("2024-01-30", "Fresh", "12", "13.50"),
+    ]
+    project.write("fs_map/sales/sections.tsv", "department\tsection\nDAIRY\tCold\n")
+    project.run(job="daily_sales")
+    assert table(project, "daily_sales")[:2] == [
+        ("2024-01-30", "", "12", "13.50"),
+        ("2024-01-30", "Cold", "3", "3.57"),
+    ]
+
+
 def test_revenue_sample(samples):
     samples.run(job="revenue")
     assert table(samples, "revenue") == [

@@ -34,7 +34,8 @@ def explore(strategy, inline, examples, steps):
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_any_history_ends_as_a_first_run(strategy):
-    reached = explore(strategy, inline=True, examples=5, steps=10)
+    examples = 3 if strategy.startswith("table") else 5  # Tiny frames are slower than tiny lists.
+    reached = explore(strategy, inline=True, examples=examples, steps=10)
     assert reached["abort"] and reached["split"]
     assert bool(reached["hit"]) == (strategy == "memo")
 

@@ -8,10 +8,10 @@ from dataclasses import is_dataclass
 from types import GeneratorType
 from typing import Any, NamedTuple
 
-from mr_cli.cli.tracer import brief
 from mr_cli.job.loader import Job
 from mr_cli.keys import Key, label
 from mr_cli.outputs.json_text import dumps
+from mr_cli.text import brief
 
 _ASSOCIATIVE = "It must be associative, and return a value of the kind that it gets."
 _ONE_TOTAL = "After combine, reduce gets a list of one total, not the values."
@@ -40,18 +40,18 @@ class _Key(NamedTuple):
         answer = self._answer([total])
         for at in (1, len(values) // 2):
             totals = [self._combined(part) for part in (values[:at], values[at:]) if part]
-            if not _alike(answer, other := self._answer([self._combined(totals)])):
+            if not alike(answer, other := self._answer([self._combined(totals)])):
                 yield f"{_brief(answer)} in one step, {_brief(other)} in two. {_ASSOCIATIVE}"
         if self.job.reduce and not self._picks_total(total, answer):
             with suppress(Exception):  # As with `(total,) = values`, which is right.
-                if not _alike(answer, other := self._answer(values)):
+                if not alike(answer, other := self._answer(values)):
                     yield f"{_brief(answer)} with it, {_brief(other)} without. {_ONE_TOTAL}"
 
     def _picks_total(self, total: Any, answer: Any) -> bool:
         """A `reduce` that reads just `values[0]` is right, and has no answer without `combine`."""
         for values in ([total, object()], [object(), total]):
             with suppress(Exception):
-                if _alike(answer, self._answer(values)):
+                if alike(answer, self._answer(values)):
                     return True
         return False
 
@@ -70,14 +70,14 @@ def _brief(value: object) -> str:
     return brief(value, 80)
 
 
-def _alike(one: Any, other: Any) -> bool:
+def alike(one: Any, other: Any) -> bool:
     """Equal but for the rounding of floats."""
     if is_dataclass(one) and type(one) is type(other) and hasattr(one, "__dict__"):
         one, other = vars(one), vars(other)
     if isinstance(one, float) and isinstance(other, int | float):
         return math.isclose(one, other, abs_tol=1e-12) or (one != one and other != other)
     if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_alike(one[key], other[key]) for key in one)
+        return one.keys() == other.keys() and all(alike(one[key], other[key]) for key in one)
     if isinstance(one, list | tuple) and isinstance(other, list | tuple):
-        return len(one) == len(other) and all(map(_alike, one, other))
+        return len(one) == len(other) and all(map(alike, one, other))
     return dumps(one, True) == dumps(other, True) or (one == other) is True

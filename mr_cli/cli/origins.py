@@ -16,6 +16,7 @@ from mr_cli.inputs import folder_at
 from mr_cli.outputs.json_text import dumps
 from mr_cli.outputs.lines import key_text
 from mr_cli.protocol.steps import RecordsStep, Sourced, ValuesStep
+from mr_cli.store.records import SplitName
 from mr_cli.store.segments import Segments
 
 
@@ -29,8 +30,10 @@ def origins(inspector: Inspector, stage: Stage, word: str, raw: bool) -> Iterato
     if first is None:
         raise unknown_key(results, word)
     values = chain([first], found)
-    if job.after:
+    if job.after and not job.spec.settings.tables:
         return _from_results(inspector, job, values, raw)
+    if raw and job.after:
+        return _rows(inspector, job, RecordsStep(step), {value.split for value in values})
     if raw:
         return _records(job, RecordsStep(step), {value.split[0] for value in values})
     return (_line(value.split[0], value=value.text) for value in values)
@@ -50,6 +53,19 @@ def _from_results(
             yield _line(name, record=line.decode().rstrip())
         else:
             yield _line(name, key=key_text(line), value=text)
+
+
+def _rows(
+    inspector: Inspector, job: LoadedJob, step: RecordsStep, firsts: set[SplitName]
+) -> Iterator[bytes]:
+    """Of a table job, whose splits are whole pages of earlier results."""
+    for other in job.after:
+        inspector.results(other.stage)
+    pages = [batch.splits for batch in plan.batches(job, {}, {}) if batch.first in firsts]
+    if len(pages) < len(firsts):
+        raise MrunError(f"the results that it reads have changed. Run {job.stage.name} again.")
+    for row in chain.from_iterable(in_order(job, job.stage.store.segments, step, pages)):
+        yield _line(row.split[0], record=row.text)
 
 
 def _records(job: LoadedJob, step: RecordsStep, names: set[str]) -> Iterator[bytes]:

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from mr_cli.cli.combine_check import check_combine
 from mr_cli.job.loader import Job
 from mr_cli.keys import Key, label
-from mr_cli.text import counted, masked
+from mr_cli.text import brief, counted
 from mr_cli.worker.map.pairs import checked, pairs_of
 
 Row = tuple[str, str]  # A label, and the text beside it.
@@ -19,7 +20,6 @@ _SHOWN_RECORDS = {"pairs": 3, "no pairs": 1, "failed": 1000}
 _SHOWN_PAIRS = 5
 _KEPT_KEYS = 1000
 _KEPT_VALUES = 50
-_LONGEST = 1000
 
 
 class Tracer:
@@ -36,6 +36,10 @@ class Tracer:
 
     def attach(self, job: Job) -> None:
         job.map = partial(self._traced, job, job.map)
+
+    def complaint(self, job: Job) -> str | None:
+        """A warning, if the answers depend on how the work is divided."""
+        return check_combine(job, self.values)
 
     def _traced(
         self, job: Job, function: Callable[[Any, Any], Any], subject: Any, record: Any
@@ -64,12 +68,6 @@ class Tracer:
         if key in self.values or len(self.values) < _KEPT_KEYS:
             if len(self.values[key]) < _KEPT_VALUES:
                 self.values[key].append(copy.deepcopy(value))
-
-
-def brief(value: object, longest: int = _LONGEST) -> str:
-    shown = repr(value[: 4 * longest] if isinstance(value, str | bytes) else value)
-    text = masked(shown).replace("\n", " ")
-    return text if len(text) <= longest else text[: longest - 3] + "..."
 
 
 def _title(job: Job, subject: Any) -> str:

@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
 from mr_cli import config
-from mr_cli.cli.combine_check import check_combine
 from mr_cli.cli.console import Console, Unsummarized, write
 from mr_cli.cli.tracer import RECORD, Row, Tracer
 from mr_cli.engine.session import Session
@@ -17,6 +16,7 @@ from mr_cli.engine.stage import LoadedJob, Sample, Setup, Stage
 from mr_cli.errors import MrunError
 from mr_cli.executors.base import Executor
 from mr_cli.executors.inline import Inline
+from mr_cli.job.loader import Job
 from mr_cli.outputs.lines import key_and_value
 from mr_cli.protocol.shape import Shape
 from mr_cli.report import Report
@@ -49,7 +49,7 @@ def try_job(path: str, inputs: Sequence[str], debug: bool, flags: dict[str, Any]
             inline = trial.jobs[stage].executor
             assert isinstance(inline, Inline)
             with inline.entered():
-                complaint = check_combine(inline.job, trial.tracer.values)
+                complaint = trial.tracer.complaint(inline.job)
             if complaint:
                 console.warn(complaint)
 
@@ -61,7 +61,14 @@ class _Trial(Session):
         self._path = path
 
     def executor(self, stage: Stage) -> Executor:
-        return Inline(self.tracer.attach if stage.path == self._path else None)
+        return Inline(self._attach if stage.path == self._path else None)
+
+    def _attach(self, job: Job) -> None:
+        if job.settings.tables:
+            from mr_cli.cli.table_tracer import TableTracer
+
+            self.tracer = TableTracer()
+        self.tracer.attach(job)
 
     def side_results(self, job: LoadedJob) -> Snapshot:
         """A sample of a side input would lack keys, so take its real results if there are any."""

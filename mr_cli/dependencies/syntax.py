@@ -175,6 +175,9 @@ def _defines(statement: ast.stmt) -> set[str]:
         plain = statement.name == "reduce" or decorators <= _HARMLESS_DECORATORS
         harmless = plain and _harmless(statement.args)
         return {statement.name} if harmless else set()
+    if isinstance(statement, ast.Assign) and bound_names(statement) == {"reduce"}:
+        if _builds_expressions(statement):
+            return {"reduce"}
     if isinstance(statement, ast.Assign | ast.AnnAssign) and _harmless(statement):
         targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
         if all(isinstance(target, ast.Name) for target in targets):
@@ -184,6 +187,13 @@ def _defines(statement: ast.stmt) -> set[str]:
         if "*" not in bound and getattr(statement, "module", None) != "__future__":
             return bound
     return set()
+
+
+def _builds_expressions(node: ast.AST) -> bool:
+    """Whether all calls but the harmless ones are of Polars, as in `(pl.col("a") + 1).max()`."""
+    calls = (inner.func for inner in ast.walk(node) if isinstance(inner, ast.Call))
+    others = (function for function in calls if _last_name(function) not in _HARMLESS_CALLS)
+    return all(re.match(r"[(~-]*(pl|polars)\.", ast.unparse(function)) for function in others)
 
 
 def _harmless(node: ast.AST) -> bool:

@@ -43,7 +43,7 @@ class Phases:
         self.retry_skipped = False
         self._mapped_results = 0
         self._job, self._stage, self._store = job, job.stage, job.stage.store
-        self._listener, self._shape = job.stage.setup.listener, job.stage.setup.shape
+        self._listener, self._shape = job.stage.setup.listener, job.shape
         self._seconds = {} if seconds is None else seconds
         self._ledger = ledger
 
@@ -120,7 +120,10 @@ class Phases:
             size = sum(batch.size for batch in planned)
             if size > _MUCH_BYTES:
                 executor.prepare()  # For the reduce phase too.
-            partitions = size * _WEIGHT_PER_INPUT_BYTE * _PARTITIONS_PER_BUDGET // self._memory
+            weight = size * _WEIGHT_PER_INPUT_BYTE
+            if settings.tables:  # Frames are compact, and most batches fold to little.
+                weight = size // 4 if settings.combines else size * 2
+            partitions = weight * _PARTITIONS_PER_BUDGET // self._memory
             depth = max(self._least_depth(), partitions.bit_length())
             step = batches.step(
                 generation, self._shape.node_values, depth, task_seconds(executor.slots)
@@ -235,6 +238,8 @@ class Phases:
                     yield unit, mapped
 
     def _least_depth(self) -> int:
+        if self._job.spec.settings.tables:  # Every block costs some calls of Polars.
+            return (2 * self._job.executor.slots - 1).bit_length()
         return max(_LEAST_DEPTH, (8 * self._job.executor.slots - 1).bit_length())
 
     def _key_weight(self) -> int:

@@ -40,19 +40,22 @@ class Planned(NamedTuple):
 def batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -> list[Planned]:
     if not job.after:
         return _file_batches(job, inputs, splits)
-    named = not isinstance(job.spec.settings.after, str)
+    named, tables = not isinstance(job.spec.settings.after, str), job.spec.settings.tables
     planned = []
     for stage in sorted((earlier.stage for earlier in job.after), key=lambda stage: stage.stem):
+        # A table job maps a page as one split, whose columns go by the earlier job's names.
+        columns = stage.store.state.key_columns if tables else None
         for page in stage.store.state.results:
-            identity = xxh3_128_digest(page.typed_digest + stage.stem.encode())
+            identity = xxh3_128_digest(page.typed_digest + f"{stage.stem}{columns or ''}".encode())
             first, last = (stage.stem, page.first), (stage.stem, page.last)
-            results = ResultSplits(stage.stem, stage.store.segments, page, named)
-            planned.append(Planned(identity, first, last, page.size, page.rows, results, []))
+            results = ResultSplits(stage.stem, stage.store.segments, page, named, columns)
+            length = 1 if tables else page.rows
+            planned.append(Planned(identity, first, last, page.size, length, results, []))
     return planned
 
 
 def _file_batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -> list[Planned]:
-    stage, shape, sample = job.stage, job.stage.setup.shape, job.stage.setup.sample
+    stage, shape, sample = job.stage, job.shape, job.stage.setup.sample
     names: list[SplitName] = []
     stamps: list[Stamp] = []
     for name in sorted(inputs):

@@ -14,6 +14,7 @@ from mr_cli.engine.publishing import output_place, prepare, publications
 from mr_cli.engine.scan import scan
 from mr_cli.engine.skips import skips_of
 from mr_cli.engine.stage import LoadedJob
+from mr_cli.engine.tree import retyped
 from mr_cli.engine.verdict import Verdict, judge
 from mr_cli.errors import ChangedError, DamagedError, MrunError, UsageError, as_mrun_error
 from mr_cli.outputs import output_named
@@ -91,6 +92,10 @@ class Run:
             reasons, removals = changes.since_commit(store, after, phases.mapped_files)
             self._tell("; ".join(reasons))
 
+        if not verdict.refold and retyped(before, after):
+            reason = "the types of the columns changed, so every key is reduced"
+            verdict = verdict._replace(reason=reason, refold=True)
+            self._tell(reason)
         reduced = phases.reduce(verdict, before, after)
         report["reduced"] = sum(outcome.keys for outcome in reduced)
         state = phases.sort(store.state, reduced, afresh=verdict.rereduce)

@@ -85,6 +85,11 @@ class LoadedJob(NamedTuple):
     side_inputs: dict[str, "LoadedJob"]
     after: tuple["LoadedJob", ...] = ()
 
+    @property
+    def shape(self) -> Shape:
+        shape = self.stage.setup.shape
+        return shape.for_tables() if self.spec.settings.tables else shape
+
     def earlier(self) -> list["LoadedJob"]:
         return [*self.after, *self.side_inputs.values()]
 

@@ -10,8 +10,8 @@ from itertools import zip_longest
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from mr_cli.hunks import hunks
-from mr_cli.protocol.shape import Branch, TreeChange
-from mr_cli.store.records import Node
+from mr_cli.protocol.shape import Branch, Schemas, TreeChange
+from mr_cli.store.records import Batch, Node, SplitName
 
 ENDS_A_SPAN = 2  # An item of this weight is sure to.
 _HASH_RANGE = float(1 << 64)
@@ -41,7 +41,22 @@ def tree_change(old: list[Node], new: list[Node], fan_out: int | None) -> TreeCh
         branch_hunks=[list(hunks(*level, lambda branch: branch.id)) for level in levels],
         top=[child.id for child in (after[-1] if after else new)],
         fresh=not old,
+        schemas=_schemas(new),
     )
+
+
+def retyped(before: list[Batch], after: list[Batch]) -> bool:
+    """Whether the types of a table job's columns may have changed, for keys old and new."""
+    old, new = (_schemas(n for b in side for n in b.merged.nodes) for side in (before, after))
+    return bool(old) and list(dict(old)) != list(dict(new))
+
+
+def _schemas(nodes: Iterable[Node]) -> Schemas:
+    firsts: dict[bytes, SplitName] = {}
+    for node in nodes:
+        if node.schema:
+            firsts.setdefault(node.schema, node.first)
+    return tuple(firsts.items())
 
 
 def _levels(nodes: list[Node], fan_out: int) -> list[list[Branch]]:

@@ -35,7 +35,7 @@ def judge(job: LoadedJob, full: bool, ticking: bool = True) -> Verdict:
     committed = known.get(state.generation)
     stamps = {key: seen for side in known.values() for key, seen in side.loaded.items()}
     loaded = complete_all(spec.map_side, root, stamps | (committed.loaded if committed else {}))
-    loaded["mrun", "shape"] = Seen(None, digest(stage.setup.shape))
+    loaded["mrun", "shape"] = Seen(None, digest(job.shape))
     if spec.settings.format == "path":  # Such a job sees where its inputs lie.
         loaded["mrun", "input folder"] = Seen(None, digest(stage.options.input))
     afresh = Fingerprint(spec.reduce_side, {})

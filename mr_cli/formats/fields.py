@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
+from operator import attrgetter
 from sys import float_info
 from typing import Annotated, Any
 
@@ -84,6 +85,12 @@ class Fields:
             for row in rows:
                 row[name] = convert(row[name])
         return rows
+
+    def columns(self, structs: list[Any]) -> dict[str, list[Any]]:
+        """What `rows` gives, by field."""
+        places = enumerate(self._fields)
+        found = {field.name: list(map(attrgetter(f"f{at}"), structs)) for at, field in places}
+        return found | {f.name: list(map(_converter(f), found[f.name])) for f in self._functions}
 
     def row(self, value: Any, exact: Any) -> dict[str, Any]:
         """`exact` is the same value, with each number that has a fraction as its text."""

@@ -19,6 +19,7 @@ from mr_cli.store.records import Dependencies, Seen
 
 _READING = ("FORMAT", "ENCODING", "ENCODING_ERRORS", "RECORD_START", "COLUMNS", "DIALECT")
 _MAP_ROOTS = ("map", "combine", "unreduce", *_READING, "AFTER", "DEPENDS")
+_TABLE_ROOTS = ("map_table", "KEY_COLUMNS")
 _REDUCE_ROOTS = ("reduce", "OUTPUT", "KEY_COLUMNS")
 _OTHER_ROOTS = ("INPUT", "MAX_BAD_RECORDS", "TIMEOUT", "CONCURRENCY")  # They change no result.
 
@@ -27,8 +28,9 @@ class Sides:
     """Redoing the map side redoes both, so the reduce side lists only what it adds."""
 
     def __init__(
-        self, context: Context, importer: Importer, module: str, recorder: Recorder
+        self, context: Context, importer: Importer, module: str, recorder: Recorder, tables: bool
     ) -> None:
+        roots = [*_MAP_ROOTS, *(_TABLE_ROOTS if tables else ())]
         self._context, self._importer, self._module = context, importer, module
         self._root = context.ref.root
         self._path = importer.loaded[module]
@@ -43,10 +45,11 @@ class Sides:
         self._open = module in imports
         self._reducing = syntax.reached(own, _REDUCE_ROOTS, self._open)
         # A definition that nothing is known to reach may be reached by a name that is computed.
-        known = syntax.reached(own, [*_MAP_ROOTS, *_REDUCE_ROOTS, *_OTHER_ROOTS]).statements
+        known = syntax.reached(own, [*roots, *_REDUCE_ROOTS, *_OTHER_ROOTS]).statements
         strays = [name for s in own if s not in known for name in syntax.stray_names(s)]
-        self._mapping = syntax.reached(own, [*_MAP_ROOTS, *strays], self._open)
-        self._helper_imports = imports
+        self._mapping = syntax.reached(own, [*roots, *strays], self._open)
+        # Polars hashes the keys of a table job, even of one that does not import it.
+        self._helper_imports = imports | ({"polars"} if tables else set())
         self.imports = imports | syntax.imports(own)  # Top-level names, wherever they stand.
 
     def reduce_lines(self) -> list[range]:

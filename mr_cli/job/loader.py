@@ -41,12 +41,13 @@ class Memos(Protocol):
 class Job:
     """Use it inside `entered`, in the job's root folder."""
 
-    map: Callable[[Any, Any], Any]
+    map: Callable[[Any, Any], Any]  # Or `map_table`.
     reduce: Callable[[Any, list[Any]], Any] | None
     combine: Callable[[Any, list[Any]], Any]
     unreduce: Callable[[Any, Any, Any], Any]
     supervised = False  # Whether this process is a worker, with pipes to a pool.
     memos: Memos | None = None
+    expressions: dict[str, list[Any]]  # A table job's, in place of `combine` or `reduce`.
     async_map: "AsyncMap | None" = None
     beacon: "Beacon | None" = None  # While its calls are being followed.
 
@@ -116,11 +117,15 @@ class Job:
         self.context.loading = False
         used = syntax.names_read(self.importer.sources[path])
         try:
-            self.settings, self.reading = settings.read(namespace, used)
+            self.settings, self.reading, self.expressions = settings.read(namespace, used)
         except UsageError as error:
             raise UsageError(f"{title}: {error}") from None
         for function in ("map", "reduce", "combine", "unreduce"):
-            setattr(self, function, namespace.get(function))
+            setattr(
+                self, function, None if function in self.expressions else namespace.get(function)
+            )
+        if self.settings.tables:
+            self.map = namespace["map_table"]
         self.sees_name = self.settings.format == "path" or sees_name(self.map, self.importer)
         if settings.is_async(self.map):
             from mr_cli.job.async_map import AsyncMap
@@ -130,7 +135,9 @@ class Job:
 
     def _spec(self, module: str) -> JobSpec:
         observer = self.observer
-        sides = fingerprint.Sides(self.context, self.importer, module, observer.recorder)
+        sides = fingerprint.Sides(
+            self.context, self.importer, module, observer.recorder, self.settings.tables
+        )
         map_side, reduce_side = sides.map_side(), sides.reduce_side()
         observer.reduce_lines = sides.reduce_lines()
         observer.recorder.input_globs = self.settings.input

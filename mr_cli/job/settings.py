@@ -9,12 +9,14 @@ from typing import Any
 
 from mr_cli import formats
 from mr_cli.errors import UsageError, suggestion
+from mr_cli.job import table_settings
 from mr_cli.outputs import OUTPUTS
 from mr_cli.protocol.job import Settings
 from mr_cli.store.records import KeyColumns
 
 _FUNCTIONS = {
     "map": ("name", "record"),
+    "map_table": ("name", "rows"),
     "reduce": ("key", "values"),
     "combine": ("key", "values"),
     "unreduce": ("key", "total", "value"),
@@ -29,11 +31,20 @@ _COROUTINE_FLAGS = 0x80 | 0x200
 _GENERATOR_FLAG = 0x20
 
 
-def read(namespace: Mapping[str, Any], used: set[str]) -> tuple[Settings, formats.Reading]:
-    """`used` holds the names that the job's code reads, which cannot be misspelt settings."""
+def read(
+    namespace: Mapping[str, Any], used: set[str]
+) -> tuple[Settings, formats.Reading, dict[str, list[Any]]]:
+    """`used` holds the names that the job's code reads, which cannot be misspelt settings.
+
+    The last result has the expressions that a table job gives in place of functions.
+    """
     _check_names(namespace, used)
-    _check_functions(namespace)
     get = namespace.get
+    # A `map_table` beside `map` is just a helper of that name.
+    tables = get("map") is None and get("map_table") is not None
+    expressions = table_settings.expressions(namespace) if tables else {}
+    functions = {name: get(name) for name in _FUNCTIONS if name not in expressions}
+    _check_functions(functions if tables else functions | {"map_table": None})
     reading = formats.Reading(
         format=get("FORMAT", "bytes"),
         encoding=get("ENCODING", "utf-8"),
@@ -84,8 +95,11 @@ def read(namespace: Mapping[str, Any], used: set[str]) -> tuple[Settings, format
         timeout=timeout,
         combines=get("combine") is not None,
         unreduces=get("unreduce") is not None,
+        tables=tables,
     )
-    return settings, reading
+    if tables:
+        table_settings.check(settings)
+    return settings, reading, expressions
 
 
 def is_async(function: object) -> bool:
@@ -137,6 +151,7 @@ def _check_names(namespace: Mapping[str, Any], used: set[str]) -> None:
             continue
         if isinstance(value, FunctionType) and value.__module__ == namespace["__name__"]:
             missing = [function for function in _FUNCTIONS if function not in namespace]
+            missing = [f for f in missing if f != "map_table" or "map" in missing]
             hint = suggestion(_OTHER_NAMES.get(name, name), missing, cutoff=0.82)
             if hint:
                 raise UsageError(f"nothing calls the function {name}.{hint}")
@@ -146,7 +161,7 @@ def _check_names(namespace: Mapping[str, Any], used: set[str]) -> None:
 
 
 def _check_functions(namespace: Mapping[str, Any]) -> None:
-    if namespace.get("map") is None:
+    if namespace["map"] is None and namespace["map_table"] is None:
         raise UsageError("the job has no map function. Add `def map(name, record):`.")
     if namespace.get("unreduce") and not namespace.get("combine"):
         raise UsageError("unreduce takes a value out of what combine made. Add combine.")
@@ -157,6 +172,8 @@ def _check_functions(namespace: Mapping[str, Any]) -> None:
         wanted = f"`def {name}({', '.join(parameters)}):`"
         if getattr(function, "__module__", None) == "_functools":
             raise UsageError(f"{name} is imported from functools. Import the module, and {wanted}")
+        if type(function).__module__.startswith("polars."):
+            raise UsageError(f"{name} is an expression, which needs map_table in place of map.")
         if not callable(function) or not _accepts(function, len(parameters)):
             raise UsageError(f"{name} takes {len(parameters)} arguments. Write {wanted}.")
         flags = function.__code__.co_flags if isinstance(function, FunctionType) else 0

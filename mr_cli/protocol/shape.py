@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from mr_cli.store.records import Node, SplitName
 
+# Each schema that a table job's nodes have, with the first split of the first such node.
+Schemas = tuple[tuple[bytes, SplitName], ...]
+
 
 class Shape(NamedTuple):
     """Typical sizes. Tests shrink them to get deep trees from little data."""
@@ -15,6 +18,15 @@ class Shape(NamedTuple):
     fan_out: int = 16  # At least 4.
     page_rows: int = 1024
     page_bytes: int = 1 << 20
+
+    def for_tables(self) -> "Shape":
+        """Native code maps a byte far sooner, and each call of it costs more."""
+        return self._replace(
+            split_bytes=2 * self.split_bytes,
+            batch_bytes=6 * self.batch_bytes,
+            batch_splits=2 * self.batch_splits,
+            node_values=4 * self.node_values,
+        )
 
 
 class Branch(NamedTuple):
@@ -33,3 +45,4 @@ class TreeChange(NamedTuple):
     branch_hunks: list[list[tuple[list[Branch], list[Branch]]]]  # For each level, from below.
     top: list[bytes]
     fresh: bool  # There is no old tree.
+    schemas: Schemas

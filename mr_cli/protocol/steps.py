@@ -8,7 +8,7 @@ from mr_cli.formats import Split
 from mr_cli.keys import Key
 from mr_cli.protocol.shape import Shape, TreeChange
 from mr_cli.stamps import Stamp
-from mr_cli.store.records import Batch, Page, Partition, SplitName
+from mr_cli.store.records import Batch, KeyColumns, Page, Partition, SplitName
 from mr_cli.store.results import Snapshot
 from mr_cli.store.segments import Pack, Segments
 
@@ -74,6 +74,7 @@ class ResultSplits(NamedTuple):
     segments: Segments
     page: Page
     named: bool  # Whether `map` gets `(job name, key)`.
+    key_columns: KeyColumns = None  # The earlier job's, if a table job reads it.
 
 
 class Records(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from mr_cli.job.loader import Job
 from mr_cli.keys import hashes
+from mr_cli.protocol.shape import Schemas
 from mr_cli.store.blocks import Block, Groups, Hashes
 from mr_cli.worker.fold import fold
 
@@ -24,9 +25,10 @@ class Kind(NamedTuple):
     result_reader: Any = None
 
 
-@lru_cache(1)
-def kind_of(job: Job) -> Kind:
+@lru_cache(2)
+def kind_of(job: Job, schemas: Schemas = ()) -> Kind:
+    """With the `schemas` of all nodes, every frame gets the types that they have in common."""
     if not job.settings.tables:
         return Kind()
-    kind: Kind = import_module("mr_cli.worker.tables.kind").table_kind(job)
+    kind: Kind = import_module("mr_cli.worker.tables.kind").table_kind(job, schemas)
     return kind

@@ -3,13 +3,14 @@
 from mr_cli.job.loader import Job
 from mr_cli.keys import HASH_BITS, Key, hashes, token
 from mr_cli.outputs.json_text import dumps
-from mr_cli.protocol.steps import FileSplits, RecordsStep, Sourced, ValuesStep
+from mr_cli.protocol.steps import FileSplits, RecordsStep, ResultSplits, Sourced, ValuesStep
 from mr_cli.store.leaves import decode_leaf, read_index
 from mr_cli.store.nodes import NodeReader
 from mr_cli.store.pages import TOKENS, YIELDED_BY, columns
 from mr_cli.store.records import Batch
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.values import thaw
+from mr_cli.worker.kinds import kind_of
 from mr_cli.worker.map.mapper import Mapper
 from mr_cli.worker.map.readers import reader_of
 
@@ -18,9 +19,12 @@ def values(step: ValuesStep, job: Job, writer: SegmentWriter, batch: Batch) -> l
     segments, keys = writer.segments, _emitted_keys(step)
     reader = NodeReader(segments)
     ranges = (
-        (n, code >> HASH_BITS - n.depth) for n in batch.merged.nodes for code in hashes(list(keys))
+        # A frame is read whole, since another version of Polars may have hashed its keys.
+        (n, 0, 0) if n.schema else (n, n.depth, code >> HASH_BITS - n.depth)
+        for n in batch.merged.nodes
+        for code in hashes(list(keys))
     )
-    blocks = (block for n, prefix in set(ranges) for block in reader.blocks(n, n.depth, prefix))
+    blocks = (block for found in set(ranges) for block in reader.blocks(*found))
     if not any(block.select(keys) for block in blocks):
         return []
     return [
@@ -31,17 +35,13 @@ def values(step: ValuesStep, job: Job, writer: SegmentWriter, batch: Batch) -> l
 
 
 def records(
-    step: RecordsStep, job: Job, writer: SegmentWriter, splits: FileSplits
+    step: RecordsStep, job: Job, writer: SegmentWriter, splits: FileSplits | ResultSplits
 ) -> list[Sourced]:
     keys, reader = _emitted_keys(step.values), reader_of(splits, job, writer.segments)
-    mapper, found = Mapper(job, reader), []
+    mapper, found = (kind_of(job).mapper or Mapper)(job, reader), list[Sourced]()
     for at, name in enumerate(reader.names):
         reader.load(at)
-        subject, every = reader.records(lambda line, reason: None)
-        for record in every:
-            text = dumps(record, True).decode()  # Before `map` can change it.
-            if not keys.isdisjoint(mapper.keys_of(subject, record)):
-                found.append(Sourced(name, reader.line(), text))
+        found += (Sourced(name, line, text) for line, text in mapper.emitting(keys))
         reader.unload()
     return found
 

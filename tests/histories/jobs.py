@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from histories.table_jobs import TABLE_JOB, TABLE_STRATEGIES
+
 OUTPUTS = ["files", "jsonl", "csv", "sqlite", "none"]
 TABLE_OUTPUTS = ["csv", "parquet", "sqlite"]  # For `later`, whose columns each have one type.
 
@@ -95,6 +97,7 @@ def unreduce(key, total, value):
     return total - value
 """,
 }
+STRATEGIES |= {name: twin for name, (_, twin) in TABLE_STRATEGIES.items()}
 
 LATER = """
 AFTER = "job.py"
@@ -139,8 +142,11 @@ class Code(NamedTuple):
     reduce_salt: int = 0
     memo_salt: int = 0
 
-    def sources(self):
+    def sources(self, for_model=False):
         """The text of each job, by name."""
         fields = self._asdict()
         job = JOB.format(body=STRATEGIES[self.strategy].format(**fields), **fields)
+        if self.strategy in TABLE_STRATEGIES and not for_model:
+            body = TABLE_STRATEGIES[self.strategy][0].format(**fields)
+            job = TABLE_JOB.format(body=body, **fields)
         return {"job": job, "later": LATER.format(self.table_output), "both": BOTH}

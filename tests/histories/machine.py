@@ -123,7 +123,7 @@ class Machine(RuleBasedStateMachine):
                 (name, content, content.records(kind))
                 for name, content in sorted(self.inputs.items())
             ]
-        return Model(self.code.sources()[job], inputs)
+        return Model(self.code.sources(for_model=True)[job], inputs)
 
     def _check_report(self, job, finished, model):
         report = finished.report
@@ -163,6 +163,8 @@ class Machine(RuleBasedStateMachine):
         calls = Counter(call[:2] for call in first.calls + second.calls)
         if first.calls:
             del calls[first.calls[-1][:2]]
+        if self.strategy.startswith("table") and self.code.bad_records:
+            return  # To find a bad row, `map_table` is called again on halves of its split.
         for (job, name), number in calls.items():
             assert number <= self.models[job].records[name]
 

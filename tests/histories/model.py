@@ -45,6 +45,8 @@ class Model:
             assert type(results[key]) is type(value)
             if isinstance(value, str):  # Angle brackets show how `combine` was grouped.
                 assert re.sub("[<>]", "", results[key]) == re.sub("[<>]", "", value)
+            elif isinstance(value, dict):
+                assert results[key] == value | {"x": pytest.approx(value["x"])}
             else:
                 assert results[key] == (pytest.approx(value) if isinstance(value, float) else value)
         self.results = results

@@ -65,6 +65,10 @@ class Tables:
         layout = Layout(*context)
         return self._rows(self._batches(in_memory(data), 0, line, layout), layout, cursor, bad)
 
+    def header(self, data: bytes) -> tuple[Layout, int]:
+        """A whole file's layout without its conventions, and the offset of its first row."""
+        return self._finder.find(self._head(in_memory(data), 0))[:2]
+
     def has_columns(self, peek: Peek) -> bool:
         """Whether a table has a header, with some of COLUMNS if the job has any."""
         names = self._finder.find(self._head(peek, 0))[0].names

@@ -9,11 +9,11 @@ from xxhash import xxh3_128_digest
 from mr_cli.job.loader import Job
 from mr_cli.pickles import stable_pickle
 from mr_cli.protocol.steps import FileSplits, MapStep, MapUnit
+from mr_cli.store.blocks import Block
 from mr_cli.store.leaves import SHORT_KEY_BYTES, Leaf, LeafInfo, decode_leaf, write_index
 from mr_cli.store.nodes import NodeReader
 from mr_cli.store.records import Batch, Merged
 from mr_cli.store.segments import Pack, SegmentWriter
-from mr_cli.worker.kinds import kind_of
 from mr_cli.worker.map.mapper import SLOW_SECONDS
 from mr_cli.worker.map.merger import Merger
 from mr_cli.worker.map.readers import Content, SplitReader
@@ -128,6 +128,8 @@ class Assembly:
     def _patch(self, merger: Merger, index: list[LeafInfo], blobs: list[bytes]) -> None:
         """If few leaves came or went, have the merger call `combine` only for their keys."""
         bases = [base for base in self._unit.bases if len(base.merged.nodes) == 1]
+        if "combine" in self._job.expressions:
+            return  # Folding all of a frame is quicker than picking its keys out.
         one_node = sum(info.pairs for info in index) <= self._step.node_values
         if not (self._job.settings.combines and one_node and bases):
             return
@@ -140,4 +142,4 @@ class Assembly:
         went = [self._old.blob(OldLeaf(before[at], base.leaves, at)) for at in old.values()]
         touched = {key for blob in came + went for key in decode_leaf(blob).pairs.keys}
         blocks = NodeReader(self._writer.segments).blocks(base.merged.nodes[0])
-        merger.keep(kind_of(self._job).joined(blocks), but=touched)
+        merger.keep(Block.joined(blocks), but=touched)

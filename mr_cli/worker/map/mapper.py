@@ -10,6 +10,7 @@ from mr_cli.errors import MrunError
 from mr_cli.formats import advised
 from mr_cli.job.loader import Job
 from mr_cli.keys import InvalidKeyError, Key, check
+from mr_cli.outputs.json_text import dumps
 from mr_cli.store.blocks import Block, Groups
 from mr_cli.store.leaves import Leaf, LeafSkip, Stretch
 from mr_cli.store.records import Counters, add_counters
@@ -98,7 +99,15 @@ class Mapper:
         count = sum(stretch.length for stretch in stretches)
         return self._finish(count, stretches if traced else None)
 
-    def keys_of(self, subject: Any, record: Any) -> list[Key]:
+    def emitting(self, keys: set[Key]) -> Iterator[tuple[int | None, str]]:
+        """The line and the JSON of each record of the loaded split that emits one of the keys."""
+        subject, records = self._reader.records(lambda line, reason: None)
+        for record in records:
+            text = dumps(record, True).decode()  # Before `map` can change it.
+            if not keys.isdisjoint(self._keys_of(subject, record)):
+                yield self._reader.line(), text
+
+    def _keys_of(self, subject: Any, record: Any) -> list[Key]:
         """The keys that one record emits: none, if a run would skip it."""
         self._begin()
         try:

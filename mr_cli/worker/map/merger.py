@@ -1,5 +1,6 @@
 """Merging the leaves of a batch into nodes."""
 
+from mr_cli.errors import DriftError
 from mr_cli.job.loader import Job
 from mr_cli.protocol.steps import MapStep
 from mr_cli.store.blocks import Block, Keys
@@ -36,7 +37,10 @@ class Merger:
         if self._pairs > self._step.node_values:
             self._close_node()
         self._first = self._first or info.name
-        self._groups.add(leaf.pairs)
+        try:
+            self._groups.add(leaf.pairs)
+        except DriftError as error:
+            raise error.at(self._reader.title(self.added)) from None
         self._pairs += len(leaf.pairs)
         self._records += leaf.records
         if leaf.counters:

@@ -55,8 +55,8 @@ class SplitReader(ABC):
     def title(self, at: int | None = None) -> str:
         """Of the split at this position, or else of the loaded one."""
 
-    def loaded(self) -> tuple[bytes, formats.Split | None] | None:
-        """The bytes of the split and where it was cut from, if all its records are wanted."""
+    def loaded(self) -> tuple[str, bytes, formats.Split | None, int | None] | None:
+        """Of a file's split: its name, its bytes, where it was cut, and the most records wanted."""
 
     def first_line(self) -> int:
         return 1
@@ -181,8 +181,8 @@ class _FileReader(SplitReader):
             records = islice(records, self._splits.most_records)
         return self._name, records
 
-    def loaded(self) -> tuple[bytes, formats.Split | None] | None:
-        return None if self._splits.most_records else (self._data, self._split)
+    def loaded(self) -> tuple[str, bytes, formats.Split | None, int | None] | None:
+        return self._name, self._data, self._split, self._splits.most_records
 
     def count(self) -> int:
         if self._format == "path":

@@ -31,7 +31,7 @@ class _Reduction:
     def __init__(self, step: ReduceStep, job: Job, writer: SegmentWriter, unit: Partition) -> None:
         self._step, self._tree, self._job, self._writer = step, step.tree, job, writer
         self._range = unit.depth, unit.prefix
-        self._reader, self._kind = _node_reader(writer), kind_of(job)
+        self._reader, self._kind = _node_reader(writer), kind_of(job, step.tree.schemas)
 
     def run(self, partition: Partition) -> Outcome:
         step, tree, state = self._step, self._tree, PartitionState(self._writer, partition)

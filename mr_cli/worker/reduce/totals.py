@@ -23,7 +23,8 @@ class Totals:
         self, job: Job, tree: TreeChange, state: PartitionState, blocks: NodeBlocks
     ) -> None:
         self._job, self._tree, self._state, self._node_blocks = job, tree, state, blocks
-        self._fold, self._groups = kind_of(job).fold, kind_of(job).groups
+        kind = kind_of(job, tree.schemas)
+        self._fold, self._groups = kind.fold, kind.groups
 
     def update(self, dirty: Keys) -> tuple[Block, Keys]:
         """The totals of the dirty keys, and those keys whose totals have changed or gone."""

@@ -1,0 +1,16 @@
+"""The median price that each customer paid."""
+
+import polars as pl
+
+INPUT = "orders/*.csv"
+FORMAT = "csv"
+COLUMNS = {"customer": str, "price": float}
+KEY_COLUMNS = ["customer"]
+OUTPUT = "jsonl"
+
+
+def map_table(name: str, rows: pl.DataFrame) -> pl.DataFrame:
+    return rows
+
+
+reduce = pl.median("price")

@@ -1,0 +1,1 @@
+"""A split's records as a Polars frame, for table jobs."""

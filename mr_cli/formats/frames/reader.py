@@ -1,0 +1,62 @@
+"""Picks the quick way to a frame for a format. A split that is in any doubt has none."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from mr_cli.formats.documents import FAILURES
+from mr_cli.formats.fields import Fields
+from mr_cli.formats.frames.columns import column_of, frame_of
+from mr_cli.formats.model import BadFileError, Reading, Split
+from mr_cli.formats.names import encoding_of
+from mr_cli.formats.signatures import kind_of
+from mr_cli.formats.text import Decoder
+
+# The ordinary reader then says what is wrong, and on which line.
+_DOUBTS = (BadFileError, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
+
+
+class FrameReader:
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        if reading.format == "csv":
+            from mr_cli.formats.frames.csv import CsvFrames
+
+            self._csv = CsvFrames(reading)
+        elif reading.format == "jsonl" and reading.columns:
+            self._fields = Fields(reading.columns)
+            self._decode = msgspec.json.Decoder(self._fields.struct, strict=False).decode_lines
+
+    def clean(self, name: str, data: bytes, split: Split | None) -> pl.DataFrame | None:
+        """The rows of the ordinary reader, or None. The arguments are those of its `records`."""
+        format, part = self._reading.format, split if split and not split.whole else None
+        with suppress(*_DOUBTS):
+            if format == "parquet" and part and data:
+                from mr_cli.formats.frames import parquet
+
+                return parquet.frame(data, dict(part.context[0]), self._reading.columns)
+            if format not in ("csv", "jsonl") or (not split and kind_of(data)):
+                return None
+            if not part:
+                data = Decoder(self._reading, encoding_of(name, self._reading)).utf8(data)
+            if format == "jsonl":
+                return self._of_json(data)
+            return self._csv.part(data, part.context) if part else self._csv.whole(data)
+        return None
+
+    def of_records(self, records: list[Any]) -> pl.DataFrame:
+        if self._reading.format == "lines":
+            return column_of("line", records, str).to_frame()
+        return frame_of(records, self._reading.columns)
+
+    def _of_json(self, data: bytes) -> pl.DataFrame | None:
+        """msgspec is quicker than Polars' own reader, which also takes a wrong type for null."""
+        if not (columns := self._reading.columns):
+            return None
+        try:
+            cells = self._fields.columns(self._decode(data))
+        except FAILURES:
+            return None
+        return pl.DataFrame([column_of(name, cells[name], columns[name]) for name in columns])

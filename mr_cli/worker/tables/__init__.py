@@ -1,0 +1,1 @@
+"""Table jobs: blocks that are Polars frames, and what makes, folds and reduces them."""

@@ -1,0 +1,199 @@
+"""Applying a job's `combine` or `reduce` expressions to the rows of each key."""
+
+import ast
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import polars as pl
+
+from mr_cli.errors import MrunError
+from mr_cli.job.loader import Job
+from mr_cli.keys import label
+from mr_cli.store.blocks import Block, Groups
+from mr_cli.worker.tables import cells, types
+from mr_cli.worker.tables.frames import Frame
+
+FAILURES = (Exception, pl.exceptions.PanicException)
+_LIMIT = 1e38  # Of a 128-bit integer, and of a Decimal's digits.
+_WHOLE, _COPY = "\x1fwhole", "\x1fcopy"  # Names that no job's column has.
+
+
+def fold(job: Job, groups: Groups, at_root: bool = False) -> Block:
+    """One row for each key, unless the type of a column must first be learnt from other inputs."""
+    block = groups.block()
+    if not isinstance(block, Frame) or (
+        not at_root and any(map(types.is_open, block.table.dtypes))
+    ):
+        return block
+    return combined(job, block)
+
+
+def combined(job: Job, frame: Frame) -> Frame:
+    totals = aggregated(job, "combine", frame).table
+    took, gave = (table.columns[frame.width :] for table in (frame.table, totals))
+    if set(took) != set(gave):
+        raise _failure(
+            job,
+            "combine",
+            f"it took the columns {took} and gave {gave}. It must give back those that it takes."
+            " To count rows, have map_table add `n=1`, and sum that",
+        )
+    totals = totals if took == gave else totals.select(frame.table.columns)
+    for name, was, now in zip(totals.columns, frame.table.dtypes, totals.dtypes):
+        if _depth(was) != _depth(now):
+            reason = f"it made {now} of the {was} column {name!r}, but must give one such value"
+            raise _failure(job, "combine", reason)
+    return frame.holding(types.cast(totals, types.stored(types.schema_of(totals), frame.width)))
+
+
+def aggregated(job: Job, step: str, frame: Frame) -> Frame:
+    """A row for each key, with what the expressions of `step` make of its rows."""
+    table, names = types.cast(frame.table, frame.wide_schema()), frame.key_names
+    expressions = job.expressions[step]
+    with job.calling(None), timed(job, f"{step} on {len(frame):,} rows"):
+        try:
+            results = _grouped(table, names, expressions)
+        except FAILURES as error:
+            key = _failing_key(table, names, expressions)
+            raise _failure(job, step, reason_of(error), key) from error
+        if any(map(_may_overflow, frame.table.get_columns()[frame.width :])):
+            _check_exact(job, step, frame.holding(table), results)
+    return frame.holding(results)
+
+
+@contextmanager
+def timed(job: Job, call: str) -> Iterator[None]:
+    """Brings what Polars does outside the job's functions under TIMEOUT."""
+    if job.beacon:
+        job.beacon.tell(call)
+        job.beacon.set_start(time.monotonic())
+    try:
+        yield
+    finally:
+        if job.beacon:
+            job.beacon.set_start(0)
+
+
+def reason_of(error: BaseException) -> str:
+    """Without the query plan that Polars appends."""
+    return f"{type(error).__name__}: {str(error).partition('Resolved plan')[0].strip()}"
+
+
+def place_of(job: Job, name: str) -> str:
+    """The job's file, and the line that defines one of its names."""
+    lines = [
+        statement.lineno
+        for statement in ast.parse(job.importer.sources[job.ref.path]).body
+        for node in ast.walk(statement)
+        if getattr(node, "name", None) == name
+        or (isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store))
+    ]
+    line = f", line {lines[-1]}" if lines else ""
+    return f'  File "{os.path.relpath(job.ref.path, job.ref.root)}"{line}, in {name}'
+
+
+def _grouped(table: pl.DataFrame, names: list[str], expressions: list[Any]) -> pl.DataFrame:
+    """A key's result must not depend on which keys come with it, since that varies with history."""
+    # If it can, Polars aggregates in parts whose bounds depend on all keys, which changes how a
+    # float sum is rounded. One aggregation that needs each group whole rules that out.
+    whole = pl.nth(0).get(0).alias(_WHOLE)
+
+    def grouped(rows: pl.DataFrame, *more: str) -> pl.DataFrame:
+        query = (
+            _unmarked(rows)
+            .lazy()
+            .group_by(*names, *more, maintain_order=True)
+            .agg(*expressions, whole)
+        )
+        return query.collect(engine="in-memory")
+
+    results = grouped(table)
+    if len(results) == 1:  # Polars divides a lone value otherwise than several, so add a copy.
+        copies = (table.with_columns(pl.lit(at).alias(_COPY)) for at in (1, 0))
+        results = grouped(pl.concat(copies), _COPY).head(1).drop(_COPY)
+    results.drop_in_place(_WHOLE)
+    return results
+
+
+def _unmarked(table: pl.DataFrame) -> pl.DataFrame:
+    """Polars rounds otherwise if it knows that a column is sorted, or holds one value repeated."""
+    columns = [column.rechunk() for column in table]
+    for at, column in enumerate(columns):
+        if column.flags["SORTED_ASC"] or column.flags["SORTED_DESC"]:
+            columns[at] = pl.Series(column.name, _Exported(column))
+    return pl.DataFrame(columns)
+
+
+class _Exported:
+    """A column as another library would see it, which is without Polars' marks."""
+
+    def __init__(self, column: pl.Series) -> None:
+        self.__arrow_c_stream__ = column.__arrow_c_stream__
+
+
+def _failing_key(table: pl.DataFrame, names: list[str], expressions: list[Any]) -> str:
+    """The label of the first key that fails alone, or nothing if the rows are not to blame."""
+
+    def fails(keys: pl.DataFrame) -> bool:
+        rows = table.join(keys, names, "semi", nulls_equal=True, maintain_order="left")
+        with suppress(*FAILURES):
+            _grouped(rows, names, expressions)
+            return False
+        return True
+
+    keys = table.select(names).unique().sort(names)
+    if fails(keys.clear()):
+        return ""
+    while len(keys) > 1:
+        first = keys.head(len(keys) // 2)
+        keys = first if fails(first) else keys.slice(len(first))
+    return label(cells.keys_of(keys, len(names))[0]) if fails(keys) else ""
+
+
+def _limit(dtype: Any) -> float | None:
+    """What an exact type cannot reach."""
+    if isinstance(dtype, pl.Decimal):
+        return _LIMIT / 10.0**dtype.scale
+    return _LIMIT if dtype in (pl.Int64, pl.UInt64, pl.Int128) else None
+
+
+def _may_overflow(column: pl.Series) -> bool:
+    """Whether a sum of the values, or of products of two of them, could."""
+    if not (limit := _limit(column.dtype)):
+        return False
+    ends: Any = column.min(), column.max()
+    return max(abs(float(end or 0)) for end in ends) ** 2 * len(column) >= limit
+
+
+def _check_exact(job: Job, step: str, frame: Frame, results: pl.DataFrame) -> None:
+    """Polars lets a sum wrap around in silence, so it is made again with floats."""
+    floats = {
+        name: pl.Float64 for name, dtype in frame.wide_schema()[frame.width :] if _limit(dtype)
+    }
+    for expression in job.expressions[step]:
+        try:
+            rough = _grouped(frame.table.cast(floats), frame.key_names, [expression])  # type: ignore[arg-type]
+        except FAILURES:  # It is no arithmetic, but for example works on bits.
+            continue
+        for column in rough.get_columns()[frame.width :]:
+            limit = _limit(results.schema.get(column.name))
+            if (
+                limit
+                and column.dtype.is_float()
+                and len(over := rough.filter(column.abs() >= limit))
+            ):
+                key = label(cells.keys_of(over, frame.width)[0])
+                reason = f"{column.name!r} reaches {limit:.0e}, which is too large to hold exactly"
+                raise _failure(job, step, reason, key)
+
+
+def _depth(dtype: Any) -> int:
+    return 1 + _depth(dtype.inner) if isinstance(dtype, pl.List | pl.Array) else 0
+
+
+def _failure(job: Job, step: str, reason: str, key: str = "") -> MrunError:
+    where = f" on the key {key}" if key else ""
+    return MrunError(f"{step} failed{where}\n{place_of(job, step)}\n{reason}")

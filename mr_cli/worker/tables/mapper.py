@@ -1,0 +1,203 @@
+"""Calling `map_table` on one split, which gives its leaf."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
+from typing import Any
+
+import polars as pl
+
+from mr_cli.errors import MrunError, UnreadableError
+from mr_cli.formats.frames.reader import FrameReader
+from mr_cli.formats.model import BadFileError
+from mr_cli.job.loader import Job
+from mr_cli.keys import InvalidKeyError, Key, label, token
+from mr_cli.outputs.json_text import dumps
+from mr_cli.store.blocks import Block, Groups
+from mr_cli.store.leaves import Leaf, LeafSkip
+from mr_cli.store.records import add_counters
+from mr_cli.values import freeze
+from mr_cli.worker.fold import fold
+from mr_cli.worker.map.mapper import Mapper
+from mr_cli.worker.map.readers import SplitReader
+from mr_cli.worker.tables import types
+from mr_cli.worker.tables.expressions import FAILURES, combined, place_of, reason_of, timed
+from mr_cli.worker.tables.frames import Frame, FrameGroups
+from mr_cli.worker.tables.results import PageReader
+
+# A short leaf is folded only if its keys repeat, which its last rows are taken to show.
+_LONG_LEAF = 1 << 15
+_SAMPLE_ROWS = 512
+
+
+class TableMapper(Mapper):
+    """A split is mapped in one call. Only to find certain rows is it halved, again and again."""
+
+    def leaf(self, may_stop: bool) -> Leaf:
+        self._begin()
+        split = _Rows(self._job, self._reader, self._bad)
+        groups = FrameGroups()
+        for pairs in self._mapped(split, 0, len(split.table)) if len(split.table) else ():
+            groups.add(pairs)
+        self._skips.sort(key=lambda skip: skip.offset or 0)
+        records = len(split.table) - self._failed
+        block = self._folded(groups.block())
+        return Leaf(block, records, self._totals or None, self._skips or None)
+
+    def emitting(self, keys: set[Key]) -> Iterator[tuple[int | None, str]]:
+        split = _Rows(self._job, self._reader, lambda line, reason: None)
+
+        def among(start: int, stop: int) -> Iterator[int]:
+            try:
+                if start == stop or not (found := self._pairs_of(split, start, stop).select(keys)):
+                    return
+            except FAILURES:
+                found = Block([], [])
+            if stop - start > 1:
+                yield from among(start, (start + stop) // 2)
+                yield from among((start + stop) // 2, stop)
+            elif found:
+                yield start
+
+        for at in among(0, len(split.table)):
+            record, line = split.records[at]
+            yield line, dumps(record, True).decode()
+
+    def _mapped(self, split: "_Rows", start: int, stop: int) -> list[Block]:
+        """The pairs of some rows. One that `map_table` raises for is skipped, or ends the run."""
+        try:
+            pairs = self._pairs_of(split, start, stop)
+        except (*FAILURES, SystemExit) as caught:
+            error = caught
+        else:
+            add_counters(self._totals, self.counters)
+            self.counters.clear()
+            return [pairs]
+        skippable = self.may_skip(error, -1) and not isinstance(error, _UnfitError)
+        if not skippable or (stop - start == len(split.table) and self._fails_on_any(split, error)):
+            raise self._failure(error, self._reader.title()) from error
+        if stop - start > 1:
+            middle, failed = (start + stop) // 2, self._failed
+            halves = self._mapped(split, start, middle) + self._mapped(split, middle, stop)
+            if self._failed == failed:  # No row fails alone.
+                raise self._failure(error, self._reader.title()) from error
+            return halves
+        if (reason := self.skip_reason(error, len(self._skips))) is None:
+            raise self._failure(error, split.where(start)) from error
+        self._failed += 1
+        offset = self._reader.offset(split.records[start][1])
+        self._skips.append(LeafSkip(offset, reason.partition("\n")[0], True))
+        return []
+
+    def _fails_on_any(self, split: "_Rows", error: BaseException) -> bool:
+        """Whether no row is to blame, as for a misspelt column."""
+        try:
+            self._pairs_of(split, 0, 0)
+        except FAILURES as other:
+            if not self.may_skip(other, -1):
+                raise self._failure(other, self._reader.title()) from other
+            return type(other) is type(error)
+        return False
+
+    def _pairs_of(self, split: "_Rows", start: int, stop: int) -> Block:
+        self.counters.clear()
+        rows = split.table.slice(start, stop - start)
+        return pairs_of(self._job, split.name, self._job.map(split.name, rows))
+
+    def _failure(self, error: BaseException, where: str) -> BaseException:
+        job = self._job
+        if job.raised(error):
+            return job.failure(error, "map_table", where)
+        own = isinstance(error, _UnfitError | InvalidKeyError)
+        reason = str(error) if own else reason_of(error)
+        return MrunError(f"map_table failed on {where}\n{place_of(job, 'map_table')}\n{reason}")
+
+    def _folded(self, pairs: Block) -> Block:
+        job = self._job
+        if not isinstance(pairs, Frame) or not job.settings.combines:
+            return pairs
+        if job.combine is not None:
+            groups = Groups()
+            groups.add(Block(pairs.keys, list(map(freeze, pairs.entries)), True))
+            return fold(job, groups)
+        if len(pairs) <= _LONG_LEAF:
+            sample = pairs.holding(pairs.table.tail(_SAMPLE_ROWS)).keys
+            if len(sample) < _SAMPLE_ROWS or 2 * len(set(sample)) > len(sample):
+                return pairs
+        return pairs if any(map(types.is_open, pairs.table.dtypes)) else combined(job, pairs)
+
+
+class _UnfitError(Exception):
+    """`map_table` returned something that no row is to blame for."""
+
+
+def pairs_of(job: Job, name: str, returned: Any) -> Block:
+    """The pairs in whatever `map_table` may return."""
+    if returned is None:
+        return Block([], [])
+    if isinstance(returned, pl.LazyFrame):
+        with timed(job, f"map_table on {name}"):
+            returned = returned.collect(engine="in-memory")
+    elif not isinstance(returned, pl.DataFrame):
+        if not hasattr(returned, "__arrow_c_stream__"):
+            raise _UnfitError(f"it returned {label(returned)}. Return a frame, or None.")
+        returned = pl.DataFrame(returned)
+    keys, names = list(job.settings.key_columns or ()), returned.columns
+    if names[: len(keys)] != keys:
+        if not names:
+            return Block([], [])
+        if missing := [key for key in keys if key not in names]:
+            raise _UnfitError(f"KEY_COLUMNS has {missing[0]!r}, but it returned only {names}.")
+        returned = returned[[*keys, *(name for name in names if name not in keys)]]
+    try:
+        table = types.cast(returned, types.stored(types.schema_of(returned), len(keys)))
+    except ValueError as error:
+        raise _UnfitError(error) from None
+    for column in map(table.to_series, range(len(keys))):
+        if column.dtype.is_float() and column.is_nan().any():
+            token(float("nan"))  # It raises, with the reason.
+    return Frame(table, len(keys))
+
+
+class _Rows:
+    """The rows of the split that the reader has loaded."""
+
+    def __init__(self, job: Job, reader: SplitReader, bad: Any) -> None:
+        self._job, self._reader = job, reader
+        frames, loaded, table = _frame_reader(job), reader.loaded(), None
+        with self._reading():
+            if loaded:
+                self.name, data, split, most = loaded
+                table = frames.clean(self.name, data, split)
+                table = table.head(most) if table is not None and most else table
+            if table is None:
+                self.name, records = reader.records(bad)
+                table = frames.of_records(list(records))
+        self.table: pl.DataFrame = table
+
+    @cached_property
+    def records(self) -> list[tuple[Any, int | None]]:
+        """Each row as the ordinary reader gives it, with its line."""
+        _, records = self._reader.records(lambda line, reason: None)
+        return [(record, self._reader.line()) for record in records]
+
+    def where(self, at: int) -> str:
+        if isinstance(self._reader, PageReader):
+            return self._reader.title_of_row(at)
+        return self._reader.where(self.records[at][1])
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except BadFileError as error:
+            raise UnreadableError(f"{self._reader.title()}: {error.reason}") from None
+        except Exception as error:
+            if not self._job.raised(error):
+                raise
+            raise self._job.failure(error, "reading", self._reader.where()) from error
+
+
+@lru_cache(1)
+def _frame_reader(job: Job) -> FrameReader:
+    return FrameReader(job.reading)

@@ -1,0 +1,119 @@
+"""The types of a table job's columns: as they are stored, and as all pieces agree on them."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+import polars as pl
+
+from mr_cli.errors import DriftError
+from mr_cli.keys import InvalidKeyError
+from mr_cli.values import InvalidValueError
+
+Schema = tuple[tuple[str, Any], ...]
+
+_KEY_TYPES = (pl.String, pl.Binary, pl.Boolean, pl.Date, pl.Datetime, pl.Null)
+
+
+def schema_of(table: pl.DataFrame) -> Schema:
+    return tuple(zip(table.columns, table.dtypes))
+
+
+def cast(table: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+    """Requires the same columns in the same order."""
+    if schema_of(table) == schema:
+        return table
+    return pl.DataFrame([column.cast(dtype) for column, (_, dtype) in zip(table, schema)])
+
+
+@lru_cache(64)
+def stored(schema: Schema, width: int) -> Schema:
+    """For what `map_table` gave, whose first `width` columns are the key."""
+    keys = tuple((name, _key_type(name, dtype)) for name, dtype in schema[:width])
+    return keys + tuple((name, _value_type(dtype, wide=False)) for name, dtype in schema[width:])
+
+
+@lru_cache(64)
+def widened(schema: Schema, width: int) -> Schema:
+    """What expressions work on. With 128 bits, no sum of 64-bit integers can overflow."""
+    values = tuple((name, _value_type(dtype, wide=True)) for name, dtype in schema[width:])
+    return schema[:width] + values
+
+
+def narrowed(column: pl.Series) -> pl.Series:
+    """Integers go back to 64 bits for storing, if they fit."""
+    if column.dtype == pl.Int128:
+        narrow = column.cast(pl.Int64, strict=False)
+        return narrow if narrow.null_count() == column.null_count() else column
+    return column
+
+
+def _key_type(name: str, dtype: Any) -> Any:
+    """One that Python's values tell apart as Polars does, since results go by Python's keys."""
+    if dtype.is_integer():
+        return pl.Int128 if dtype in (pl.UInt64, pl.Int128, pl.UInt128) else pl.Int64
+    if isinstance(dtype, pl.Datetime):
+        return pl.Datetime("us", dtype.time_zone and "UTC")
+    if not (dtype.is_numeric() or dtype in (*_KEY_TYPES, pl.Categorical, pl.Enum)):
+        raise InvalidKeyError(
+            f"the column {name!r}, of type {dtype}, cannot be a key. Keys are text, numbers,"
+            " booleans, bytes or dates. For several, name each in KEY_COLUMNS"
+        )
+    return _value_type(dtype, wide=True)
+
+
+def _value_type(dtype: Any, wide: bool) -> Any:
+    if dtype == pl.Object:
+        raise InvalidValueError("a column of Python objects cannot be stored")
+    if dtype in (pl.Categorical, pl.Enum):  # Their codes differ from one process to the next.
+        return pl.String
+    if isinstance(dtype, pl.List):
+        return pl.List(_value_type(dtype.inner, wide))
+    if isinstance(dtype, pl.Array):
+        return pl.Array(_value_type(dtype.inner, wide), dtype.size)
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({field.name: _value_type(field.dtype, wide) for field in dtype.fields})
+    if wide and dtype.is_decimal():
+        return pl.Decimal(38, dtype.scale)
+    if wide and dtype.is_numeric():
+        return pl.Int128 if dtype.is_integer() else pl.Float64
+    return dtype
+
+
+@lru_cache(64)
+def common(known: Schema, new: Schema) -> Schema:
+    """The types that hold the values of both. A column that one lacks is null there."""
+    if not known or known == new:
+        return new
+    before = dict(known)
+    for name, dtype in new:
+        if not _agree(before.get(name, pl.Null), dtype):
+            raise DriftError(name, str(dtype), str(before[name]))
+    return schema_of(joined([pl.DataFrame(schema=known), pl.DataFrame(schema=new)]))
+
+
+def joined(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    first, *others = tables
+    schema = schema_of(first)
+    if any(schema_of(table) != schema for table in others):
+        return pl.concat([first, *others], how="diagonal_relaxed")
+    return pl.concat([first, *others]) if others else first
+
+
+def _agree(one: Any, other: Any) -> bool:
+    if one == other or pl.Null in (one, other):
+        return True
+    if isinstance(one, pl.List) and isinstance(other, pl.List):
+        return _agree(one.inner, other.inner)
+    if isinstance(one, pl.Struct) and isinstance(other, pl.Struct):
+        fields = one.to_schema()
+        return all(_agree(fields.get(field.name, pl.Null), field.dtype) for field in other.fields)
+    numbers = all(dtype.is_numeric() or dtype == pl.Boolean for dtype in (one, other))
+    return numbers and {one.base_type(), other.base_type()} != {pl.Decimal, pl.Float64}
+
+
+def is_open(dtype: Any) -> bool:
+    """Whether no value has shown yet what the type is."""
+    if isinstance(dtype, pl.Struct):
+        return any(is_open(field.dtype) for field in dtype.fields)
+    return is_open(dtype.inner) if isinstance(dtype, pl.List) else bool(dtype == pl.Null)

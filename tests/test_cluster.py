@@ -345,3 +345,27 @@ def test_memos_and_secrets_reach_the_workers(project, flag, tmp_path, relayed):
     # The death also ends the one other call that the process may have had in flight.
     assert calls.count("e") == 2 and len(results) < len(calls) <= len(results) + 2
     assert project.run("--full", *store)["memos"]["jobs.job.ask"]["calls"] == 0
+
+
+def test_a_memo_that_reads_a_file_has_the_same_answers_here_and_there(project, flag):
+    project.input("a", "x"), project.write("model.txt", "1")
+    project.job("""
+        from functools import cache
+        from pathlib import Path
+        from mr_cli import memo
+        FORMAT = "text"
+        model = cache(lambda: (Path(__file__).parent.parent / "model.txt").read_text())
+        @memo
+        def ask(text):
+            return text + model()
+        def map(name, text):
+            return name, ask(text)
+    """)
+
+    def calls(*flags):
+        return project.run(*flags)["memos"]["jobs.job.ask"]["calls"]
+
+    assert (calls(), calls(flag, "--full")) == (1, 0)
+    project.write("model.txt", "2")
+    assert (calls(flag), calls("--full")) == (1, 0)
+    assert project.results() == {"a": "x2"}

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from statistics import geometric_mean
 
-from benchmarks.project import workload
+from benchmarks import real
+from benchmarks.project import JOBS, workload
 from benchmarks.suite import Options, Table, duration
 
 WORKLOADS = ["words", "docs", "logs", "orders", "index"]
@@ -14,7 +15,7 @@ SLOW_PEERS = {"loop": "Loop", "dask": "Dask bag"}
 def run(options: Options) -> Iterator[Table]:
     peers = {} if options.quick else SLOW_PEERS
     header = ["Workload", "mrun", "Pool", *(f"{n} / Pool" for n in ["mrun", *peers.values()])]
-    table = Table("First run (goal: a mean of at most 1.00, and none above 1.35)", header)
+    table = Table("First run (goal: a mean of at most 0.9, and none above 1.15)", header)
     ratios = []
     for name in options.chosen(WORKLOADS):
         with workload(name, options.scale) as project:
@@ -24,4 +25,13 @@ def run(options: Options) -> Iterator[Table]:
         table.add(name, duration(mrun), duration(pool), *(f"{ratio:.2f}" for ratio in ratios[-1]))
     if len(ratios) > 1:
         table.add("geometric mean", "", "", *(f"{geometric_mean(r):.2f}" for r in zip(*ratios)))
+    if real.available() and options.wants("real_log"):
+        with real.project(JOBS / "real_log.py") as project:
+            for path in project.inputs:
+                path.unlink()
+            for number in range(8):
+                content = real.log(int(200_000 * options.scale), number)
+                project.inputs[0].with_name(f"access.log.{number}").write_bytes(content)
+            mrun, pool = options.medians(project.first_run, partial(project.peer, "pool"))
+        table.add("real_log", duration(mrun), duration(pool), f"{mrun / pool:.2f}")
     yield table

@@ -1,9 +1,12 @@
 """A night's rotation of 14 logs, beside a first run on the same logs."""
 
 import gzip
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
 from itertools import count
 
+from benchmarks import real
 from benchmarks.datasets import DATASETS
 from benchmarks.project import Project, workload
 from benchmarks.suite import Options, Table, duration
@@ -12,27 +15,28 @@ from benchmarks.update import run_mapping, settle
 _LOGS = 14
 _LINES_A_DAY = 200_000
 
+Day = Callable[[int], bytes]  # The log of the day with this number.
 
-def rotate(project: Project, day: int) -> None:
+
+def rotate(project: Project, content: bytes) -> None:
     """As logrotate does with `compress` and `delaycompress`. The new log has a whole day in it."""
-    folder = project.inputs[0].parent
-    (folder / f"app.log.{_LOGS - 1}.gz").unlink(missing_ok=True)
+    stem = project.inputs[0].with_name("access.log")
+    stem.with_name(f"access.log.{_LOGS - 1}.gz").unlink(missing_ok=True)
     for number in range(_LOGS - 2, 1, -1):
-        if (log := folder / f"app.log.{number}.gz").exists():
-            log.rename(folder / f"app.log.{number + 1}.gz")
-    if (log := folder / "app.log.1").exists():
-        (folder / "app.log.2.gz").write_bytes(gzip.compress(log.read_bytes(), 1))
-    if (log := folder / "app.log").exists():
-        log.rename(folder / "app.log.1")
-    log.write_bytes(DATASETS["logs"].records(0, int(_LINES_A_DAY * project.scale), day))
+        if (log := stem.with_name(f"access.log.{number}.gz")).exists():
+            log.rename(stem.with_name(f"access.log.{number + 1}.gz"))
+    if (log := stem.with_name("access.log.1")).exists():
+        stem.with_name("access.log.2.gz").write_bytes(gzip.compress(log.read_bytes(), 1))
+    if stem.exists():
+        stem.rename(log)
+    stem.write_bytes(content)
 
 
-def run(options: Options) -> Iterator[Table]:
-    table = Table("Rotation of 14 logs", ["A night", "First run", "Times faster", "Goal"])
-    with workload("rotated", options.scale) as project:
+def measure(options: Options, case: AbstractContextManager[Project], day: Day) -> list[str]:
+    with case as project:
         for path in project.inputs:
             path.unlink()
-        days = count(1)
+        days = map(day, count(1))
         for _ in range(_LOGS):
             rotate(project, next(days))
 
@@ -41,6 +45,15 @@ def run(options: Options) -> Iterator[Table]:
             rotate(project, next(days))
             return run_mapping(project, 1)
 
-        rotated, first = options.medians(night, project.first_run, at_least=3)
-    table.add(duration(rotated), duration(first), f"{first / rotated:.1f}", "≥ 7")
+        rotated, first = options.medians(night, project.first_run, at_least=2)
+    return [duration(rotated), duration(first), f"{first / rotated:.1f}"]
+
+
+def run(options: Options) -> Iterator[Table]:
+    header = ["Job", "A night", "First run", "Times faster"]
+    table, lines = Table("Rotation of 14 logs (goal: 7)", header), int(_LINES_A_DAY * options.scale)
+    day = partial(DATASETS["logs"].records, 0, lines)
+    table.add("logs", *measure(options, workload("rotated", options.scale), day))
+    if real.available():
+        table.add("access_log", *measure(options, real.project(), partial(real.log, lines // 2)))
     yield table

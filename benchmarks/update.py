@@ -15,14 +15,13 @@ from benchmarks.suite import Options, Table, duration
 REPOSITORY = Path(__file__).parent.parent
 ROUNDS = 5  # These runs are short, so one alone is mostly noise.
 
-# The lines that each change appends. With none, it replaces the file.
-ONE_FILE = {"one file replaced": 0, "one line appended": 1}
-# Each workload's changes, its scales, and how many times faster it should be at the last.
+# Each workload's scales, and for each change how many times faster it should be at the last scale.
+# A change appends so many lines or, with none, replaces a file.
 WORKLOADS = {
-    "words": (ONE_FILE, [1, 10], 50),
-    "logs": ({"100 lines appended": 100}, [1, 10], 25),
-    "orders": (ONE_FILE, [1], 4),
-    "index": (ONE_FILE, [1], 4),
+    "words": ([1, 10], {0: 75, 100: 100}),
+    "logs": ([1, 10], {100: 40}),
+    "orders": ([1], {0: 6, 100: 6}),
+    "index": ([1], {0: 6, 100: 6}),
 }
 
 
@@ -53,7 +52,8 @@ def changes(options: Options) -> Iterator[Table]:
     speed = Table("Update", ["Change", "Scale", "mrun", "Pool rerun", "Times faster", "Goal"])
     growth = Table("The same update on 10 times the data", ["Change", "Times as long", "Goal"])
     for name in options.chosen(WORKLOADS):
-        kinds, factors, goal = WORKLOADS[name]
+        factors, goals = WORKLOADS[name]
+        kinds = {f"{n} lines appended" if n else "one file replaced": n for n in goals}
         times = []
         for factor in factors:
             with workload(name, factor * options.scale) as project:
@@ -63,7 +63,8 @@ def changes(options: Options) -> Iterator[Table]:
                 [pool] = options.medians(partial(project.peer, "pool"))
             for kind, mrun in zip(kinds, times[-1]):
                 figures = f"{project.scale:g}", duration(mrun), duration(pool), f"{pool / mrun:.1f}"
-                speed.add(f"{name}, {kind}", *figures, f"≥ {goal}" if factor == factors[-1] else "")
+                goal = f"≥ {goals[kinds[kind]]}" if factor == factors[-1] else ""
+                speed.add(f"{name}, {kind}", *figures, goal)
         if len(factors) > 1:
             for kind, small, large in zip(kinds, *times):
                 growth.add(f"{name}, {kind}", f"{large / small:.2f}", "≤ 2.5")

@@ -4,7 +4,7 @@ A key's *token* is a string. Equal keys have one token, and tokens sort as their
 numbers, dates, bytes, tuples, then text. An ordinary string is its own token.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, date, datetime
 from itertools import chain
 from typing import Any
@@ -15,8 +15,10 @@ Key = Any
 HASH_BITS = 64
 
 _PLAIN = frozenset({str, int, bytes, date, type(None), tuple, list})
+_FLAT = _PLAIN - {tuple, list}
 _COMPLEMENT = str.maketrans("0123456789", "9876543210")
 _EXPONENT_BIAS = 500_000
+_LONG = 1 << 64
 
 
 class InvalidKeyError(ValueError):
@@ -35,10 +37,14 @@ def plain(items: Collection[Any], nesting: tuple[type, ...] = (tuple,)) -> bool:
     return plain(list(chain.from_iterable(items)), nesting)
 
 
-def check(keys: Collection[Key]) -> None:
-    if not plain(keys):
+def check(keys: Collection[Key]) -> bool:
+    """Raise unless all can be keys. Return whether all are exactly `str`."""
+    kinds = set(map(type, keys))
+    parts = set(map(type, chain.from_iterable(keys))) if kinds == {tuple} else kinds
+    if not (parts <= _FLAT or plain(keys)):
         for key in keys:
             token(key)
+    return kinds == {str}
 
 
 def token(key: Key) -> str:
@@ -58,8 +64,34 @@ def hashes(keys: list[Key]) -> list[int]:
     try:
         return list(map(xxh3_64_intdigest, map(str.encode, keys)))
     except (TypeError, UnicodeEncodeError):
-        texts = [key if isinstance(key, str) else _encode(key) for key in keys]
-        return [xxh3_64_intdigest(text.encode(errors="surrogatepass")) for text in texts]
+        pass
+    try:
+        return list(map(xxh3_64_intdigest, map(str.encode, _loose_texts(keys))))
+    except UnicodeEncodeError:
+        return [xxh3_64_intdigest(t.encode(errors="surrogatepass")) for t in _loose_texts(keys)]
+
+
+def _loose_texts(keys: Sequence[Key]) -> Iterable[str]:
+    """Equal keys get one text. So do a few unequal ones, which makes these quicker than tokens."""
+    kinds = set(map(type, keys))
+    if kinds == {str}:
+        return keys
+    if kinds == {tuple} and len(set(map(len, keys))) == 1 and keys[0]:
+        return map("\0".join, zip(*map(_loose_texts, zip(*keys))))
+    if kinds == {int} and min(keys) > -_LONG and max(keys) < _LONG:
+        return map(str, keys)
+    return map(_loose_text, keys)
+
+
+def _loose_text(key: Key) -> str:
+    if isinstance(key, str):
+        return str.__str__(key)
+    if isinstance(key, tuple):
+        return "\0".join(map(_loose_text, key))
+    text = _encode(key)
+    is_number = text[0] in "cde"
+    whole = is_number and key == (number := int(key)) and -_LONG < number < _LONG
+    return str(number) if whole else text
 
 
 def label(key: Key) -> str:

@@ -1,6 +1,7 @@
 """Pickling without the memo, which records every string in case it should come again."""
 
 import pickle
+from collections.abc import Callable
 from io import BytesIO
 from typing import Any
 
@@ -19,14 +20,25 @@ def stable_pickle(value: object) -> bytes:
     return buffer.getvalue()
 
 
-def quickly(keys: list[Any]) -> object:
-    """Something that unpickles as the keys. For many strings, it pickles five times as fast."""
-    return _Unmemoized(keys) if len(keys) >= _MANY_KEYS and type(keys[0]) is str else keys
+def quickly(keys: list[Any], text: bool | None = None) -> object:
+    """Something that unpickles as the keys, and pickles several times as fast if they are many.
+
+    `text` tells, if that is known, whether every key is exactly a `str`.
+    """
+    if len(keys) < _MANY_KEYS:
+        return keys
+    if text or (text is None and set(map(type, keys)) == {str}):
+        joined = "\0".join(keys)
+        if joined.count("\0") == len(keys) - 1:  # No key holds the separator.
+            return _Call(str.split, (joined, "\0"))
+    return _Call(pickle.loads, (stable_pickle(keys),))
 
 
-class _Unmemoized:
-    def __init__(self, items: list[Any]) -> None:
-        self._items = items
+class _Call:
+    """It unpickles as what the function returns."""
 
-    def __reduce__(self) -> tuple[Any, tuple[bytes]]:
-        return pickle.loads, (stable_pickle(self._items),)
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self._call = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._call

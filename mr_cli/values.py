@@ -5,6 +5,7 @@ frozen too, so among stored values that type always means a pickle.
 """
 
 import pickle
+from collections import Counter
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -13,6 +14,8 @@ from mr_cli.pickles import stable_pickle
 
 Stored = Any
 ATOMS = frozenset({int, float, str, bool, type(None), Decimal, date, datetime, timedelta})
+# After the pickle of a dict, this makes it a `Counter`, whose own pickle takes four times as long.
+_COUNTER = b"#"
 
 
 class InvalidValueError(ValueError):
@@ -24,6 +27,8 @@ def freeze(value: object, stable: bool = False) -> Stored:
     if type(value) is tuple and ATOMS.issuperset(map(type, value)):
         return value
     try:
+        if type(value) is Counter and not (stable or vars(value)):
+            return pickle.dumps(dict(value), 5) + _COUNTER
         return stable_pickle(value) if stable else pickle.dumps(value, 5)
     except (pickle.PicklingError, TypeError, AttributeError, RecursionError) as error:
         raise InvalidValueError(
@@ -33,12 +38,21 @@ def freeze(value: object, stable: bool = False) -> Stored:
 
 
 def thaw(value: Stored) -> Any:
-    return pickle.loads(value) if type(value) is bytes else value
+    if type(value) is not bytes:
+        return value
+    if value[-1] != _COUNTER[0]:
+        return pickle.loads(value)
+    counter: Counter[Any] = Counter.__new__(Counter)
+    dict.update(counter, pickle.loads(value))
+    return counter
 
 
 def thaw_all(values: list[Stored]) -> list[Any]:
-    loads = pickle.loads
-    return [loads(value) if type(value) is bytes else value for value in values]
+    loads, plain = pickle.loads, pickle.STOP[0]
+    return [
+        value if type(value) is not bytes else loads(value) if value[-1] == plain else thaw(value)
+        for value in values
+    ]
 
 
 def any_frozen(values: list[Stored]) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-INPUT = "logs/app.log*"
+INPUT = "logs/access.log*"
 FORMAT = "jsonl"
 OUTPUT = "jsonl"
 

@@ -29,6 +29,7 @@ _PARTITIONS_PER_BUDGET = 6
 _LEAST_KEY_WEIGHT = 32_000_000
 _WEIGHT_PER_INPUT_BYTE = 8
 _MOST_SURPRISES = 2
+_FEW_NODES = 8
 _MUCH_BYTES = 16 << 20
 _ALL_HASHES = 1 << 20  # The progress of the reduce phase is the share of this that is done.
 
@@ -87,6 +88,8 @@ class Phases:
             units.sort(key=lambda unit: -unit.stamp[0])
             place = self._stage.options.input
             step = steps.CutStep(place, size, 1 if self._stage.setup.sample else None, spool)
+            if known and not self.retry_skipped:
+                step = step._replace(mapped=b"".join(b.keys for b in self._store.committed()))
             for unit, found in self._run("split", step, deque(units), len(units)):
                 cuts[unit.name] = found
                 self._listener.advance(1, [Count(len(cuts) - unchanged, len(units), "input")])
@@ -119,7 +122,7 @@ class Phases:
         if batches.missing:
             size = sum(batch.size for batch in planned)
             if size > _MUCH_BYTES:
-                executor.prepare()  # For the reduce phase too.
+                executor.prepare(much=True)  # For the reduce phase too.
             weight = size * _WEIGHT_PER_INPUT_BYTE
             if settings.tables:  # Frames are compact, and most batches fold to little.
                 weight = size // 4 if settings.combines else size * 2
@@ -150,9 +153,12 @@ class Phases:
             [node for batch in side for node in batch.merged.nodes] for side in (before, after)
         )
         fan_out = self._shape.fan_out if settings.combines and not settings.unreduces else None
-        tree = tree_change(old, new, fan_out)
-        if not (verdict.rereduce or tree.node_hunks):
+        kept = len({node.id for node in old} & {node.id for node in new})
+        if not verdict.rereduce and kept == len(old) == len(new):
             return []
+        # When most nodes are new, as after a rotation, comparing them costs more than folding them.
+        anew = settings.combines and len(new) > _FEW_NODES and kept < len(new) // 2
+        tree = tree_change([] if anew else old, new, fan_out)
         budgets = (self._memory // _PARTITIONS_PER_BUDGET, self._key_weight())
         step = steps.ReduceStep(tree, verdict.rereduce, *budgets, self._shape.page_rows)
         depth = self._least_depth()

@@ -19,7 +19,7 @@ from mr_cli.protocol.steps import (
     SortUnit,
 )
 from mr_cli.stamps import Stamp
-from mr_cli.store.leaves import SHORT_KEY_BYTES, leaf_key, short_keys
+from mr_cli.store.leaves import leaf_key, short_key, short_keys
 from mr_cli.store.records import Batch, KnownSplits, Page, SplitName
 
 Splits = Mapping[str, Cut]  # For each input that is not mapped whole.
@@ -84,7 +84,12 @@ def _file_batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -
     for span in gather(codes, weights):
         some = names[span]
         cut = {n: splits[n[0]].splits[n[1]] for n in some if n[1] != WHOLE} if splits else {}
-        keys = [short_key(job, name, stored.split) for (name, _), stored in cut.items()]
+        keys = [
+            short_key(
+                stored.split.digest, stored.split.context, name if job.spec.sees_name else None
+            )
+            for (name, _), stored in cut.items()
+        ]
         listing = stable_pickle((some, stamps[span]))
         files = FileSplits(stage.options.input, listing, cut, sample.records if sample else None)
         digest, size = xxh3_128_digest(listing), sum(sizes[span])
@@ -95,10 +100,6 @@ def _file_batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -
 def split_stamp(split: Split) -> Stamp:
     """It leaves out where the split lies in its file, since that does not change its leaf."""
     return split.length, leaf_key(split.digest, None, split.context)
-
-
-def short_key(job: LoadedJob, name: str, split: Split) -> bytes:
-    return leaf_key(split_stamp(split)[1], name if job.spec.sees_name else None)[:SHORT_KEY_BYTES]
 
 
 def known_splits(inputs: Mapping[str, Stamp], splits: Splits) -> dict[str, KnownSplits]:

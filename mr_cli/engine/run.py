@@ -63,12 +63,13 @@ class Run:
         output_named(job.spec.settings.output).check()
         verdict = self._judge()
         if verdict.rereduce:
-            job.executor.prepare()
+            job.executor.prepare(much=False)
         ledger = Ledger(job, verdict.map_side, verdict.reduce_side, report.memos)
         phases = Phases(job, report.phases, ledger)
+        phases.retry_skipped = self._demands.retry_skipped
 
         with phases.timed("scan"):
-            inputs = scan(job)
+            inputs = scan(job, prepare=verdict.rereduce)
         report["inputs"] = inputs.number
         splits = phases.split(inputs.stamps, self._known_splits(verdict))
         if archives := sum(not cut.splits for cut in splits.values()):
@@ -82,7 +83,6 @@ class Run:
             full = self._demands.full
             store.begin_generation(verdict.generation, verdict.map_side, self._stage.title, full)
         before = store.committed()
-        phases.retry_skipped = self._demands.retry_skipped
         try:
             after = phases.map(planned, verdict.generation, known)
         finally:

@@ -17,6 +17,7 @@ from mr_cli.store.records import InputFolders
 from mr_cli.text import is_url
 
 _SAMPLE_LOOKS_AT = 2000
+_MANY_FILES, _MUCH_BYTES = 500, 2 << 20
 _AT_REST_NS = 300 * 10**9
 _MOST_GROWING = 256  # A folder that has just been copied must not be opened file by file.
 
@@ -27,8 +28,8 @@ class Inputs(NamedTuple):
     folders: InputFolders
 
 
-def scan(job: LoadedJob) -> Inputs:
-    """Requires the job's store to be open."""
+def scan(job: LoadedJob, prepare: bool = False) -> Inputs:
+    """Requires the job's store to be open. With `prepare`, workers start if there is much to do."""
     check_no_feedback(job)
     if job.after:
         return Inputs(sum(other.stage.results().rows for other in job.after), {}, InputFolders())
@@ -36,7 +37,7 @@ def scan(job: LoadedJob) -> Inputs:
     if setup.selection:
         found = {name: stamp for more in selected(job).values() for name, stamp in more.items()}
     else:
-        found = _matching(job, folder, Matcher.of_input(job.spec.settings.input))
+        found = _matching(job, folder, Matcher.of_input(job.spec.settings.input), prepare)
     if setup.sample:
         found = {name: found[name] for name in _sampled(found, setup.sample)}
     if job.spec.settings.format == "jsonl" and not is_url(folder.place):
@@ -59,10 +60,15 @@ def selected(job: LoadedJob) -> dict[str, dict[str, Stamp]]:
     }
 
 
-def _matching(job: LoadedJob, folder: Folder, matcher: Matcher) -> dict[str, Stamp]:
+def _matching(
+    job: LoadedJob, folder: Folder, matcher: Matcher, prepare: bool = False
+) -> dict[str, Stamp]:
     stage = job.stage
     files = folder.scan(matcher, written_places(stage), stage.setup.listener.warn)
-    found = dict(islice(files, _SAMPLE_LOOKS_AT if stage.setup.sample else None))
+    found = dict(islice(files, _MANY_FILES))
+    if prepare and (len(found) == _MANY_FILES or sum(s[0] for s in found.values()) > _MUCH_BYTES):
+        job.executor.prepare(much=True)
+    found.update(islice(files, _SAMPLE_LOOKS_AT - _MANY_FILES if stage.setup.sample else None))
     for table in sorted(folder.delta_tables) if job.spec.settings.format == "parquet" else ():
         if any(name.startswith(table) for name in found):
             raise MrunError(

@@ -22,8 +22,8 @@ class Executor(Protocol):
     def load(self, ref: JobRef) -> JobSpec | SideInputWanted:
         """Load the job anew, dropping whatever was loaded or running."""
 
-    def prepare(self) -> None:
-        """Start all workers now, because many tasks are about to come."""
+    def prepare(self, much: bool) -> None:
+        """Tasks are about to come. With `much`, enough of them for all workers."""
 
     def submit(self, task: Task) -> None: ...
 

@@ -61,7 +61,10 @@ class Inline:
     def cancel(self) -> None:
         self._queue.clear()
 
-    close = prepare = cancel  # There are no workers to start or to end.
+    close = cancel
+
+    def prepare(self, much: bool) -> None:
+        """There are no workers to start."""
 
     @contextmanager
     def entered(self) -> Iterator[None]:

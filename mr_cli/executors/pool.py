@@ -24,6 +24,7 @@ from mr_cli.text import masked
 
 _EXIT_SECONDS = 0.5
 _PAID_CALL_SECONDS = 60  # How long a failed run waits for its memos' calls in flight.
+_ALONE_SECONDS = 0.06
 _MOST_DEATHS = 8 * ATTEMPTS  # Of one task, in whatever calls.
 _LONGEST_LINE = 1 << 16
 _FILES_PER_WORKER = 5
@@ -116,6 +117,7 @@ class Pool:
         self._timeout: float | None = None
         self._failed_loads = 0
         self._grace = 0.0
+        self._seconds = 0.0  # Spent waiting for tasks.
 
     @property
     def memory(self) -> int | None:
@@ -135,8 +137,8 @@ class Pool:
             self._grace = (self._timeout or _PAID_CALL_SECONDS) if answer.memos else 0
         return answer
 
-    def prepare(self) -> None:
-        self._grow(self.slots)
+    def prepare(self, much: bool) -> None:
+        self._grow(self.slots if much else 1)
         for worker in self._workers:
             worker.send(None)  # This asks it to import what its tasks will need.
 
@@ -184,13 +186,22 @@ class Pool:
                 attempt = self._queue.popleft()
                 worker.begin(attempt, followed=bool(self._timeout or attempt.deaths))
         running = sum(bool(worker.attempt and worker.attempt.task) for worker in self._workers)
-        self._grow(running + len(self._queue))
+        # One worker is done with a small job before a second one would be ready.
+        self._grow(
+            running + len(self._queue) if self._seconds > _ALONE_SECONDS else bool(self._queue)
+        )
 
     def _next(self) -> tuple[Task | None, Any]:
         """Wait for a worker to answer or die. There is no task for a load, or for a death."""
         patience = min(self._timeout / 4, 0.1) if self._timeout else 0.5
         while True:
-            ready = _readable([pipe for w in self._workers for pipe in w.pipes], patience)
+            began, early = time.monotonic(), self._queue and self._seconds <= _ALONE_SECONDS
+            pipes = [pipe for worker in self._workers for pipe in worker.pipes]
+            ready = _readable(pipes, min(patience, _ALONE_SECONDS / 4) if early else patience)
+            if any(worker.attempt and worker.attempt.task for worker in self._workers):
+                self._seconds += time.monotonic() - began
+            if early:
+                self._dispatch()
             self.check()
             for worker in self._workers:
                 self._enforce_timeout(worker)

@@ -67,7 +67,7 @@ class Observer:
         self._own_variables: set[str] = set()
         self._writable: set[str] = set()  # Opened for both reading and writing.
         self._clocks: dict[tuple[str, Site], tuple[str, str]] = {}
-        self._looking: set[int] = set()  # The threads that are in this class now, or muted.
+        self.muted: set[int] = set()  # The threads that are in this class now, or muted.
         self._modules_known = 0
 
     def install(self, announce_on: int | None = None) -> None:
@@ -115,12 +115,12 @@ class Observer:
 
     def aside(self, notice: Callable[..., object], *arguments: Any) -> None:
         """Looking at a file raises events too. The job's other threads are still heard."""
-        if get_ident() not in self._looking:
-            self._looking.add(get_ident())
+        if get_ident() not in self.muted:
+            self.muted.add(get_ident())
             try:
                 notice(*arguments)
             finally:
-                self._looking.discard(get_ident())
+                self.muted.discard(get_ident())
 
     def expect_native_reads(self) -> None:
         if self._installed and self.native is None:
@@ -147,8 +147,8 @@ class Observer:
 
     def mute(self, muted: bool) -> bool:
         """Stop or resume observing this thread. Return whether it was muted."""
-        was = get_ident() in self._looking
-        (self._looking.add if muted else self._looking.discard)(get_ident())
+        was = get_ident() in self.muted
+        (self.muted.add if muted else self.muted.discard)(get_ident())
         return was
 
     def loaded(self) -> Dependencies:

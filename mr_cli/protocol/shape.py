@@ -44,5 +44,5 @@ class TreeChange(NamedTuple):
     node_hunks: list[tuple[list[Node], list[Node]]]
     branch_hunks: list[list[tuple[list[Branch], list[Branch]]]]  # For each level, from below.
     top: list[bytes]
-    fresh: bool  # There is no old tree.
+    fresh: bool  # There is no old tree, or so little is left of it that it is not worth updating.
     schemas: Schemas

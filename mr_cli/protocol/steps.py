@@ -22,6 +22,7 @@ class CutStep(NamedTuple):
     split_bytes: int
     most_splits: int | None
     spool: bool  # Whether to keep unpacked splits in the store until the map phase.
+    mapped: bytes = b""  # The short keys of leaves that need no spool, since they are kept.
 
 
 class CutUnit(NamedTuple):

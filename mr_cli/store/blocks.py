@@ -5,10 +5,11 @@ scatters, compares and encodes blocks through it. A table job has subclasses tha
 """
 
 import pickle
-from collections import defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Set
 from heapq import nlargest
-from itertools import compress
+from itertools import compress, repeat
+from operator import is_, itemgetter
 from typing import Any
 
 from mr_cli.keys import HASH_BITS, Key, hashes, plain
@@ -22,17 +23,20 @@ _MISSING = object()
 # Estimates of what Python's objects take beyond their pickles.
 _KEY_BYTES = 120
 _VALUE_BYTES = 40
+_MANY = 16
+_COUNTED = (int, str, bool, type(None))  # Equal values of one of these types are the same to a job.
 
 
 class Block:
     """Each key has an *entry*: one stored value or, in a block of groups, a list of them."""
 
-    __slots__ = ("entries", "frozen", "keys")
+    __slots__ = ("entries", "frozen", "keys", "text")
     STORED_KEYS = 4096  # A node is cut into blocks of at most about so many.
 
     def __init__(self, keys: list[Key], entries: list[Any], frozen: bool | None = None) -> None:
         self.keys, self.entries = keys, entries
         self.frozen = frozen  # Whether any value is frozen, if that is known.
+        self.text: bool | None = None  # Whether every key is exactly a `str`, if that is known.
 
     @classmethod
     def of(cls, entries: Mapping[Key, Any], frozen: bool | None = None) -> "Block":
@@ -58,7 +62,7 @@ class Block:
 
     def packed(self) -> object:
         """What to pickle."""
-        return quickly(self.keys), self.entries
+        return quickly(self.keys, self.text), self.entries
 
     def encode(self) -> bytes:
         return pickle.dumps(self.packed(), 5) if self else b""
@@ -135,18 +139,43 @@ class Groups:
     """Merges blocks into the values of each key, in order. A key keeps its first spelling."""
 
     def __init__(self, only: Keys = None) -> None:
-        self.values: defaultdict[Key, list[Stored]] = defaultdict(list)
         self.frozen = False
         self._only = only
+        self._values: defaultdict[Key, list[Stored]] = defaultdict(list)
+        # While every value is the same, as in a count, the keys are only counted. That runs in C.
+        self._counts: Counter[Key] = Counter()
+        self._same: Stored = None
+
+    @property
+    def values(self) -> defaultdict[Key, list[Stored]]:
+        if self._counts:
+            self._values.update(self.items())
+            self._counts = Counter()
+        return self._values
+
+    def items(self) -> Iterable[tuple[Key, list[Stored]]]:
+        if self._counts:
+            return zip(self._counts, map([self._same].__mul__, self._counts.values()))
+        return self._values.items()
+
+    def keys(self) -> list[Key]:
+        return list(self._counts or self._values)
 
     def add(self, block: Block) -> None:
         """Add a block of single values."""
-        block = block.select(self._only)
+        if self._only is not None:
+            block = block.select(self._only)
+        keys, entries = block.keys, block.entries
+        if entries and not self._values and self._all_the_same(entries):
+            return self._counts.update(keys)
         if not self.frozen:
-            self.frozen = any_frozen(block.entries) if block.frozen is None else block.frozen
+            self.frozen = any_frozen(entries) if block.frozen is None else block.frozen
         groups = self.values
-        for key, value in zip(block.keys, block.entries):
-            groups[key].append(value)
+        if len(keys) < _MANY:
+            for key, value in zip(keys, entries):
+                groups[key].append(value)
+        else:  # With all look-ups first, the processor can wait for several cache misses at once.
+            deque(map(list.append, itemgetter(*keys)(groups), entries), maxlen=0)
 
     def extend(self, block: Block) -> None:
         """Add a block of groups. Its lists are taken over, and may be changed."""
@@ -167,3 +196,10 @@ class Groups:
             sample = values[:: len(values) // 64 + 1]
             each = 2 * len(pickle.dumps(sample, 5)) // len(sample) + _VALUE_BYTES
             yield key, len(values) * each
+
+    def _all_the_same(self, entries: list[Stored]) -> bool:
+        first = entries[0]
+        if not self._counts:
+            self._same = first
+        alike = type(first) is type(self._same) and type(first) in _COUNTED and first == self._same
+        return alike and all(map(is_, entries, repeat(first)))

@@ -77,6 +77,11 @@ def leaf_key(digest: bytes, name: str | None, context: tuple[Any, ...] = ()) -> 
     return xxh3_128_digest(digest + ascii((name, context)).encode())
 
 
+def short_key(split_digest: bytes, context: tuple[Any, ...], name: str | None) -> bytes:
+    """Of the leaf of a split that was cut from a file."""
+    return leaf_key(leaf_key(split_digest, None, context), name)[:SHORT_KEY_BYTES]
+
+
 def short_keys(joined: bytes) -> list[bytes]:
     return [joined[at : at + SHORT_KEY_BYTES] for at in range(0, len(joined), SHORT_KEY_BYTES)]
 

@@ -7,17 +7,20 @@ from mr_cli.store.records import Node, SplitName
 from mr_cli.store.segments import Directory, Segments, SegmentWriter
 
 _MOST_DEPTH = 10
+_COMPACT_BYTES = 40  # For each key.
 
 
 def write_node(
     writer: SegmentWriter, first: SplitName, block: Block, values: int, depth: int
 ) -> Node:
     """A node without its id. `depth` is that of the partitions, but a large node is cut finer."""
-    size = max(len(block), values // 16) // block.STORED_KEYS
-    depth = min(max(depth, size.bit_length()), _MOST_DEPTH)
+    blocks = max(len(block), values // 16) // block.STORED_KEYS
+    depth = min(max(depth, blocks.bit_length()), _MOST_DEPTH)
     blobs = [part.encode() for part in block.scatter(0, depth)]
-    weight = block.weight(sum(map(len, blobs)), values)
-    pack = writer.add(blobs)
+    size = sum(map(len, blobs))
+    # Updates read nodes most of all, so those of short keys and numbers are left as they are.
+    pack = writer.add(blobs, compress=size > _COMPACT_BYTES * len(block))
+    weight = block.weight(size, values)
     return Node(b"", first, depth, len(block), weight, pack, bool(block.frozen), block.schema())
 
 

@@ -1,10 +1,9 @@
 """Segments behind a URL. Others may write there, so the digests are cryptographic."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import sha256
 
-from mr_cli.compression import zstd
 from mr_cli.remote import Remote
 from mr_cli.store.segments import Segments
 
@@ -13,6 +12,7 @@ _KEPT_CHUNKS = 128
 
 
 class RemoteSegments(Segments):
+    remote = True
     digest_size = 32
 
     @staticmethod
@@ -41,12 +41,6 @@ class RemoteSegments(Segments):
         first, start = divmod(offset, _CHUNK_BYTES)
         numbers = range(first, (offset + size - 1) // _CHUNK_BYTES + 1)
         return b"".join(_chunk(self.place, segment, n) for n in numbers)[start : start + size]
-
-    def compress(self, blobs: Sequence[bytes]) -> Sequence[bytes]:
-        return [blob and zstd.compress(blob, 1) for blob in blobs]
-
-    def decompress(self, blobs: list[bytes]) -> list[bytes]:
-        return [blob and zstd.decompress(blob) for blob in blobs]
 
 
 @lru_cache(_KEPT_CHUNKS)

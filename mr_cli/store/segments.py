@@ -9,6 +9,7 @@ import os
 import struct
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ from mr_cli.text import shown
 
 _SEGMENT_BYTES = 32 << 20
 _SMALL_PACK_BYTES = 1 << 13
+_LEAST_COMPRESSED_BYTES = 1 << 10
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"  # Begins a compressed blob, so one that begins so must be.
 
 
 class Pack(NamedTuple):
@@ -39,6 +42,7 @@ class Directory(NamedTuple):
 class Segments:
     """The segments of one job, in a local folder."""
 
+    remote = False
     digest_size = 8
     digest = staticmethod(xxh3_64_digest)
 
@@ -83,12 +87,6 @@ class Segments:
         finally:
             os.close(descriptor)
 
-    def compress(self, blobs: Sequence[bytes]) -> Sequence[bytes]:
-        return blobs
-
-    def decompress(self, blobs: list[bytes]) -> list[bytes]:
-        return blobs
-
     def raw(self, pack: Pack, start: int = 0, stop: int | None = None) -> bytes:
         """A range of the pack's bytes, unverified."""
         size = (pack.size if stop is None else stop) - start
@@ -125,7 +123,7 @@ class Segments:
         expected = digests[first * self.digest_size : stop * self.digest_size]
         if b"".join(map(self.digest, blobs)) != expected:
             raise self.damaged(pack, "fails its checksum")
-        return self.decompress(blobs)
+        return _decompressed(blobs)
 
     def blob(self, pack: Pack, index: int = 0) -> bytes:
         return self.read(pack, index, index + 1)[0]
@@ -141,9 +139,10 @@ class SegmentWriter:
         self.segments = segments
         self._begin()
 
-    def add(self, blobs: Sequence[bytes]) -> Pack:
+    def add(self, blobs: Sequence[bytes], compress: bool = True) -> Pack:
+        """Without `compress`, the pack is larger and quicker to read, unless it has far to go."""
         segments = self.segments
-        blobs = segments.compress(blobs)
+        blobs = _compressed(blobs, compress or segments.remote)
         directory = struct.pack(f"<{len(blobs)}Q", *accumulate(map(len, blobs)))
         directory += b"".join(map(segments.digest, blobs))
         return self._append(b"".join([*blobs, directory]), len(blobs), segments.digest(directory))
@@ -169,3 +168,22 @@ class SegmentWriter:
         if self._size >= _SEGMENT_BYTES:
             self.flush()
         return pack
+
+
+def _compressed(blobs: Sequence[bytes], wanted: bool) -> Sequence[bytes]:
+    least = _LEAST_COMPRESSED_BYTES if wanted else float("inf")
+    due = [len(blob) >= least or blob[:4] == _ZSTANDARD for blob in blobs]
+    if not any(due):
+        return blobs
+    from mr_cli.compression import zstd
+
+    compress = partial(zstd.ZstdCompressor(1).compress, mode=zstd.ZstdCompressor.FLUSH_FRAME)
+    return [compress(blob) if is_due else blob for blob, is_due in zip(blobs, due)]
+
+
+def _decompressed(blobs: list[bytes]) -> list[bytes]:
+    if all(blob[:4] != _ZSTANDARD for blob in blobs):
+        return blobs
+    from mr_cli.compression import zstd
+
+    return [zstd.decompress(blob) if blob[:4] == _ZSTANDARD else blob for blob in blobs]

@@ -10,7 +10,8 @@ from mr_cli.inputs import folder_at
 from mr_cli.inputs.patterns import Matcher
 from mr_cli.job.loader import Job
 from mr_cli.protocol.steps import Cut, CutStep, CutUnit, StoredSplit
-from mr_cli.store.segments import Pack, SegmentWriter
+from mr_cli.store.leaves import short_key, short_keys
+from mr_cli.store.segments import SegmentWriter
 from mr_cli.text import is_url
 
 _SAMPLED_MEMBERS = 10
@@ -26,7 +27,7 @@ def cut(step: CutStep, job: Job, writer: SegmentWriter, unit: CutUnit) -> dict[s
     first = next(iter(found.get(name, ())), None)
     if first and first.split.whole and not first.split.spooled:
         return {}  # A small plain file is planned as it would be if nobody had looked into it.
-    if not first or not first.spool or is_url(step.place):
+    if not first or not first.split.spooled or is_url(step.place):
         return {one: Cut(splits, None) for one, splits in found.items()}
     digest = folder.digest(name, unit.stamp[0])
     unchanged = folder.stamp(name)[:4] == unit.stamp[:4]  # Its size, times and inode.
@@ -39,12 +40,12 @@ def _splits(
     from mr_cli.formats.content import Content
     from mr_cli.formats.splitting import inputs_in
 
-    def spool(data: bytes | None) -> Pack | None:
-        if data is None or not step.spool:
-            return None
-        from mr_cli.compression import zstd
+    mapped = set(short_keys(step.mapped))
 
-        return writer.add([zstd.compress(data, -1)])
+    def stored(name: str, split: formats.Split, data: bytes | None) -> StoredSplit:
+        key = short_key(split.digest, split.context, name if job.sees_name else None)
+        needed = data is not None and step.spool and key not in mapped
+        return StoredSplit(split, writer.add([data or b""]) if needed else None)
 
     name, folder, reading = unit.name, folder_at(step.place), job.reading
     wanted = Matcher.of_members(job.settings.input, name).holds
@@ -61,7 +62,7 @@ def _splits(
             content = Content(name, source, size, temporary=by_columns)
             inputs = inputs_in(content, reading, step.split_bytes, unit.known, wanted)
             return {
-                one: [StoredSplit(s, spool(data)) for s, data in islice(splits, step.most_splits)]
+                one: [stored(one, *split) for split in islice(splits, step.most_splits)]
                 for one, splits in islice(inputs, step.most_splits and 1 + _SAMPLED_MEMBERS)
             }
         except UnreadableError:

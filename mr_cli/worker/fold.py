@@ -14,7 +14,7 @@ def fold(job: Job, groups: Groups, at_root: bool = False) -> Block:
     lone = 0 if at_root else 1
     try:
         with job.calling(None):
-            for key, values in groups.values.items():
+            for key, values in groups.items():
                 if len(values) == lone:
                     append(values[0])
                 else:
@@ -22,4 +22,4 @@ def fold(job: Job, groups: Groups, at_root: bool = False) -> Block:
                     append(total if type(total) in atoms else freeze(total))
     except BaseException as error:
         raise job.failure(error, "combine", f"the key {label(key)}") from error
-    return Block(list(groups.values), totals)
+    return Block(groups.keys(), totals)

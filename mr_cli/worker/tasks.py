@@ -30,7 +30,7 @@ class _Writer(SegmentWriter):
         super().__init__(segments)
         self._secrets = job.observer.recorder.secrets
 
-    def add(self, blobs: Sequence[bytes]) -> Pack:
+    def add(self, blobs: Sequence[bytes], compress: bool = True) -> Pack:
         if self._secrets:
             from mr_cli.masking import found_in
 
@@ -39,7 +39,7 @@ class _Writer(SegmentWriter):
                     f"a key, a value or a counter holds the secret {name}, which mrun does not"
                     " store. Leave it out, as from the text of an error."
                 )
-        return super().add(blobs)
+        return super().add(blobs, compress)
 
 
 def run_task(task: Task, job: Job) -> Done:

@@ -146,7 +146,7 @@ class Cluster:
             bundle.release()
         self._deployment, self._bundles, self._shipped = None, [], {}
 
-    def prepare(self) -> None:
+    def prepare(self, much: bool = True) -> None:
         """Connect to the scheduler, unless the connection is up."""
         if self._client and self._client.status == "running":
             return

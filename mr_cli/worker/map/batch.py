@@ -1,6 +1,7 @@
 """Bringing one batch up to date: reuse the leaves that still hold, and map the rest."""
 
 import time
+from _thread import get_ident
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pickle import PicklingError
@@ -184,11 +185,12 @@ class BatchMapper:
 
     def _observed(self, function: Callable[..., T], *arguments: Any) -> T:
         """For what calls the job's code, as reading does with a converter in COLUMNS."""
-        self._job.observer.mute(False)
+        muted, thread = self._job.observer.muted, get_ident()
+        muted.discard(thread)
         try:
             return function(*arguments)
         finally:
-            self._job.observer.mute(True)
+            muted.add(thread)
 
     def _keep(
         self,

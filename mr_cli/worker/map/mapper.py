@@ -212,7 +212,7 @@ class Mapper:
 
     def _finish(self, records: int, stretches: list[Stretch] | None) -> Leaf:
         pairs, skips = self._pairs, self._skips
-        self._check_keys()
+        text = self._check_keys()
         if self._combines and len(pairs.keys) > 3:
             sample = pairs.keys[-_SAMPLE_PAIRS:]
             if len(pairs.keys) > _LONG_LEAF or 4 * len(set(sample)) <= len(sample):
@@ -222,12 +222,13 @@ class Mapper:
         if skips:
             skips.sort(key=lambda skip: skip.offset or 0)
         block = Block(pairs.keys, pairs.values, pairs.frozen)
+        block.text = text
         trace = pickle.dumps(stretches, 5) if stretches else None
         return Leaf(block, records - self._failed, self._totals or None, skips or None, trace)
 
-    def _check_keys(self) -> None:
+    def _check_keys(self) -> bool:
         try:
-            check(self._pairs.keys)
+            return check(self._pairs.keys)
         except InvalidKeyError as error:
             raise self._job.failure(error, "map", self._reader.title()) from None
 

@@ -156,9 +156,7 @@ class _FileReader(SplitReader):
     def _load_split(self, split: formats.Split, spool: Pack | None) -> None:
         self._split = split
         if spool:
-            from mr_cli.compression import zstd
-
-            self._data = zstd.decompress(self._segments.blob(spool))
+            self._data = self._segments.blob(spool)
             return
         if not split.spooled and self._format == "parquet":
             with self._folder.open(self._name) as file:

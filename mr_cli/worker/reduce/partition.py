@@ -15,7 +15,7 @@ from mr_cli.store.segments import SegmentWriter
 from mr_cli.text import size_text
 from mr_cli.worker.kinds import kind_of
 from mr_cli.worker.reduce.reducer import Reducer
-from mr_cli.worker.reduce.state import LARGEST, TOTALS, PartitionState
+from mr_cli.worker.reduce.state import BY_KEY, LARGEST, TOTALS, PartitionState
 from mr_cli.worker.reduce.totals import Totals
 
 _LARGEST = 5
@@ -39,10 +39,11 @@ class _Reduction:
         if weight > step.partition_weight and self._divisible(partition.depth):
             return state.halves(self._kind.hashes)
         if self._job.settings.combines:
-            totals, dirty = Totals(self._job, tree, state, self._blocks).update(self._dirty())
-            if step.everything:
-                totals, dirty = state.load(TOTALS), None
-            groups = totals.select(dirty).as_groups()
+            totals, dirty = Totals(self._job, tree, state, self._blocks).update(
+                self._dirty(), step.everything
+            )
+            totals = state.load(TOTALS) if dirty is None else totals.select(dirty)
+            groups = totals.as_groups()
         else:
             dirty = None if step.everything else self._dirty()
             groups = self._gather(tree.nodes.values() if dirty != set() else (), dirty)
@@ -50,6 +51,9 @@ class _Reduction:
         reducer = (self._kind.reducer or Reducer)(self._job, self._writer, state, step.page_rows)
         outcome = reducer.run(groups, dirty)
         dropped = {b.id for level in tree.branch_hunks for old, _ in level for b in old}
+        if tree.fresh:
+            branches = {b.id for level in tree.branch_hunks for _, new in level for b in new}
+            dropped = partition.blocks.keys() - branches - BY_KEY
         return Reduced(state.partition(weight, dropped), *outcome)
 
     def _blocks(self, node: Node) -> Iterator[Block]:
@@ -60,7 +64,7 @@ class _Reduction:
             weight, depth = self._reader.weight, partition.depth
             return sum(weight(node, *self._range) >> max(depth - node.depth, 0) for node in nodes)
 
-        if partition.weight is None:
+        if partition.weight is None or self._tree.fresh:
             return weigh(self._tree.nodes.values())
         return partition.weight + sum(weigh(new) - weigh(old) for old, new in self._tree.node_hunks)
 

@@ -13,6 +13,7 @@ COUNTS = b"counts"  # in how many nodes it is, if `unreduce` may be used for it;
 YIELDS = b"yields"  # the tokens of the results that `reduce` yielded;
 COUNTERS = b"counters"  # what `reduce` counted;
 LARGEST = b"largest"  # the number of its values, for the few keys with the most.
+BY_KEY = {TOTALS, COUNTS, YIELDS, COUNTERS, LARGEST}
 
 
 class PartitionState:

@@ -26,20 +26,23 @@ class Totals:
         kind = kind_of(job, tree.schemas)
         self._fold, self._groups = kind.fold, kind.groups
 
-    def update(self, dirty: Keys) -> tuple[Block, Keys]:
-        """The totals of the dirty keys, and those keys whose totals have changed or gone."""
+    def update(self, dirty: Keys, afresh: bool) -> tuple[Block, Keys]:
+        """The totals of the dirty keys, and those keys whose totals have changed or gone.
+
+        With `afresh`, the results start over anyway, so all keys count as changed.
+        """
         dirty = self._update_branches(dirty)
         if dirty is not None and not dirty:
-            return Block([], []), dirty
+            return Block([], []), None if afresh else dirty
         totals = self._state.load(TOTALS)
-        old = Block([], []) if dirty is None else totals.select(dirty)
+        old = totals.select(dirty)
         if self._job.settings.unreduces:
-            new = Block.of(self._with_unreduce(old.as_dict(), dirty))
+            new = Block.of(self._with_unreduce({} if dirty is None else old.as_dict(), dirty))
         else:
             new = self._fold(self._job, self._gather(self._tree.top, dirty), at_root=True)
         # The dirty keys are taken out and put back, because their spelling may have changed.
         self._state.save(TOTALS, totals.without(dirty) + new)
-        return new, None if dirty is None else old.differing(new)
+        return new, None if afresh else old.differing(new)
 
     def _update_branches(self, dirty: Keys) -> Keys:
         job, state = self._job, self._state

@@ -3,12 +3,14 @@
 import importlib
 import os
 import resource
+import subprocess
 import sys
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import pytest
 from daemon import SUMS, Daemon
+from harness import MRUN
 
 from mr_cli import config, machine
 from mr_cli.executors.pool import Pool
@@ -99,3 +101,24 @@ def test_a_new_subfolder_wakes_a_watch_through_watchdogs_macos_code(tmp_path, mo
         assert watcher.wait(10)
     finally:
         watcher.close()
+
+
+PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems count the peak in other units")
+def test_a_large_value_is_held_only_a_few_times(project):
+    size = 50 << 20
+    project.job(f'def map(name, text): return "k", "x" * {size}')
+    project.job('AFTER = "job.py"\ndef map(key, text): return key, (len(text), text[-1])', "next")
+    project.input("a.txt", "a")
+    command = [sys.executable, "-c", PEAK, MRUN, "-q", "job"]
+    peak = subprocess.check_output(command, cwd=project.root, env=project.env)
+    assert int(peak) < 6 * size
+    assert sum(file.stat().st_size for file in (project.root / "fs").rglob("*")) < 3 * size
+    project.mrun("next")
+    assert project.results("next") == {"k": [size, "x"]}

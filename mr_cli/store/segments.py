@@ -7,11 +7,12 @@ Packs refer to nothing outside themselves, so compaction moves them as bytes.
 
 import os
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate
-from typing import NamedTuple
+from math import inf
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_digest
 
@@ -113,8 +114,8 @@ class Segments:
         first: int = 0,
         stop: int | None = None,
         directory: Directory | None = None,
-    ) -> list[bytes]:
-        """A range of the pack's blobs, verified."""
+    ) -> Iterator[bytes]:
+        """A range of the pack's blobs, verified at once and decompressed one by one."""
         starts, digests, whole = directory or self.directory(pack)
         stop = pack.blobs if stop is None else stop
         base = 0 if whole else starts[first]
@@ -123,10 +124,10 @@ class Segments:
         expected = digests[first * self.digest_size : stop * self.digest_size]
         if b"".join(map(self.digest, blobs)) != expected:
             raise self.damaged(pack, "fails its checksum")
-        return _decompressed(blobs)
+        return map(_decompressed, blobs)
 
     def blob(self, pack: Pack, index: int = 0) -> bytes:
-        return self.read(pack, index, index + 1)[0]
+        return next(self.read(pack, index, index + 1))
 
     def damaged(self, pack: Pack, how: str) -> DamagedError:
         return DamagedError(f"the segment {shown(self.place)}/{pack.segment} {how}", self.place)
@@ -139,10 +140,14 @@ class SegmentWriter:
         self.segments = segments
         self._begin()
 
-    def add(self, blobs: Sequence[bytes], compress: bool = True) -> Pack:
-        """Without `compress`, the pack is larger and quicker to read, unless it has far to go."""
+    def add(self, blobs: Iterable[bytes], compress: bool = True) -> Pack:
+        """Without `compress`, the pack is larger and quicker to read, unless it has far to go.
+
+        Blobs that come from an iterator are held uncompressed only one at a time.
+        """
         segments = self.segments
-        blobs = _compressed(blobs, compress or segments.remote)
+        least = _LEAST_COMPRESSED_BYTES if compress or segments.remote else inf
+        blobs = list(map(partial(_compressed, least), blobs))
         directory = struct.pack(f"<{len(blobs)}Q", *accumulate(map(len, blobs)))
         directory += b"".join(map(segments.digest, blobs))
         return self._append(b"".join([*blobs, directory]), len(blobs), segments.digest(directory))
@@ -170,20 +175,24 @@ class SegmentWriter:
         return pack
 
 
-def _compressed(blobs: Sequence[bytes], wanted: bool) -> Sequence[bytes]:
-    least = _LEAST_COMPRESSED_BYTES if wanted else float("inf")
-    due = [len(blob) >= least or blob[:4] == _ZSTANDARD for blob in blobs]
-    if not any(due):
-        return blobs
+def _compressed(least: float, blob: bytes) -> bytes:
+    if len(blob) < least and blob[:4] != _ZSTANDARD:
+        return blob
+    compressor = _compressor()
+    compressed: bytes = compressor.compress(blob, compressor.FLUSH_FRAME)
+    return compressed
+
+
+@cache
+def _compressor() -> Any:
     from mr_cli.compression import zstd
 
-    compress = partial(zstd.ZstdCompressor(1).compress, mode=zstd.ZstdCompressor.FLUSH_FRAME)
-    return [compress(blob) if is_due else blob for blob, is_due in zip(blobs, due)]
+    return zstd.ZstdCompressor(1)
 
 
-def _decompressed(blobs: list[bytes]) -> list[bytes]:
-    if all(blob[:4] != _ZSTANDARD for blob in blobs):
-        return blobs
+def _decompressed(blob: bytes) -> bytes:
+    if blob[:4] != _ZSTANDARD:
+        return blob
     from mr_cli.compression import zstd
 
-    return [zstd.decompress(blob) if blob[:4] == _ZSTANDARD else blob for blob in blobs]
+    return zstd.decompress(blob)

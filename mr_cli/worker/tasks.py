@@ -1,7 +1,7 @@
 """Carrying out a task. Each step's code is imported when it is first needed."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable
 from importlib import import_module
 
 from mr_cli.errors import MrunError
@@ -30,16 +30,19 @@ class _Writer(SegmentWriter):
         super().__init__(segments)
         self._secrets = job.observer.recorder.secrets
 
-    def add(self, blobs: Sequence[bytes], compress: bool = True) -> Pack:
-        if self._secrets:
-            from mr_cli.masking import found_in
+    def add(self, blobs: Iterable[bytes], compress: bool = True) -> Pack:
+        return super().add(map(_without_secrets, blobs) if self._secrets else blobs, compress)
 
-            for name in filter(None, map(found_in, blobs)):
-                raise MrunError(
-                    f"a key, a value or a counter holds the secret {name}, which mrun does not"
-                    " store. Leave it out, as from the text of an error."
-                )
-        return super().add(blobs, compress)
+
+def _without_secrets(blob: bytes) -> bytes:
+    from mr_cli.masking import found_in
+
+    if name := found_in(blob):
+        raise MrunError(
+            f"a key, a value or a counter holds the secret {name}, which mrun does not"
+            " store. Leave it out, as from the text of an error."
+        )
+    return blob
 
 
 def run_task(task: Task, job: Job) -> Done:

@@ -79,7 +79,7 @@ class OldLeaves:
 
     def blob(self, old: OldLeaf) -> bytes:
         if old.leaves not in self._blobs:
-            self._blobs[old.leaves] = self._segments.read(old.leaves)
+            self._blobs[old.leaves] = list(self._segments.read(old.leaves))
         return self._blobs[old.leaves][old.at]
 
     def _traces(self, name: SplitName, key: bytes) -> Iterator[OldLeaf]:

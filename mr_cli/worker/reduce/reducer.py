@@ -20,6 +20,8 @@ from mr_cli.worker.map.pairs import checked
 from mr_cli.worker.reduce.spills import page_ends, write_spill
 from mr_cli.worker.reduce.state import COUNTERS, YIELDS, PartitionState
 
+_LONG_LINE = 1 << 12  # A text this long is not kept a second time, beside its line.
+
 
 class Reducer:
     def __init__(
@@ -115,8 +117,12 @@ class Reducer:
     def _add(self, key: Key, value: Any, yielder: tuple[Key] | None) -> None:
         rows, output = self._results, self._output
         rows.files.append(output.encode_result(key, value, json_text.dumps))
-        rows.lines.append(json_text.line(key, value, output.lenient))
-        rows.values.append(value if type(value) in ATOMS else _stored(value))
+        rows.lines.append(line := json_text.line(key, value, output.lenient))
+        if type(value) not in ATOMS:
+            value = _stored(value)
+        elif len(line) > _LONG_LINE and type(value) is str and value.isascii():
+            value = IN_LINE
+        rows.values.append(value)
         rows.keys.append(key)
         rows.yielded_by.append(yielder)
 

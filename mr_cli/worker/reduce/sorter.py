@@ -5,6 +5,7 @@ alone, and a change rewrites only the page that it falls in.
 """
 
 from bisect import bisect_left, bisect_right
+from itertools import chain
 
 from xxhash import xxh3_128_digest
 
@@ -103,8 +104,10 @@ class _Pager:
     def _close(self, size: int) -> None:
         rows, self._open = self._open, Rows.empty()
         schema, encoded = self._output.encode_page(rows, self._key_columns)
-        blobs = list(map(stable_pickle, (*rows, encoded)))
         digest = xxh3_128_digest(b"".join(rows.lines))
-        typed = xxh3_128_digest(digest + blobs[KEYS] + blobs[VALUES])
+        typed_blobs = stable_pickle(rows.keys), stable_pickle(rows.values)
+        typed = xxh3_128_digest(digest + typed_blobs[0] + typed_blobs[1])
+        before, after = rows[:KEYS], (*rows[VALUES + 1 :], encoded)
+        blobs = chain(map(stable_pickle, before), typed_blobs, map(stable_pickle, after))
         first, last, pack = rows.tokens[0], rows.tokens[-1], self._writer.add(blobs)
         self.pages.append(Page(first, last, len(rows.tokens), size, digest, typed, schema, pack))

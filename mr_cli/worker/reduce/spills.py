@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from mr_cli.keys import hashes
 from mr_cli.pickles import stable_pickle
@@ -26,14 +26,12 @@ def write_spill(writer: SegmentWriter, rows: Rows) -> list[Spill]:
         return []
     sizes = rows.sizes() if rows.lines[0] else [0] * len(rows.tokens)
     ends = list(accumulate([size + _ROW_BYTES for size in sizes], initial=0))
-    blobs: list[bytes] = []
-    lasts, start = [], 0
-    while start < len(sizes):
+    lasts, stops = [], [0]
+    while (start := stops[-1]) < len(sizes):
         lasts.append(rows.tokens[bisect_right(ends, ends[start] + _CHUNK_BYTES, hi=len(sizes)) - 1])
-        stop = bisect_right(rows.tokens, lasts[-1])
-        blobs += map(stable_pickle, rows.cut(start, stop))
-        start = stop
-    return [Spill(writer.add(blobs), lasts)]
+        stops.append(bisect_right(rows.tokens, lasts[-1]))
+    columns = chain.from_iterable(map(rows.cut, stops, stops[1:]))
+    return [Spill(writer.add(map(stable_pickle, columns)), lasts)]
 
 
 def within(rows: Rows, span: SortUnit) -> Rows:

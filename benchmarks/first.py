@@ -9,6 +9,8 @@ from benchmarks.project import JOBS, workload
 from benchmarks.suite import Options, Table, duration
 
 WORKLOADS = ["words", "docs", "logs", "orders", "index"]
+# They repeat two workloads, so they stay out of the mean.
+WITH_COLUMNS = ["docs_columns", "logs_columns"]
 SLOW_PEERS = {"loop": "Loop", "dask": "Dask bag"}
 
 
@@ -25,6 +27,10 @@ def run(options: Options) -> Iterator[Table]:
         table.add(name, duration(mrun), duration(pool), *(f"{ratio:.2f}" for ratio in ratios[-1]))
     if len(ratios) > 1:
         table.add("geometric mean", "", "", *(f"{geometric_mean(r):.2f}" for r in zip(*ratios)))
+    for name in options.chosen(WITH_COLUMNS):
+        with workload(name, options.scale) as project:
+            mrun, pool = options.medians(project.first_run, partial(project.peer, "pool"))
+        table.add(name, duration(mrun), duration(pool), f"{mrun / pool:.2f}")
     if real.available() and options.wants("real_log"):
         with real.project(JOBS / "real_log.py") as project:
             for path in project.inputs:

@@ -15,7 +15,7 @@ from mr_cli.engine.scan import scan
 from mr_cli.engine.skips import skips_of
 from mr_cli.engine.stage import LoadedJob
 from mr_cli.engine.tree import retyped
-from mr_cli.engine.verdict import Verdict, judge
+from mr_cli.engine.verdict import UNFINISHED, Verdict, judge
 from mr_cli.errors import ChangedError, DamagedError, MrunError, UsageError, as_mrun_error
 from mr_cli.outputs import output_named
 from mr_cli.outputs.publish import Published
@@ -37,7 +37,9 @@ class Demands(NamedTuple):
 class Run:
     """Requires the job's store to be locked."""
 
-    def __init__(self, job: LoadedJob, report: Report, demands: Demands) -> None:
+    def __init__(self, job: LoadedJob, report: Report, demands: Demands, mapped: set[str]) -> None:
+        """`mapped` gains each mapped file. Like `report`, it lasts through all attempts."""
+        self._mapped_files = mapped
         self._job, self._stage, self._store = job, job.stage, job.stage.store
         self._listener = job.stage.setup.listener
         self._report = report
@@ -67,6 +69,8 @@ class Run:
         ledger = Ledger(job, verdict.map_side, verdict.reduce_side, report.memos)
         phases = Phases(job, report.phases, ledger)
         phases.retry_skipped = self._demands.retry_skipped
+        phases.mapped_files = self._mapped_files
+        counted = phases.mapped
 
         with phases.timed("scan"):
             inputs = scan(job, prepare=verdict.rereduce)
@@ -78,7 +82,8 @@ class Run:
         planned = plan.batches(job, inputs.stamps, splits)
         known = plan.known_splits(inputs.stamps, splits)
 
-        self._tell(verdict.reason)
+        if verdict.reason != UNFINISHED or not report.reason:  # Else this run is trying again.
+            self._tell(verdict.reason)
         if verdict.remap:
             full = self._demands.full
             store.begin_generation(verdict.generation, verdict.map_side, self._stage.title, full)
@@ -86,7 +91,7 @@ class Run:
         try:
             after = phases.map(planned, verdict.generation, known)
         finally:
-            report["mapped"] += phases.mapped
+            report["mapped"] += phases.mapped - counted
         removals = False
         if not verdict.rereduce:
             reasons, removals = changes.since_commit(store, after, phases.mapped_files)

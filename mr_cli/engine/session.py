@@ -35,6 +35,7 @@ class Session(Chains):
         self.reports: dict[Stage, Report] = {}  # Of this round, in the order of their ends.
         self._errors: dict[Stage, MrunError] = {}
         self._begun: dict[Stage, Report] = {}  # A report goes on through all attempts.
+        self._mapped: dict[Stage, set[str]] = {}  # So does the set of its mapped files.
         self._retries: Counter[Stage] = Counter()
         self._running: Stage | None = None
         self._damage: dict[Stage, str] = {}  # Why each of these must be rebuilt.
@@ -52,6 +53,7 @@ class Session(Chains):
         """Until the round ends, no other process removes the segments of a job that has run."""
         self.reports, self._errors, self._begun, self._began = {}, {}, {}, time.time()
         self._retries.clear()
+        self._mapped.clear()
         with self._pins:
             yield
 
@@ -130,7 +132,7 @@ class Session(Chains):
                     self.setup.listener.warn(f"{why}. Rebuilding {stage.name} from its inputs.")
                     stage.store.discard()
                     del self._damage[stage]
-                Run(job, report, demands).execute()
+                Run(job, report, demands, self._mapped.setdefault(stage, set())).execute()
         except MrunError:
             stage.store.check_intact()  # A deleted store explains any other error.
             raise
@@ -157,7 +159,7 @@ class Session(Chains):
             if owner := next(owners, None) if error.segments else self._running:
                 self._damage[owner] = str(error)
                 if self.reports.pop(owner, None):
-                    del self._begun[owner]
+                    del self._begun[owner], self._mapped[owner]
                 return True
         return False
 

@@ -10,6 +10,8 @@ from mr_cli.store.records import Dependencies, Fingerprint, Seen
 from mr_cli.store.store import Store
 from mr_cli.text import listed
 
+UNFINISHED = "an earlier run did not finish, so every key is reduced"
+
 
 class Verdict(NamedTuple):
     generation: str
@@ -53,7 +55,7 @@ def judge(job: LoadedJob, full: bool, ticking: bool = True) -> Verdict:
         elif name == state.generation:
             return _judge_reduce_side(job, name, Fingerprint(loaded, observed), ticking)
         else:
-            reason = "an earlier run did not finish, so every key is reduced"
+            reason = UNFINISHED
             if causes and committed:
                 reason = f"{listed(describe(causes))} changed, and earlier work is reused"
             return Verdict(name, Fingerprint(loaded, observed), afresh, reason, refold=True)

@@ -5,6 +5,7 @@ import io
 import json
 import tarfile
 import zipfile
+import zlib
 
 import pytest
 from daemon import SUMS, Daemon
@@ -129,11 +130,21 @@ def test_packed_files_under_other_names(project):
     assert read("BZh9 PAR1 PK\n", "lines") == ["BZh9 PAR1 PK"]
 
 
+def test_planning_again_for_a_packed_file_is_reported_as_one_run(project):
+    for name in "abcdef":
+        project.input(name, gzip.compress(name.encode()) if name in "bf" else name)
+    reading(project, "lines")
+    report = project.run()
+    assert (report["reason"], report["inputs"], report["mapped"]) == ("first run", 6, 6)
+
+
 def test_other_kinds_of_file_are_named(project):
     workbook = zipped({"[Content_Types].xml": "", "xl/workbook.xml": ""})
     assert 'an Excel workbook. Set FORMAT = "xlsx"' in refusal(workbook, "csv")
     assert 'FORMAT = "parquet"' in refusal(b"PAR1\x15" + bytes(99), "jsonl")
     assert ".7z file" in refusal(b"7z\xbc\xaf\x27\x1c" + bytes(99), "lines")
+    assert "the SQLite format" in refusal(b"SQLite format 3\0", "lines")
+    assert ".deflate file" in refusal(zlib.compress(b"a"), "lines")
     assert "compressed twice" in refusal(gzip.compress(gzip.compress(b"a")), "lines", name="f.gz")
     project.input("a.zip", zipped({"b.xlsx": workbook}))
     reading(project, "text")

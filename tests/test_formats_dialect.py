@@ -38,6 +38,11 @@ def cells(rows):
         ("TEA,£2.50\nPAY,9\n", {"to": str, "sum": float}, 0, [["TEA", 2.5], ["PAY", 9]]),
         ("7,Ann\n8,Bob\n", None, 0, [["7", "Ann"], ["8", "Bob"]]),
         ("# by the till\n2.5\n", None, 0, [["2.5"]]),
+        ("Te;35,50 kr\nLön;1 200,00 kr\n", None, 0, [["Te", "35,50 kr"], ["Lön", "1 200,00 kr"]]),
+        ("5. März 2026;Tee\n", None, 0, [["5. März 2026", "Tee"]]),
+        ("2026-01,a\n2026-02,b\n", None, 0, [["2026-01", "a"], ["2026-02", "b"]]),
+        ("a,3.5\nb,NA\n", None, 0, [["a", "3.5"], ["b", "NA"]]),
+        ("k,v,w\nk,v,x\n", None, 0, [["k", "v", "x"]]),
         ("task,2026-03-01\nx,2026-04-01\n", None, 1, [["x", "2026-04-01"]]),
         ("k\tv\na\t1.250\nb\t12,50\n", {"v": float}, 1, [[1250], [12.5]]),
         ('k,v\na,"1,25"\nb,"1,500"\n', {"v": float}, 1, [[1.25], [1.5]]),
@@ -72,6 +77,11 @@ def test_the_setting_in_the_message_reads_the_file(text, columns, offered, rows)
          [{"shop": "A", "2026-03-01": "3", "2026-03-02": ""}]),
         ("0,1\n5,6\n", [{"0": "5", "1": "6"}]),
         ("PM2.5,v\n1.5,2\n", [{"PM2.5": "1.5", "v": "2"}]),
+        ("k,Q1 2026,0-4,2.5%\nx,1.5,2,3.5\n",
+         [{"k": "x", "Q1 2026": "1.5", "0-4": "2", "2.5%": "3.5"}]),
+        ("Day,Unit Price\nDAY,unit_price\nx,y\n", [{"Day": "x", "Unit Price": "y"}]),
+        ("#,a,b\n#,A,B\n1,a,x\n", [{"#": "1", "a": "a", "b": "x"}]),
+        ("#Fields: a b\n1 2\n#Fields: a b\n3 4\n", [{"a": "1", "b": "2"}, {"a": "3", "b": "4"}]),
         ("a,b\nx,y\na,b\nz,w\n", [{"a": "x", "b": "y"}, {"a": "z", "b": "w"}]),
         ('\ufeff"a","b"\n\ufeff"a","b"\n"z","w"\n', [{"a": "z", "b": "w"}]),
         ("# terms, and notes\n" * 5000 + "a,b\n1,2\n", [{"a": "1", "b": "2"}]),
@@ -97,10 +107,22 @@ def test_what_needs_no_setting(text, rows):
 
 @pytest.mark.parametrize(
     "text",
-    ["Statement\n01/03/2026,-2.50,TEA\n", "Compte;7\nSolde;1,50\n" + "01/03/2026;-2,50;THE\n" * 3],
+    [
+        "Statement\n01/03/2026,-2.50,TEA\n",
+        "Compte;7\nSolde;1,50\n" + "01/03/2026;-2,50;THE\n" * 3,
+        "Account,7\nCurrency,EUR\n\n2026-03-01,TEA,-2.50\n",
+    ],
 )
 def test_a_preamble_does_not_hide_that_there_is_no_header(text):
     assert "no header" in refusal(text, "csv")
+
+
+def test_columns_that_change_within_a_file():
+    assert "fields change here" in refusal("#Fields: a b\n1 2\n#Fields: b a\n2 1\n", "csv")
+    assert "in another order" in refusal("a,b\n1,2\nB,A\n2,1\n", "csv")
+    ragged = {"dialect": {"ragged": True}}
+    assert "other columns" in refusal("a,b,c\n1,2,3\na,new,b,c\n1,0,2,3\n", "csv", **ragged)
+    assert cells(read("a,b,c\na,b\n1,2\n", "csv", **ragged)) == [["1", "2", ""]]
 
 
 def test_a_change_to_skip_maps_again(project):

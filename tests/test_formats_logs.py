@@ -60,7 +60,7 @@ def test_json_without_line_ends_is_still_cut():
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ('{"a":', "invalid JSON"),
+        ('{"a":', """cut short, in '{"a":'"""),
         ('{"a": 1,', "invalid JSON"),
         ('{"a": "b', """in '{"a": "b'"""),
         ('{"a": 1},', """column 9: Extra data, in '{"a": 1},'"""),
@@ -136,3 +136,9 @@ def test_following_the_advice_on_encoding_garbles_no_other_file(project):
     setting = 'ENCODING = {"2019/old [[]1].csv": "cp1252"}'
     assert setting in project.fail()
     assert [rows[0]["town"] for rows in records(project, "csv", setting).values()] == ["Málaga"] * 2
+
+
+def test_a_list_of_a_stated_type_is_checked():
+    found = events('{"a": ["x"]}\n{"a": "xy"}\n', "jsonl", columns={"a": list[str]})
+    assert found[0] == (1, {"a": ["x"]})
+    assert "Expected `array`" in found[1][2]

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -104,3 +105,24 @@ def test_a_spark_folder_and_a_delta_table(project):
     project.input("t/_delta_log/0.json", "{}")
     reading(project, "parquet", "INPUT = 't/y=1/*.parquet'")
     assert "fs_map/t/ is a Delta table" in project.fail()
+
+
+def test_an_index_that_pandas_stores_as_no_column():
+    def indexed(start, stop):
+        index = {"kind": "range", "name": "year", "start": start, "stop": stop, "step": 1}
+        note = json.dumps({"index_columns": [index], "columns": []})
+        return saved(pyarrow.table({"n": range(9)}, metadata={"pandas": note}), row_group_size=4)
+
+    rows = [{"n": n, "year": 2000 + n} for n in range(9)]
+    for size in (1, 10_000):
+        assert events(indexed(2000, 2009), "parquet", size) == list(enumerate(rows, 1))
+    assert read(indexed(2000, 2009), "parquet", columns={"year": int})[8] == {"year": 2008}
+    assert read(indexed(2000, 2050), "parquet")[0] == {"n": 0}
+    old, new = (pieces(indexed(at, at + 9), Reading("parquet"), 10_000) for at in (2000, 2001))
+    assert old[0][0].digest != new[0][0].digest
+
+
+def test_text_and_names_as_hive_stores_them():
+    data = saved({"city": ["Málaga".encode()]})
+    assert read(data, "parquet", columns={"city": str}) == [{"city": "Málaga"}]
+    assert "but there is 'city'" in refusal(data, "parquet", columns={"City": str | None})

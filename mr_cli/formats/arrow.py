@@ -26,8 +26,10 @@ _ALREADY = {
 }
 
 
-def as_stream(batches: list[Any], names: list[str], columns: Columns | None) -> bytes:
-    """These columns of the batches, without dictionaries and nanoseconds."""
+def as_stream(
+    batches: list[Any], names: list[str], columns: Columns | None, index: dict[str, range]
+) -> bytes:
+    """These columns of the batches and then `index`, without dictionaries and nanoseconds."""
     table = pyarrow.Table.from_batches(batches).select(names)
     for at, field in enumerate(table.schema):
         plain = _plain(field.type)
@@ -35,6 +37,8 @@ def as_stream(batches: list[Any], names: list[str], columns: Columns | None) -> 
             plain = pyarrow.int64()
         if plain != field.type:
             table = table.set_column(at, field.name, table.column(at).cast(plain, safe=False))
+    for name, values in index.items():
+        table = table.append_column(name, pyarrow.array(values[: len(table)], pyarrow.int64()))
     sink = pyarrow.BufferOutputStream()
     with pyarrow.ipc.new_stream(sink, table.schema.remove_metadata()) as writer:
         writer.write_table(table)

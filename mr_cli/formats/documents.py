@@ -90,6 +90,10 @@ def invalid(text: str, at: int, problem: str, line: int, start: int = 0) -> BadF
         where = f"line {below + 1}, {where}"
     elif below:
         where = f"{where}, {below} line{'s' * (below > 1)} further on"
+    if line and below and text.startswith("\n{", end := text.index("\n", start)):
+        # The parser has run on into the next record, so the fault is where the first line ends.
+        own = text[text.rfind("\n", 0, start) + 1 : end]
+        return invalid(own, len(own), problem, line)
     shown = text[max(begin, at - _SHOWN) : at] + text[at : at + _SHOWN].partition("\n")[0]
     return BadFileError(f"invalid JSON at {where}: {problem}, in {shown.strip()!r}.")
 

@@ -6,7 +6,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from operator import attrgetter
 from sys import float_info
-from typing import Annotated, Any
+from typing import Annotated, Any, get_origin
 
 import msgspec
 
@@ -23,6 +23,8 @@ class Field:
         self.name = name
         self.kind, self.optional = unwrap(kind)
         self.native = self.kind in _NATIVE
+        # Calling `list[str]` would check nothing, and would take a string apart.
+        self._generic = get_origin(self.kind) in (list, dict, tuple, set, frozenset)
 
     def convert(self, value: Any) -> Any:
         """Raises `BadFileError` for a value that does not fit."""
@@ -32,6 +34,8 @@ class Field:
         if self.optional and type(value) is str and is_missing(value):
             return None
         try:
+            if self._generic:
+                return msgspec.convert(value, kind, strict=False)
             return _converted(value, kind) if self.native else kind(value)
         except Exception as error:
             shown = quoted(value if isinstance(value, str) else str(value))
@@ -45,7 +49,9 @@ class Field:
 def _converted(value: Any, kind: Any) -> Any:
     if isinstance(value, str) and kind not in (str, list, dict) and not value.strip():
         return None
-    if kind is str and not isinstance(value, list | dict | bytes):
+    if kind is str and isinstance(value, bytes):  # As Hive and Impala store text.
+        return value.decode()
+    if kind is str and not isinstance(value, list | dict):
         return str(value).lower() if type(value) is bool else str(value)
     if kind is date and isinstance(value, datetime):
         return value.date()

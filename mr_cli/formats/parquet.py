@@ -10,6 +10,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
+from json import JSONDecodeError
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO
 
@@ -88,7 +89,8 @@ class _Table:
         self._file, self._columns = file, columns
         opened = _opened(file, footer)
         self.footer, schema = opened.metadata, opened.schema_arrow
-        self._present = schema.names
+        self._index = _range_index(schema, self.footer.num_rows, columns)
+        self._present = [*schema.names, *self._index]
         self._names = [name for name in columns or schema.names if name in schema.names]
         fields = [field.remove_metadata() for field in schema if field.name in self._names]
         leaves = [opened.schema.column(at) for at in range(self.footer.num_columns)]
@@ -106,8 +108,16 @@ class _Table:
             if self._present.count(name) > 1:
                 raise BadFileError(f"more than one column is named {quoted(name)}. Rename one.")
         known = [*self._present, *folders]
+        unread = [name for name in known if name not in (self._columns or {})]
         for name, kind in (self._columns or {}).items():
-            if name not in known and not unwrap(kind)[1]:
+            if name in known:
+                continue
+            if alike := [other for other in unread if other.lower() == name.lower()]:
+                raise BadFileError(
+                    f"there is no column {quoted(name)}, but there is {quoted(alike[0])}. "
+                    "Spell it so in COLUMNS or, if files differ, name both with `| None`."
+                )
+            if not unwrap(kind)[1]:
                 raise BadFileError(
                     f"there is no column {quoted(name)}. The columns are "
                     f"{', '.join(map(quoted, known[:30]))}{', ...' * (len(known) > 30)}. "
@@ -132,6 +142,8 @@ class _Table:
     def digest(self, number: int, copy: BinaryIO | None = None) -> bytes:
         group, digest = self.footer.row_group(number), xxh3_128(self._types)
         digest.update(b"%d" % group.num_rows)
+        for index in self._index_from(number, 0, group.num_rows).items():
+            digest.update(repr(index).encode())
         ranges: list[list[int]] = []
         for chunk in map(group.column, self._leaves):
             digest.update(f" {chunk.compression} {chunk.total_compressed_size}".encode())
@@ -156,7 +168,26 @@ class _Table:
         batches = _opened(file, self.footer).iter_batches(rows, [number], names, use_threads=False)
         left = self.footer.row_group(number).num_rows
         for some in islice(_regrouped(batches, rows, left), start // rows, None):
-            yield as_stream(some, self._names, self._columns)
+            yield as_stream(some, self._names, self._columns, self._index_from(number, start, rows))
+            start += rows
+
+    def _index_from(self, number: int, start: int, rows: int) -> dict[str, range]:
+        """The index for so many rows, from the row `start` of a row group on."""
+        if self._index:
+            start += sum(self.footer.row_group(at).num_rows for at in range(number))
+        return {name: values[start : start + rows] for name, values in self._index.items()}
+
+
+def _range_index(schema: Any, rows: int, columns: Columns | None) -> dict[str, range]:
+    """A named index of evenly spaced numbers, such as years, which pandas stores as no column."""
+    found = {}
+    for index in (schema.pandas_metadata or {}).get("index_columns", ()):
+        name = index.get("name") if isinstance(index, dict) else None
+        if isinstance(name, str) and name not in schema.names and (not columns or name in columns):
+            values = range(index["start"], index["stop"], index["step"])
+            if len(values) == rows:  # Another program may have kept the note, but not every row.
+                found[name] = values
+    return found
 
 
 def _regrouped(batches: Iterator[Any], rows: int, left: int) -> Iterator[list[Any]]:
@@ -189,7 +220,7 @@ def _opened(file: BinaryIO, footer: Any) -> Any:
 def _sound() -> Iterator[None]:
     try:
         yield
-    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
+    except (pyarrow.ArrowException, OSError, UnicodeDecodeError, JSONDecodeError) as error:
         # Arrow reports damage as an OSError too, but with no number.
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise

@@ -18,8 +18,14 @@ _SIGNATURES = {
     "rar": (b"Rar!\x1a\x07",),
     "lz4": (b"\x04\x22\x4d\x18",),
     "Z": (b"\x1f\x9d\x90",),
+    "lzma": (b"]\0\0\x80\0",),
+    "deflate": (b"x\x9c",),
+    "snappy": (b"\xff\x06\0\0sNaPpY",),
+    "Arrow or Feather": (b"ARROW1\0\0",),
+    "Avro": (b"Obj\x01",),
+    "SQLite": (b"SQLite format 3\0",),
 }
-_BY_START = {mark[:3]: kind for kind, marks in _SIGNATURES.items() for mark in marks}
+_BY_START = {mark[:2]: kind for kind, marks in _SIGNATURES.items() for mark in marks}
 _TAR, _TAR_OFFSET = (b"ustar\0", b"ustar  \0"), 257
 _BY_PATH = 'FORMAT = "path" to open it in map'
 _ADVICE = {
@@ -28,6 +34,10 @@ _ADVICE = {
     "office": "this is an Excel workbook in the old .xls form, or another Office file that is old "
     f"or encrypted. Save it as .xlsx, or set {_BY_PATH}",
     "document": f"this is an Office or OpenDocument file. Export it as text, or set {_BY_PATH}",
+    **{
+        kind: f"this file is in the {kind} format. Set {_BY_PATH}"
+        for kind in ("Arrow or Feather", "Avro", "SQLite")
+    },
     **dict.fromkeys(COMPRESSIONS, "this file is compressed twice. Unpack it once"),
     **dict.fromkeys(ARCHIVES, "this is an archive inside an archive. Unpack the outer one"),
 }
@@ -35,7 +45,7 @@ _ADVICE = {
 
 def kind_of(head: bytes) -> str | None:
     """Requires the first `HEAD` bytes at least."""
-    if (kind := _BY_START.get(head[:3])) and head.startswith(_SIGNATURES[kind]):
+    if (kind := _BY_START.get(head[:2])) and head.startswith(_SIGNATURES[kind]):
         return kind
     return "tar" if head.startswith(_TAR, _TAR_OFFSET) else None
 

@@ -18,6 +18,7 @@ from mr_cli.formats.text import from_utf8
 
 SEPARATORS = ",;\t|"
 _SEP_LINE = re.compile(r'"?sep=([\t!#-/:-@^|~])"?[,;\s]*', re.IGNORECASE).fullmatch
+_may_be_a_value = re.compile(r"^\d+$|\d\D+\d").search
 _TWO_LINES = re.compile(rb"([^\r\n]*+(?:\r\n?|\n))([^\r\n]*)").match
 
 
@@ -31,6 +32,7 @@ class HeaderFinder:
             dialect.escape or "",
             dialect.comment or "",
             ragged=dialect.ragged,
+            doubts_header=dialect.header is None,
         )
         taken = (quote, dialect.escape, dialect.comment)
         self._separators = dialect.separator or "".join(s for s in SEPARATORS if s not in taken)
@@ -67,9 +69,9 @@ class HeaderFinder:
         if not all(matches(name, rows[0].cells) for name in wanted):
             return None
         if not wanted and self._dialect.header is None:
-            # Only the rows below can tell what to make of a year, or of `Account:,Ann`.
+            # Only the rows below can tell what to make of a year, `2026-01` or `Account:,Ann`.
             cells = rows[0].cells
-            if cells[0].endswith(":") or any(map(str.isdecimal, cells)):
+            if cells[0].endswith(":") or any(map(_may_be_a_value, cells)):
                 return None
             if shape.starts_with_values(rows):
                 return None

@@ -32,6 +32,7 @@ class Layout(NamedTuple):
     spaced: bool = False  # Spaces follow each separator, and are not part of the cell.
     ragged: bool = False  # Short rows are filled up, and long ones are cut.
     doubts_quotes: bool = False  # A quoted cell that seems to hold whole rows is refused.
+    doubts_header: bool = False  # A row or comment that seems to rename the columns is refused.
     names: tuple[str, ...] = ()  # Each one differs from the rest.
     header: tuple[str, ...] = ()  # A row of these cells is the header again, and not a record.
     widest: int = 0  # Rows may have empty cells after the named ones, up to this many in all.

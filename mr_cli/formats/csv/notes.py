@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mr_cli.formats.csv.dialect import Dialect, setting
 from mr_cli.formats.csv.layout import Layout
 from mr_cli.formats.csv.shape import Sampled, sample, stands_out, starts_with_values
-from mr_cli.formats.model import BadFileError
+from mr_cli.formats.model import BadFileError, RefusedError
 
 _is_loose = re.compile(r"#+\s").match  # As a comment is written, unlike `#id` or `#ff0000`.
 _fields = re.compile(r"#fields[:\t]\s*(\S.*)", re.IGNORECASE).match
@@ -29,6 +29,16 @@ def log_fields(notes: Sequence[str]) -> tuple[str, ...]:
     """The names in the `#Fields:` line of a W3C or Zeek log."""
     found = next(filter(None, map(_fields, reversed(notes))), None)
     return tuple(found[1].replace(",", " ").split()) if found else ()
+
+
+def check_fields(comment: str, layout: Layout, line: int) -> None:
+    """A server whose logging is changed goes on in the same file, under a new `#Fields:` line."""
+    if layout.doubts_header and log_fields([comment]) not in ((), layout.names):
+        raise RefusedError(
+            "the log's fields change here, so later rows would get the wrong names. "
+            "Cut the file in two above this line.",
+            line,
+        )
 
 
 def as_rows(notes: Sequence[str], layout: Layout) -> list[Sampled]:

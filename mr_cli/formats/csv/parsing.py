@@ -2,12 +2,11 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from mr_cli.errors import MrunError
-from mr_cli.formats.csv import quotes
+from mr_cli.formats.csv import notes, quotes, repeats
 from mr_cli.formats.csv.dialect import Skip, setting
 from mr_cli.formats.csv.layout import SHEET_SEPARATOR, Layout, sheet_cell
 from mr_cli.formats.csv.row import listed
@@ -30,10 +29,10 @@ def parse(data: bytes, line: int, layout: Layout, places: Places, skip: Skip | N
     try:
         text = data.decode()
     except UnicodeDecodeError:
-        return _Parser(data, _lenient(data), line, layout, skip, spoilt=True).batch(places)
+        return _Parser(data, line, layout, skip, spoilt=True).batch(places)
     if skip is None and (batch := _split(text, line, layout, places)):
         return batch
-    return _Parser(data, text, line, layout, skip, spoilt=False).batch(places)
+    return _Parser(data, line, layout, skip, spoilt=False).batch(places)
 
 
 def _lenient(data: bytes) -> str:
@@ -62,44 +61,21 @@ def _split(text: str, line: int, layout: Layout, places: Places) -> Batch | None
     # No row is empty if some column has no empty cell.
     if not any(all(map(str.strip, cells[at::step])) for at in range(len(names))):
         return None
-    if _mentions_header(text, layout):
-        if _names_in(cells[len(layout.header) - 1 :: step], text, layout):
-            return None
+    if repeats.has_a_name(cells[repeats.first_named(layout.header) :: step], layout.header):
+        return None
     columns = [None if at is None else cells[at::step] for at in places]
     return Batch(range(line, line + count), columns, {}, line + count)
-
-
-def _mentions_header(text: str, layout: Layout) -> bool:
-    """A quick test that spares nearly every batch the search for a repeated header."""
-    for clue in _clues(layout.header, layout.quote):
-        if clue not in text:
-            return False
-    return bool(layout.header)
-
-
-@lru_cache(maxsize=256)
-def _clues(header: tuple[str, ...], quote: str) -> list[str]:
-    """Text that the header's line is sure to have. Rare letters and long names fail soonest."""
-    names = [name for name in header if name.isprintable() and (quote or "\n") not in name]
-    rare = [letter for letter in "_zqxjkvbywgpf" if letter in "".join(names)]
-    return [*rare[:4], *sorted(names, key=len, reverse=True)]
-
-
-def _names_in(column: Iterable[str], text: str, layout: Layout) -> bool:
-    return "\ufeff" in text or not set(filter(None, layout.header)).isdisjoint(
-        map(str.strip, column)
-    )
 
 
 class _Parser:
     """Reads one batch row by row."""
 
     def __init__(
-        self, data: bytes, text: str, first: int, layout: Layout, skip: Skip | None, spoilt: bool
+        self, data: bytes, first: int, layout: Layout, skip: Skip | None, spoilt: bool
     ) -> None:
         """`spoilt` says that some byte is not UTF-8, which makes its row a bad record."""
         self._spoilt, self._decode = spoilt, _lenient if spoilt else bytes.decode
-        self._raw, self._text = data.splitlines(keepends=True), text
+        self._raw = data.splitlines(keepends=True)
         self._first = self._line = first
         self._layout, self._skip = layout, skip
         self._faults: dict[int, str] = {}
@@ -108,11 +84,10 @@ class _Parser:
         layout = self._layout
         lines, rows = self._rows()
         columns = list(zip(*rows)) or [()] * len(layout.names)
-        if _mentions_header(self._text, layout):
-            if _names_in(columns[len(layout.header) - 1], self._text, layout):
-                kept = [at for at, row in enumerate(rows) if not self._is_header(row, lines[at])]
-                lines = [lines[at] for at in kept]
-                columns = [tuple(map(column.__getitem__, kept)) for column in columns]
+        if repeats.has_a_name(columns[repeats.first_named(layout.header)], layout.header):
+            kept = [at for at, row in enumerate(rows) if not self._is_header(row, lines[at])]
+            lines = [lines[at] for at in kept]
+            columns = [tuple(map(column.__getitem__, kept)) for column in columns]
         found = [None if at is None else columns[at] for at in places]
         return Batch(lines, found, self._faults, self._first + len(self._raw))
 
@@ -146,7 +121,10 @@ class _Parser:
         """The lines, with a blank one for each comment. No comment starts inside a quoted cell."""
         mark = self._layout.comment
         for line, text in enumerate(map(self._decode, self._raw), self._first):
-            yield "\n" if line == self._line and text.startswith(mark) else text
+            if line == self._line and text.startswith(mark):
+                notes.check_fields(text, self._layout, line)
+                text = "\n"
+            yield text
 
     def _watch(self, line: int, end: int) -> None:
         """Note where the next row starts, and refuse one that seems to have swallowed others."""
@@ -215,19 +193,9 @@ class _Parser:
             return True
 
     def _is_header(self, row: list[str], line: int) -> bool:
-        """Whether a row is the header again, as after `cat *.csv`."""
-        header = list(self._layout.header)
-        cells = [cell.strip() for cell in row[: len(header)]]
-        if cells and cells[0].startswith("\ufeff"):
-            cells[0] = cells[0][1:].strip(self._layout.quote)
-        if not header or sorted(cells) != sorted(header):
+        if not repeats.is_header(row, self._layout, line):
             return False
-        if cells != header:
-            raise RefusedError(
-                "this is the header again, but in another order. Give each table its own file.",
-                line,
-            )
-        if len(header) == 1:
+        if len(self._layout.header) == 1:
             again = setting("skip", f"lambda cells: cells == {row!r}")
             self._faults[line] = (
                 f"this could be the header again. If it is, set {again}; "

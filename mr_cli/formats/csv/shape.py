@@ -96,6 +96,8 @@ def by_width(samples: Samples, width: int) -> str:
 
     best, *others = sorted(samples, key=fit, reverse=True)
     if others and fit(best)[0] and fit(best) == fit(others[0]):
+        if _splits_amounts(best, samples[best][0]):
+            return others[0]
         raise _two_separators(best, others[0], samples[best][0])
     return best
 
@@ -154,6 +156,8 @@ def _skip_long_preamble(rows: list[Sampled]) -> int:
     """The place of the header, where lines such as `Account,123` outnumber the table's rows."""
     top = rows[0]
     at = next((at for at, row in enumerate(rows) if len(row.cells) > top.width), 0)
+    if at and rows[at].after_gap and top.width == 2 and starts_with_values(rows[at:]):
+        return at  # The table has no header, which the caller reports.
     if not at or any(map(_is_number, rows[at].cells)):
         return 0
     numbered = any(map(_is_number, top.cells))

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from mr_cli.formats.csv import spellings
+from mr_cli.formats.optional import is_missing
 
 _NUMBERS = frozenset({"amount", "year", "whole"})
 _starts_as_date = re.compile(r"\d{1,4}([-/.])(?:\d\d?|[^\W\d]{3,})\1\d{2,4}(?![\d.,])").match
 _CODE = re.compile(r"^[A-Z]{3} | ?(?:CR|DR|Cr|Dr|[A-Z]{3})$")
+_has_figures = re.compile(r"\d\D+\d").search
+# Cents, a time of day, three numbers, or a day and a year.
+_is_surely_a_value = re.compile(r"\d[.,]\d\d(?!\d)|\d:\d\d|\d\D+\d+\D+\d|^\d\d?\D+\d{4}").search
 
 
 def are_values(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
@@ -17,6 +21,9 @@ def are_values(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     Dates and years above counts are names, as in a table with a column for each day.
     """
     kinds = [_kind(cell) for cell in first]
+    for at, cell in enumerate(first):
+        if kinds[at] is None and _is_other_value(cell, [row[at] for row in below if row[at:]]):
+            return True
     under = [
         {_kind(row[at]) for row in below if at < len(row) and row[at]} if kind else set()
         for at, kind in enumerate(kinds)
@@ -24,7 +31,7 @@ def are_values(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     # Such a table may have days that are still to be filled in.
     filled = any(found for kind, found in zip(kinds, under) if kind in ("date", "time"))
     numbered = _are_numbered(first, kinds)
-    for kind, found in zip(kinds, under):
+    for at, (kind, found) in enumerate(zip(kinds, under)):
         if kind in ("date", "time"):
             if kind in found or not filled:
                 return True
@@ -32,9 +39,26 @@ def are_values(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
             if found == {"year"}:
                 return True
         elif kind == "amount" or (kind == "whole" and not numbered):
-            if found & _NUMBERS or not found:
+            if found & _NUMBERS or all(is_missing(row[at]) for row in below if row[at:]):
                 return True
     return False
+
+
+def _is_other_value(cell: str, below: Sequence[str]) -> bool:
+    """Judge a spelling that COLUMNS cannot read, such as `35,50 kr` or `5. März 2026`.
+
+    Names such as `PM2.5` and `Q1 2026` look alike, but have nothing of their own form below them.
+    """
+    if len(cell) > 60 or not _has_figures(cell):
+        return False
+    if not below:
+        return bool(_is_surely_a_value(cell))
+    return _form(cell) in map(_form, filter(_has_figures, below))
+
+
+def _form(cell: str) -> str:
+    """The cell with `0` for each number, and `a` for each word."""
+    return re.sub(r"[^\W\d]+", "a", re.sub(r"[-+]?\d+(?:[.,' \xa0]\d+)*", "0", cell))
 
 
 def _kind(cell: str) -> str | None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from mr_cli.formats.csv import repeats
 from mr_cli.formats.csv.converter import Converter
 from mr_cli.formats.csv.layout import Layout
 from mr_cli.formats.csv.row import matches
@@ -21,6 +22,7 @@ from mr_cli.formats.model import Reading
 from mr_cli.formats.optional import unwrap
 
 _BLANK = r"\s\x1c-\x1f"  # What Python's `strip` removes.
+_NAME_START = 8
 _DAY = r"[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"
 # The spellings that Polars and the ordinary reader are sure to read alike.
 _PLAIN = {
@@ -98,11 +100,8 @@ def _cells(data: bytes, layout: Layout, wanted: list[int]) -> dict[int, pl.Serie
         return None
     data = data if data.endswith(b"\n") else data + b"\n"
     text = pl.Series([data]).cast(pl.String)
-    rows, blank_row, header_row = _patterns(layout._replace(conventions=()))
-    if not text.str.contains(rows).item():
-        return None
-    mentioned = ((quote and quote in name) or name.encode() in data for name in layout.header)
-    if layout.header and all(mentioned) and text.str.contains(header_row).item():
+    rows, odd_row = _patterns(layout._replace(conventions=()))
+    if not text.str.contains(rows).item() or text.str.contains(odd_row).item():
         return None
     table = pl.read_csv(
         data,
@@ -113,29 +112,31 @@ def _cells(data: bytes, layout: Layout, wanted: list[int]) -> dict[int, pl.Serie
         infer_schema=False,
     )
     columns = [column.fill_null("") if column.has_nulls() else column for column in table]
-    if text.str.contains(blank_row).item():
-        return None
     return dict(zip(wanted, columns))
 
 
 @lru_cache(64)
-def _patterns(layout: Layout) -> tuple[str, str, str]:
-    """For text that is all regular rows, for a row with nothing in it, and for a second header."""
+def _patterns(layout: Layout) -> tuple[str, str]:
+    """For text that is all regular rows, and for a row that is blank or may be a second header."""
     separator, quote = _escaped(layout.separator), _escaped(layout.quote)
     cell = rf"[^{separator}{quote}\r\n]*"
     if quote:
         ends = r"\r\n" if layout.doubts_quotes else r"\r"
         cell = f"(?:{cell}|{quote}(?:[^{quote}{ends}]|{quote}{quote})*{quote})"
     row = f"{cell}(?:{separator}{cell}){{{len(layout.names) - 1}}}"
-    filler = f"[{_BLANK}{separator}{quote}]*"
-    names = "|".join(
-        _escaped(name.replace(layout.quote, layout.quote * 2)) for name in layout.header
-    )
-    return (
-        rf"\A(?:{row}\r?\n)*\z",
-        rf"(?:\A|\n){filler}\n",
-        rf"(?:\A|\n)\x{{feff}}?(?:{filler}(?:{names})){{{len(layout.header)}}}",
-    )
+    odd = rf"[{_BLANK}{separator}{quote}]*\n"
+    ignored = f"[{_escaped(repeats.IGNORED)}]*"
+    # Only their starts are matched, so that a wide table's pattern stays small.
+    starts = {
+        ignored.join(map(_escaped, name[:_NAME_START]))
+        + (rf"{ignored}[{separator}\n]" if len(name) <= _NAME_START else "")
+        for name in repeats.bare_names(layout.header)
+        if name
+    }
+    if starts:
+        unnamed = f"(?:{cell}{separator}){{{repeats.first_named(layout.header)}}}"
+        odd += f"|{unnamed}{ignored}(?i:{'|'.join(sorted(starts))})"
+    return rf"\A(?:{row}\r?\n)*\z", rf"(?:\A|\n)(?:{odd})"
 
 
 def _escaped(text: str) -> str:

@@ -37,10 +37,7 @@ def project(tmp_path):
 
 @pytest.fixture
 def project_in_ram(tmp_path):
-    """The same on a RAM disk if there is one, for a test that would wait for thousands of syncs.
-
-    mrun tracks no side file under /dev, so this does not suit a test of dependencies.
-    """
+    """The same on a RAM disk if there is one, for a test that would wait for many syncs."""
     parent = RAM_DISK if os.access(RAM_DISK, os.W_OK) else tmp_path
     with tempfile.TemporaryDirectory(dir=parent) as folder:
         made = Project(Path(folder, "project").resolve())

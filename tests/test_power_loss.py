@@ -29,7 +29,8 @@ OLD = {"a": "d x\nd y\n" * 3, "b": "gone z\n", "c": "d x\n", "d": "d y\n", "e": 
 SCENARIOS = {
     "first run": (None, OLD),
     "update": (OLD, {**OLD, "b": None, "c": "d x\nnew w\n"}),
-    "compaction": (OLD, {**OLD, "a": None, "b": None, "c": None}),
+    # The work of a removed input is kept, but that of a quick one that was edited is not.
+    "compaction": (OLD, {**OLD, "a": "d y\n", "b": "d y\n", "c": "d y\n"}),
 }
 
 

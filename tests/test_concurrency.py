@@ -100,6 +100,48 @@ def test_path_inputs_in_flight_are_no_side_files(project):
     assert project.results()["c"] == "changed"
 
 
+@pytest.mark.parametrize("setting", ["CONCURRENCY = 4", "MAX_BAD_RECORDS = 2"])
+def test_another_calls_input_is_a_side_file(project, setting):
+    source = f"""
+        FORMAT = "path"
+        {setting}
+        def map(name, path):
+            if flag("down") and name != "z.jpg":
+                raise RuntimeError("503")
+            return name, path.with_name("x.caption").read_text() if name == "x.jpg" else ""
+    """
+    job(project, source)
+    for name in ("x.caption", "x.jpg", "z.jpg"):
+        project.input(name, "old")
+    if "BAD" in setting:
+        down = project.write("down", "")
+        project.run()
+        down.unlink()
+    project.run("--retry-skipped")
+    project.input("x.caption", "new")
+    project.run()
+    assert project.results()["x.jpg"] == "new"
+
+
+@pytest.mark.parametrize("setting", ["", "CONCURRENCY = 4"])
+def test_what_a_calls_own_thread_pool_counts_stays_with_its_record(project, setting):
+    project.job(f"""
+        import time
+        from concurrent.futures import ThreadPoolExecutor
+        from mr_cli import count
+        FORMAT = "lines"
+        {setting}
+        POOL = ThreadPoolExecutor(2)
+        def map(name, line):
+            time.sleep(0.002)
+            return line, len(list(POOL.map(count, ["parts", "parts"])))
+    """)
+    project.input("q", "".join(f"{number}\n" for number in range(30)))
+    assert project.run()["counters"] == {"parts": 60}
+    project.input("q", "".join(f"{number}\n" for number in range(20)))
+    assert project.run()["counters"] == {"parts": 40}
+
+
 def test_progress_counts_records_and_its_clock_moves_during_a_long_call(project):
     project.job("""
         import time

@@ -81,9 +81,12 @@ def test_renamed_moved_and_copied_inputs_are_not_mapped(sums):
         "return (lambda: name)(), 1",
         "return '{name}'.format(**locals()), 1",
         "return sys._getframe().f_locals['na' + 'me'], 1",
+        "import late; return late.who(), 1",
     ],
 )
 def test_a_job_that_uses_the_name_sees_the_new_one(project, body):
+    project.write("jobs/late.py", "from later import who")
+    project.write("jobs/later.py", "import sys\nwho = lambda: sys._getframe(1).f_locals['name']")
     project.job(f"import sys\ndef map(name, data):\n    {body}\n")
     project.input("a", "same")
     project.run()
@@ -106,6 +109,21 @@ def test_undone_edits_options_and_failures_map_nothing(sums):
     assert calls(sums)[0] == []
     assert sums.published() == first_run(sums)
     assert len(calls(sums, "--full")[0]) == len(calls(sums, "--set", "scale=2")[0]) == 5
+
+
+def test_emptying_the_log_that_a_job_holds_open_maps_nothing(project):
+    project.job("""
+        import asyncio, logging
+        logging.basicConfig(filename="job.log")
+        def map(name, data):
+            logging.warning("mapping")
+            return name, 1
+    """)
+    project.input("a", "1")
+    project.write("job.log", "yesterday")
+    project.run()
+    project.write("job.log", "")
+    assert project.run()["mapped"] == 0
 
 
 def test_a_folder_that_is_removed_and_restored_is_not_mapped(sums):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from mr_cli.errors import UsageError
 from mr_cli.protocol.job import JobRef
@@ -15,6 +15,13 @@ T = TypeVar("T")
 
 class SideInputMissing(BaseException):
     """Ends the loading of a job until the coordinator has run another. Jobs must not catch it."""
+
+
+class MapCall(NamedTuple):
+    """What belongs to one call of `map`, and not to those that overlap with it."""
+
+    counters: dict[str, int]
+    record: Any
 
 
 class MemoCall:
@@ -34,7 +41,8 @@ class Context:
         self.loading = True
         self.parameters: dict[str, object] = {}
         self.side_inputs: dict[str, Mapping[Any, Any]] = {}
-        self.counters: dict[str, int] | None = {}  # None inside `combine` and `unreduce`.
+        # None inside `combine` and `unreduce`, and where each call has counters of its own.
+        self.counters: dict[str, int] | None = {}
 
     def side_input(self, job: str) -> Mapping[Any, Any]:
         if job not in self.side_inputs:
@@ -48,8 +56,7 @@ class Context:
 
 # None when a job is imported like any module, as by a unit test.
 current: Context | None = None
-# Where calls overlap, each has counters of its own.
-call_counters: ContextVar[dict[str, int] | None] = ContextVar("call_counters", default=None)
+map_call: ContextVar[MapCall | None] = ContextVar("map_call", default=None)  # With CONCURRENCY.
 memo_call: ContextVar[MemoCall | None] = ContextVar("memo_call", default=None)
 
 
@@ -91,10 +98,17 @@ def count(name: str, n: int = 1) -> None:
     """Add `n` to a counter, from `map` or `reduce`."""
     if current is None:
         return
-    counters = call.counts if (call := memo_call.get()) else call_counters.get()
-    if counters is None and (counters := current.counters) is None:
-        raise UsageError("count() works in map and reduce: how often combine is called varies")
-    counters[name] = counters.get(name, 0) + n
+    counters = memo.counts if (memo := memo_call.get()) else current.counters
+    if counters is None:
+        if (call := map_call.get()) is None:
+            raise UsageError(
+                "count() works in map and reduce: how often combine is called varies."
+                " With CONCURRENCY, map's own threads can count only in a ThreadPoolExecutor"
+            )
+        counters = call.counters
+    if name not in counters:
+        counters.setdefault(name, 0)
+    counters[name] += n  # No call lies between the read and the write, so no other thread can.
 
 
 def _like(default: Any, given: Any) -> Any:

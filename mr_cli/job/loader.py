@@ -126,12 +126,12 @@ class Job:
             )
         if self.settings.tables:
             self.map = namespace["map_table"]
-        self.sees_name = self.settings.format == "path" or sees_name(self.map, self.importer)
+        spec = self._spec(name)
         if settings.is_async(self.map):
             from mr_cli.job.async_map import AsyncMap
 
             self.map = self.async_map = AsyncMap(self.map)
-        return self._spec(name)
+        return spec
 
     def _spec(self, module: str) -> JobSpec:
         observer = self.observer
@@ -139,6 +139,8 @@ class Job:
             self.context, self.importer, module, observer.recorder, self.settings.tables
         )
         map_side, reduce_side = sides.map_side(), sides.reduce_side()
+        by_path = self.settings.format == "path"
+        self.sees_name = by_path or sees_name(self.map, self.importer, sides.imports)
         observer.reduce_lines = sides.reduce_lines()
         observer.recorder.input_globs = self.settings.input
         clocks = observer.top_level_clocks or []

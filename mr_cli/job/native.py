@@ -35,7 +35,8 @@ _LONGEST_PATH = 1024
 _matcher = cache(Matcher.of)
 # What editors, SQLite, Python and mrun itself open beside a job's files.
 _NEVER_SIDE_FILES = ("~", ".swp", ".swx", "-shm", "-journal", ".pyc", "/mrun.toml")
-_SHARED_FOLDERS = ("/tmp", "/var/tmp", "/var/log", "/etc", "/usr", "/var", "/bin", "/usr/bin")
+_SHARED_FOLDERS = {"/tmp", "/var/tmp", "/dev/shm", "/var/log", "/var"}
+_SHARED_FOLDERS |= {"/etc", "/usr", "/bin", "/usr/bin"}
 
 
 class NativeReads:
@@ -170,6 +171,8 @@ class NativeReads:
     def _note_opened(self, path: str, use: Usage) -> None:
         recorder, name = self._recorder, self._recorder.name(path)
         if not name or name in self.databases.files or ("file", name) in recorder.seen:
+            return
+        if name in recorder.written and not use.read:  # As a log that is held open.
             return
         if name.endswith("-wal"):  # SQLite makes and removes its log even to read.
             recorder.add("opened", name)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from mr_cli.dependencies.look import CONTENT_KINDS, clock_name, defer, look
 from mr_cli.dependencies.packages import installed
-from mr_cli.job.context import memo_call
+from mr_cli.job.context import map_call, memo_call
 from mr_cli.protocol.job import JobRef, Observations
 from mr_cli.store.records import Dependencies, Seen
 
@@ -48,7 +48,11 @@ class Recorder:
         above, climb, rest = text.rpartition("../")
         # After a link, `..` leads to the parent of the link's target.
         full = os.path.abspath(f"{os.path.realpath(above + climb)}/{rest}" if climb else text)
-        if (full in self.inputs and not even_input) or f"{full}/".startswith(self._memos):
+        if full in self.inputs and not even_input:
+            # To one call, the input of another that overlaps with it is a side file.
+            if len(self.inputs) == 1 or ((call := map_call.get()) and str(call.record) == full):
+                return None
+        if f"{full}/".startswith(self._memos):
             return None
         if installed(f"{full}/") or _VOLATILE(full):
             return None

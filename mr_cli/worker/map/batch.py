@@ -74,7 +74,7 @@ class BatchMapper:
     def calls(self) -> Iterator[Call]:
         """Go through the splits. Quick ones are mapped here, and slow ones yield their calls."""
         unit, reader, by_stamp = self._unit, self._reader, self._old.by_stamp
-        self._job.context.counters = self._mapper.counters
+        self._job.context.counters = None if self._step.width else self._mapper.counters
         if unit.records:
             yield from self._continued(unit.records)
             return
@@ -96,6 +96,8 @@ class BatchMapper:
             size = self._map(at)
             if at in self._open:
                 yield from self._calls_of(at)
+                if not width and (held := self._open[at].held):
+                    held.close()  # To the next call, it is a side file.
                 overdue = self._budget.spent()
             if size is not None and not width:
                 deadline += size * _SECONDS_PER_BYTE

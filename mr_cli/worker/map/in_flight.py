@@ -9,13 +9,15 @@ from queue import SimpleQueue
 from typing import Any
 
 from mr_cli.errors import MrunError
-from mr_cli.job import context
+from mr_cli.job.context import MapCall, map_call
 from mr_cli.job.loader import Job
+from mr_cli.job.threads import follow_into_pools
 from mr_cli.worker.map.slow import Call
 
 
 def call_concurrently(job: Job, calls: Iterator[Call], width: int) -> None:
     """After an error no call begins, but those in flight end, since they may have been paid for."""
+    follow_into_pools()
     flight = _Flight(job)
     errors: list[BaseException] = []
     failed: list[Call] = []
@@ -63,15 +65,15 @@ class _Flight:
             _threads(self._job).submit(self._called, call)
 
     def _called(self, call: Call) -> None:
+        map_call.set(MapCall(call.counters, call.record))
         call.run(self._job.map)
         self._end(call)
 
     async def _awaited(self, call: Call) -> None:
         assert self._job.async_map
-        context.call_counters.set(call.counters)  # Each task has a context of its own.
-        split = call.split
+        map_call.set(MapCall(call.counters, call.record))  # Each task has a context of its own.
         try:
-            call.take(await self._job.async_map.pairs(split.subject, split.records[call.at]))
+            call.take(await self._job.async_map.pairs(call.split.subject, call.record))
         except BaseException as error:
             call.error = error
         call.seconds = time.monotonic() - call.started

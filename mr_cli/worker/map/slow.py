@@ -12,7 +12,6 @@ from typing import Any
 
 from xxhash import xxh3_64_digest
 
-from mr_cli.job import context
 from mr_cli.keys import check
 from mr_cli.pickles import stable_pickle
 from mr_cli.store.blocks import Block
@@ -120,7 +119,7 @@ class Call:
     """One call of `map`. It may run in any thread, and keeps its error for `SlowSplit.settle`."""
 
     def __init__(self, split: SlowSplit, at: int) -> None:
-        self.split, self.at = split, at
+        self.split, self.at, self.record = split, at, split.records[at]
         self.pairs = Pairs(_returned)
         self.counters: Counters = {}
         self.error: BaseException | None = None
@@ -128,13 +127,11 @@ class Call:
         self.seconds = 0.0
 
     def run(self, function: Callable[[Any, Any], Any]) -> None:
-        outer = context.call_counters.set(self.counters)
         try:
-            self.take(function(self.split.subject, self.split.records[self.at]))
+            self.take(function(self.split.subject, self.record))
         except BaseException as error:
             self.error = error
         finally:
-            context.call_counters.reset(outer)
             self.seconds = time.monotonic() - self.started
 
     def take(self, returned: Any) -> None:

@@ -51,6 +51,6 @@ def _make(job: Job, calls: Iterator[Call], width: int) -> None:
 
             return call_concurrently(job, calls, width)
         for call in calls:
-            with job.calling({}):
+            with job.calling(call.counters):
                 call.run(job.map)
             call.split.settle(call)

@@ -367,3 +367,27 @@ def test_a_memo_works_in_the_job_s_own_processes(project, calls, method):
     project.write("model.txt", "2")
     project.run("-j1")
     assert project.results() == {"x": ["a2", "a2", "b2"]}
+
+
+def test_a_memos_own_thread_pool_counts_and_reads_for_it(project):
+    project.job("""
+        from concurrent.futures import ThreadPoolExecutor
+        from mr_cli import count, memo
+        @memo
+        def inner(data):
+            count("parts")
+            return open("model").read()
+        @memo
+        def outer(data):
+            with ThreadPoolExecutor(1) as pool:
+                return pool.submit(inner, data).result()
+        def map(name, data):
+            return name, outer(data)
+    """)
+    project.input("a", "1")
+    project.write("model", "old")
+    project.run()
+    assert project.run("--full")["counters"] == {"parts": 1}
+    project.write("model", "new")
+    project.run()
+    assert project.results() == {"a": "new"}

@@ -14,7 +14,7 @@ def follow_into_pools() -> None:
 
     Copying all of that would change what the job's own context variables hold.
     """
-    plain = ThreadPoolExecutor.submit
+    plain: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
 
     @wraps(plain)
     def submit(pool: Any, work: Callable[..., Any], /, *rest: Any, **named: Any) -> Future[Any]:
@@ -27,4 +27,4 @@ def follow_into_pools() -> None:
 
         return plain(pool, followed)
 
-    ThreadPoolExecutor.submit = submit  # type: ignore[method-assign, assignment]
+    ThreadPoolExecutor.submit = submit  # type: ignore[method-assign]

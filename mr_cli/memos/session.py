@@ -15,6 +15,7 @@ from mr_cli.job.constants import Constants
 from mr_cli.job.context import MemoCall
 from mr_cli.job.loader import Job
 from mr_cli.job.recorder import Read
+from mr_cli.job.threads import follow_into_pools
 from mr_cli.layout import MemoPaths
 from mr_cli.memos.fingerprint import Fingerprint
 from mr_cli.memos.flight import Flight
@@ -41,6 +42,7 @@ class Session:
         os.register_at_fork(after_in_child=self._start_afresh)
         self.trail = self.aside(Trail, job, self.modules)
         job.observer.recorder.hear = self._hear
+        follow_into_pools()
 
     @classmethod
     def of(cls, job: Job) -> "Session":

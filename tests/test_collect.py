@@ -106,7 +106,7 @@ def test_a_report_keeps_its_history(project):
     live.rename(live.parent / "app.log.1")
     live.write_text("d\n")
     shutil.rmtree(project.root / "fs")
-    assert project.mrun("collect", "-q", "logs", live).stderr == ""
+    assert project.mrun("collect", "-q", "--state", "volume", "logs", live).stderr == ""
     project.run()
     assert project.results() == dict.fromkeys(["a", "b", "unended", "c", "half", "d"], 1)
 
@@ -337,3 +337,16 @@ def test_the_names_of_rotations(names):
     assert found == sorted(set(found))
     for name in ("worker-1.log", "node.1.log", "host-10.0.0.1", "job-12345678.out"):
         assert rotation_of(name, names).log == name
+
+
+@pytest.mark.parametrize("style", ["", "compress", "delaycompress", "copytruncate dateext"])
+def test_rotations_with_one_text_are_told_apart_after_their_mtimes_change(log, clock, style):
+    log.style = set(style.split())
+    for day, line in enumerate([b"a\n", b"", b"", b"b\n", b"", b"a\n", b"", b"", b"c\n", b""]):
+        log.write(b"header\n" + line)
+        log.rotate()
+        for path in log.rotated:
+            clock.touch(path)
+        clock.sleep(4000)
+        if day % 3:
+            assert taken(log) == log.texts[:-1], day

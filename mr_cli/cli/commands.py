@@ -269,7 +269,7 @@ def verify(job: str, **flags: Any) -> None:
     verify(job, _given(flags))
 
 
-@mrun.command(params=[options.ROOT, options.QUIET])
+@mrun.command(params=[options.ROOT, options.STATE, options.QUIET])
 @click.argument("folder")
 def feed(folder: str, **flags: Any) -> None:
     """Apply changes on standard input to fs_map/FOLDER/.
@@ -282,7 +282,7 @@ def feed(folder: str, **flags: Any) -> None:
     feed(config.resolve(None, _given(flags)), folder, sys.stdin.buffer)
 
 
-@mrun.command(params=[options.ROOT, options.QUIET])
+@mrun.command(params=[options.ROOT, options.STATE, options.QUIET])
 @click.argument("folder")
 @click.argument(
     "files", nargs=-1, required=True, type=click.Path(readable=False), metavar="FILE..."

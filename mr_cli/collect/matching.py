@@ -6,12 +6,13 @@ in their bytes, and each has one partner. Times and order decide only among copi
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import starmap
 from typing import NamedTuple
 
 from mr_cli.collect.content import Overlap, overlap
 from mr_cli.collect.copies import Copy
 from mr_cli.collect.index import State
-from mr_cli.collect.names import unpacked_name
+from mr_cli.collect.names import Order, is_dated, rotation_of, unpacked_name
 from mr_cli.collect.sources import Source
 
 # Two logs are unlikely to share this many bytes by chance.
@@ -29,6 +30,7 @@ class Matcher:
         self._sources = [source for sources in logs.values() for source in sources]
         self.matches: dict[Source, Match] = {}
         self._taken: set[Copy] = set()
+        self._expired: set[Copy] = set()  # Those whose sources are known to have gone.
 
     def match_unchanged(self) -> None:
         """Match the finished copies whose sources have at most been renamed or compressed."""
@@ -48,6 +50,8 @@ class Matcher:
     def match_rest(self, left_out: list[Source]) -> None:
         self._sources = [source for source in self._sources if source not in left_out]
         self._match_grown()
+        for log in {source.log: None for source in self.unmatched() if not source.live}:
+            self._match_row(log)
         self._pair_best(self._own_candidates())
         self._pair_best(self._moved_candidates())
 
@@ -69,6 +73,42 @@ class Matcher:
         for source, copy in unmatched.items():
             if copy and source.log not in rotated and (found := continuation(source, copy)):
                 self._pair(source, copy, found)
+
+    def _match_row(self, log: str) -> None:
+        """Rotations expire oldest first, so today's row of them begins with the end of the last.
+
+        That tells rotations with the same text apart, even if their mtimes have been changed.
+        """
+        row = [source for source in self._sources if source.log == log]
+        copies = [copy for copy in self._copies if copy.entry.log == log]
+        before = sorted((c for c in copies if c.entry.state == State.FINISHED), key=_last_place)
+        opened = [copy for copy in copies if copy.entry.state == State.OPEN]
+        rotations = sum(not source.live for source in row)
+        for expired in range(max(0, len(before) - rotations), len(before)):
+            pairs = list(zip(row, before[expired:]))
+            if not self._taken.isdisjoint(before[:expired]) or not all(starmap(self._fits, pairs)):
+                continue
+            new = {(s, c): _agreement(s, c) for s, c in pairs if s not in self.matches}
+            if not all(shared and not shared.surplus for shared in new.values()):
+                continue
+            if len(new) == len(pairs) and not all(is_dated(s.order) for s, _ in pairs):
+                # A row that only repeats one text may as well be all new, from the open copy on.
+                after = (_agreement(s, c) for s in row[len(pairs) :][:1] for c in opened)
+                lengths = {shared.length for shared in (*new.values(), *after) if shared}
+                if len(lengths) == 1 and any(_agreement(row[0], copy) for copy in opened):
+                    continue
+            for (source, copy), shared in new.items():
+                self._pair(source, copy, shared)
+            self._expired.update(before[:expired])
+            return
+
+    def _fits(self, source: Source, copy: Copy) -> bool:
+        """Whether neither an earlier match nor a date in a name speaks against the pair."""
+        if match := self.matches.get(source):
+            return match.copy is copy
+        was, _ = _last_place(copy)
+        redated = is_dated(was) and is_dated(source.order) and was != source.order
+        return copy not in self._taken and not redated
 
     def _own_candidates(self) -> Iterator[tuple[Source, Copy]]:
         # A copy that the index does not list is known only by its log's name.
@@ -129,10 +169,14 @@ class Matcher:
             return state == State.LOST
         if copy.entry.mtime_ns == source.status.st_mtime_ns:
             return True
+        if copy in self._expired:
+            return False
         if _may_be_compressed_since(source, copy):
             return True
         others = [(s, self.matches[s].copy) for s in self._logs[source.log] if s in self.matches]
-        if any(s.order < source.order and c.number > copy.number for s, c in others):
+        crossing = (c for s, c in others if s.order < source.order and c.number > copy.number)
+        # A copy of nothing but the header may have been numbered late, or paired with its twin.
+        if not all((shared := _agreement(source, c)) and shared.surplus > 0 for c in crossing):
             return False
         # A source that had gone can come back only among the rotations that were already known.
         return state != State.EXPIRED or any(
@@ -152,6 +196,12 @@ def continuation(source: Source, copy: Copy) -> Overlap | None:
         if new.sample(old.length) != old.sample(old.length):
             return None
         return Overlap(old.length, int(new.length > old.length))
+
+
+def _last_place(copy: Copy) -> tuple[Order, int]:
+    """The number alone would not do, since a rotation that is taken late gets a later one."""
+    name = os.path.basename(copy.entry.source or "")
+    return rotation_of(name, [copy.log_name]).order, copy.number
 
 
 def _may_be_compressed_since(source: Source, copy: Copy) -> bool:

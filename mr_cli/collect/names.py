@@ -41,6 +41,11 @@ def rotation_of(name: str, neighbours: Container[str]) -> Rotation:
     return Rotation(plain, LIVE if plain == name else (2,))
 
 
+def is_dated(order: Order) -> bool:
+    """Unlike a number, a date stays with its file."""
+    return order[0] == 1
+
+
 def copy_name(log: str, number: int) -> str:
     """A glob that selects a log with its rotations, such as `access.log*`, selects this too."""
     return f"{log}.{number:07}"

@@ -203,3 +203,27 @@ def test_pods_keep_their_store_under_the_recipes_policy(project, tmp_path):
     assert "not trusted" in message and "OnRootMismatch" in message
     pod("d", "OnRootMismatch", "clean")
     assert list(segments.iterdir()) == []
+
+
+def test_memos_that_a_pod_has_opened_are_kept_but_not_loaded(project, tmp_path):
+    project.input("a", "1\n2\n")
+    project.job("""
+        from mr_cli import memo
+
+        FORMAT = "lines"
+        MAX_BAD_RECORDS = 10
+
+        @memo
+        def ask(line):
+            return line
+
+        def map(name, line):
+            return line, ask(line)
+    """)
+    volume = tmp_path / "volume"
+    assert "0 hits, 2 calls" in project.mrun("job", "--state", volume).stderr
+    mount(volume, "Always")
+    message = project.mrun("job", "--state", volume, status=2).stderr
+    assert "OnRootMismatch" in message and "chmod 700" in message and "Traceback" not in message
+    (volume / "memo/v1").chmod(0o700)
+    assert "2 hits, 0 calls" in project.mrun("job", "--state", volume).stderr

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import re
+import shlex
 import threading
 from contextlib import suppress
 from functools import cache
@@ -12,9 +13,10 @@ from typing import Protocol
 from xxhash import xxh3_64_intdigest
 
 from mr_cli.disk import Disk
-from mr_cli.errors import MrunError
+from mr_cli.errors import DamagedError, MrunError, UsageError
 from mr_cli.layout import MemoPaths
 from mr_cli.memos.log import Log, Record
+from mr_cli.store import trust
 from mr_cli.text import shown
 
 _SYNC_SECONDS = 0.2
@@ -46,6 +48,7 @@ class LocalShelf:
     distant = False
 
     def __init__(self, paths: MemoPaths) -> None:
+        _check_trust(paths)  # As the job loads, since an error in a call may be skipped.
         self._paths = paths
         self._claims: int | None = None
         self._start_afresh()
@@ -176,6 +179,17 @@ def check_format(paths: MemoPaths) -> None:
                     f"{shown(paths.folder)}/{entry} holds memos in a format that this mrun cannot"
                     " read. Nothing was changed. Upgrade mrun, or move that folder away."
                 )
+
+
+def _check_trust(paths: MemoPaths) -> None:
+    """Answers are pickles too. Unlike a store they cannot be rebuilt, so the user decides."""
+    try:
+        trust.check_private(filter(trust.exists, [paths.current]))
+    except DamagedError as error:
+        raise UsageError(
+            f"{error}. Its answers are kept. If you trust those users, run"
+            f" `chmod 700 {shlex.quote(shown(paths.current))}` to go on with them."
+        ) from None
 
 
 def _byte(name: str, key: bytes) -> int:

@@ -17,6 +17,7 @@ from benchmarks import (
     rotation,
     slow,
     soak,
+    tables,
     update,
     watch,
     wide,
@@ -30,6 +31,7 @@ SUITES = {
     "rotation": rotation.run,
     "outputs": outputs.run,
     "slow": slow.run,
+    "tables": tables.run,
     "wide": wide.run,
     "watch": watch.run,
     "memory": memory.run,
@@ -37,7 +39,7 @@ SUITES = {
     "graphs": alignment.run,
     "soak": soak.run,
 }
-USUAL = ("first", "update", "rotation", "outputs", "watch", "cluster", "graphs")
+USUAL = ("first", "tables", "update", "rotation", "outputs", "watch", "cluster", "graphs")
 COUNT = click.IntRange(min=1)
 
 

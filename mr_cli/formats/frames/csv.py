@@ -99,9 +99,10 @@ def _cells(data: bytes, layout: Layout, wanted: list[int]) -> dict[int, pl.Serie
     if comment and (data.startswith(comment) or b"\n" + comment in data):
         return None
     data = data if data.endswith(b"\n") else data + b"\n"
-    text = pl.Series([data]).cast(pl.String)
+    text = pl.Series([data]).cast(pl.String)  # This checks the columns that are not read, too.
     rows, odd_row = _patterns(layout._replace(conventions=()))
-    if not text.str.contains(rows).item() or text.str.contains(odd_row).item():
+    regular = _is_grid(data, layout) or text.str.contains(rows).item()
+    if not regular or text.str.contains(odd_row).item():
         return None
     table = pl.read_csv(
         data,
@@ -113,6 +114,16 @@ def _cells(data: bytes, layout: Layout, wanted: list[int]) -> dict[int, pl.Serie
     )
     columns = [column.fill_null("") if column.has_nulls() else column for column in table]
     return dict(zip(wanted, columns))
+
+
+def _is_grid(data: bytes, layout: Layout) -> bool:
+    """Whether the rows are regular and have no quotes. This is far quicker than the pattern."""
+    marks = f"{layout.separator}{layout.quote}\r\n".encode()
+    found = data.translate(None, bytes(range(256)).translate(None, marks))
+    end = b"\r\n" if b"\r" in found else b"\n"
+    row = layout.separator.encode() * (len(layout.names) - 1) + end
+    count = len(found) // len(row)
+    return found == row * count and (end == b"\n" or data.count(end) == count)
 
 
 @lru_cache(64)

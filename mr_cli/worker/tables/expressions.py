@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,7 @@ from mr_cli.worker.tables.frames import Frame
 
 FAILURES = (Exception, pl.exceptions.PanicException)
 _LIMIT = 1e38  # Of a 128-bit integer, and of a Decimal's digits.
+_PLAIN = re.compile(r"(col|cs\.\w+)\([^()]*\)\.(sum|min|max)\(\)").fullmatch
 _WHOLE, _COPY = "\x1fwhole", "\x1fcopy"  # Names that no job's column has.
 
 
@@ -51,16 +53,18 @@ def combined(job: Job, frame: Frame) -> Frame:
 
 def aggregated(job: Job, step: str, frame: Frame) -> Frame:
     """A row for each key, with what the expressions of `step` make of its rows."""
-    table, names = types.cast(frame.table, frame.wide_schema()), frame.key_names
-    expressions = job.expressions[step]
+    names, expressions, schema = frame.key_names, job.expressions[step], frame.wide_schema
     with job.calling(None), timed(job, f"{step} on {len(frame):,} rows"):
         try:
-            results = _grouped(table, names, expressions)
+            if _is_exact(expressions, schema[frame.width :]):
+                results = _streamed(frame.table.lazy().cast(dict(schema)), names, expressions)
+            else:
+                results = _grouped(types.cast(frame.table, schema), names, expressions)
         except FAILURES as error:
-            key = _failing_key(table, names, expressions)
+            key = _failing_key(types.cast(frame.table, schema), names, expressions)
             raise _failure(job, step, reason_of(error), key) from error
         if any(map(_may_overflow, frame.table.get_columns()[frame.width :])):
-            _check_exact(job, step, frame.holding(table), results)
+            _check_exact(job, step, frame.holding(types.cast(frame.table, schema)), results)
     return frame.holding(results)
 
 
@@ -93,6 +97,17 @@ def place_of(job: Job, name: str) -> str:
     ]
     line = f", line {lines[-1]}" if lines else ""
     return f'  File "{os.path.relpath(job.ref.path, job.ref.root)}"{line}, in {name}'
+
+
+def _is_exact(expressions: list[Any], schema: types.Schema) -> bool:
+    """Whether they are plain sums and extremes, of values that nothing rounds."""
+    rounded = any(dtype.is_float() or dtype.is_nested() for _, dtype in schema)
+    return not rounded and all(_PLAIN(str(expression)) for expression in expressions)
+
+
+def _streamed(rows: pl.LazyFrame, names: list[str], expressions: list[Any]) -> pl.DataFrame:
+    """Over twice as fast as `_grouped`, but it sums floats in another order in every process."""
+    return rows.group_by(names).agg(expressions).collect(engine="streaming")
 
 
 def _grouped(table: pl.DataFrame, names: list[str], expressions: list[Any]) -> pl.DataFrame:
@@ -170,9 +185,7 @@ def _may_overflow(column: pl.Series) -> bool:
 
 def _check_exact(job: Job, step: str, frame: Frame, results: pl.DataFrame) -> None:
     """Polars lets a sum wrap around in silence, so it is made again with floats."""
-    floats = {
-        name: pl.Float64 for name, dtype in frame.wide_schema()[frame.width :] if _limit(dtype)
-    }
+    floats = {name: pl.Float64 for name, dtype in frame.wide_schema[frame.width :] if _limit(dtype)}
     for expression in job.expressions[step]:
         try:
             rough = _grouped(frame.table.cast(floats), frame.key_names, [expression])  # type: ignore[arg-type]

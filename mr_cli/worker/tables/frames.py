@@ -55,8 +55,9 @@ class Frame(Block):
         return self
 
     def schema(self) -> bytes:
-        return stable_pickle(self.wide_schema())
+        return stable_pickle(self.wide_schema)
 
+    @cached_property
     def wide_schema(self) -> Schema:
         return types.widened(types.schema_of(self.table), self.width)
 
@@ -80,7 +81,7 @@ class Frame(Block):
         return Block(keys, [entries[start:stop] for start, stop in spans], False)
 
     def largest(self, count: int) -> dict[Key, int]:
-        sizes = self.table.group_by(self.key_names).len(_SIZE)
+        sizes = self.table.lazy().group_by(self.key_names).len(_SIZE).collect(engine="streaming")
         top = sizes.top_k(count, by=[_SIZE, *self.key_names])
         return dict(zip(cells.keys_of(top, self.width), top[_SIZE].to_list()))
 
@@ -151,7 +152,7 @@ class FrameGroups(Groups):
 
     def add(self, block: Block) -> None:
         if isinstance(block, Frame) and block:
-            self._schema = types.common(self._schema, block.wide_schema())
+            self._schema = types.common(self._schema, block.wide_schema)
             self._frames.append(block)
 
     extend = add
@@ -160,7 +161,7 @@ class FrameGroups(Groups):
         whole = joined(self._frames)
         if not isinstance(whole, Frame):
             return whole
-        if whole.wide_schema() != self._schema:
+        if whole.wide_schema != self._schema:
             whole = whole.holding(types.joined([pl.DataFrame(schema=self._schema), whole.table]))
         return whole.select(self._only)
 

@@ -20,14 +20,15 @@ from mr_cli.values import freeze
 from mr_cli.worker.fold import fold
 from mr_cli.worker.map.mapper import Mapper
 from mr_cli.worker.map.readers import SplitReader
-from mr_cli.worker.tables import types
+from mr_cli.worker.tables import cells, types
 from mr_cli.worker.tables.expressions import FAILURES, combined, place_of, reason_of, timed
 from mr_cli.worker.tables.frames import Frame, FrameGroups
 from mr_cli.worker.tables.results import PageReader
 
-# A short leaf is folded only if its keys repeat, which its last rows are taken to show.
-_LONG_LEAF = 1 << 15
-_SAMPLE_ROWS = 512
+# Folding a leaf pays only if it is long and its keys repeat, which its last rows show.
+# The choice depends on the split alone, or else float sums would vary from run to run.
+_SHORT_LEAF = 1 << 14
+_SAMPLED, _DISTINCT_SHARE = 16, 0.9
 
 
 class TableMapper(Mapper):
@@ -120,10 +121,11 @@ class TableMapper(Mapper):
             groups = Groups()
             groups.add(Block(pairs.keys, list(map(freeze, pairs.entries)), True))
             return fold(job, groups)
-        if len(pairs) <= _LONG_LEAF:
-            sample = pairs.holding(pairs.table.tail(_SAMPLE_ROWS)).keys
-            if len(sample) < _SAMPLE_ROWS or 2 * len(set(sample)) > len(sample):
-                return pairs
+        if len(pairs) < _SHORT_LEAF:
+            return pairs
+        sample = pairs.table.tail(len(pairs) // _SAMPLED).get_columns()[: pairs.width]
+        if cells.codes(sample).n_unique() > _DISTINCT_SHARE * len(sample[0]):
+            return pairs
         return pairs if any(map(types.is_open, pairs.table.dtypes)) else combined(job, pairs)
 
 

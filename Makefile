@@ -17,7 +17,7 @@ test: .venv/installed-dev
 test-lowest: .venv/installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct \
-		--requirements pyproject.toml --extra cluster --extra excel --extra graph --extra parquet --extra s3
+		--requirements pyproject.toml --extra cluster --extra excel --extra graph --extra parquet --extra s3 --extra tables
 	$(BIN)/uv pip install --quiet --python .venv/lowest --no-deps --compile-bytecode .
 	TEST_VENV=.venv/lowest TEST_DATA= $(BIN)/pytest -q $(LOWEST_TESTS)
 

@@ -77,6 +77,16 @@ def test_a_store_goes_from_local_to_cluster_and_back(project, flag):
     assert project.published() == published
 
 
+def test_a_table_job_updates_on_the_cluster_what_it_began_here(project, flag):
+    project.mrun("init", "-q", "--example", "daily_sales")
+    project.run(job="daily_sales")
+    with open(project.root / "fs_map/sales/2024-02.csv", "a") as file:
+        file.write("2024-01-30 20:00:00,DAIRY,201,WHOLE MILK,1,1.19\n")
+    report = project.run(flag, job="daily_sales")
+    assert (report["mapped"], report["changed"]) == (1, 1)
+    assert b"2024-01-30,Chilled,4,4.76\n" in project.published()["result/daily_sales.csv"]
+
+
 def test_numpy_sums_alike_whatever_the_thread_variables(project, flag):
     project.input("a", "")
     project.job("""

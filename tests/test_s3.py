@@ -137,6 +137,20 @@ def test_only_the_wanted_parquet_columns_are_downloaded_once(project, bucket, re
     assert "is a Delta table" in project.fail(bucket.flags[0])
 
 
+def test_a_table_job_reads_parquet_from_a_bucket_and_keeps_its_store_there(project, bucket):
+    project.job("""
+        import polars as pl
+        FORMAT, OUTPUT, KEY_COLUMNS = "parquet", "jsonl", ["y"]
+        def map_table(name, rows): return rows
+        combine = pl.sum("n")
+        """)
+    bucket.put({"input/y=1/a.parquet": saved({"n": [1, 2]})})
+    project.run(*bucket.flags)
+    bucket.put({"input/y=1/b.parquet": saved({"n": [4]})})
+    assert project.run(*bucket.flags)["mapped"] == 1
+    assert bucket.results() == {"1": {"n": 7}}
+
+
 def test_large_packed_and_oddly_named_objects_give_the_local_results(project, bucket, relay):
     inputs = {
         "large.txt": b"".join(b"w%d %s\n" % (n % 9, b"x" * 99) for n in range(60_000)),

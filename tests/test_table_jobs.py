@@ -35,7 +35,7 @@ def job(project, returned="rows", below='combine = pl.sum("n")', above=NUMBERS, 
 
 def run(project, name="job"):
     """In this process, which spares each run the import of Polars. Each file is a batch."""
-    with closing(Session({}, Setup(Listener(), shape=Shape(batch_splits=0.25)))) as session:
+    with closing(Session({}, Setup(Listener(), shape=Shape(batch_splits=0.5)))) as session:
         session.executor = lambda stage: Inline()
         return session.run(str(project.root / f"jobs/{name}.py"))
 

@@ -24,7 +24,6 @@ class Shape(NamedTuple):
         return self._replace(
             split_bytes=2 * self.split_bytes,
             batch_bytes=6 * self.batch_bytes,
-            batch_splits=2 * self.batch_splits,
             node_values=4 * self.node_values,
         )
 

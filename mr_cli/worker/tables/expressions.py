@@ -14,6 +14,7 @@ from mr_cli.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.keys import label
 from mr_cli.store.blocks import Block, Groups
+from mr_cli.text import counted
 from mr_cli.worker.tables import cells, types
 from mr_cli.worker.tables.frames import Frame
 
@@ -54,16 +55,17 @@ def combined(job: Job, frame: Frame) -> Frame:
 def aggregated(job: Job, step: str, frame: Frame) -> Frame:
     """A row for each key, with what the expressions of `step` make of its rows."""
     names, expressions, schema = frame.key_names, job.expressions[step], frame.wide_schema
-    with job.calling(None), timed(job, f"{step} on {len(frame):,} rows"):
+    large = any(map(_may_overflow, frame.table.get_columns()[frame.width :]))
+    with job.calling(None), timed(job, f"{step} on {counted(len(frame), 'row')}"):
         try:
-            if _is_exact(expressions, schema[frame.width :]):
-                results = _streamed(frame.table.lazy().cast(dict(schema)), names, expressions)
+            if not large and _is_exact(expressions, schema[frame.width :]):
+                results = _streamed(frame, expressions)
             else:
                 results = _grouped(types.cast(frame.table, schema), names, expressions)
         except FAILURES as error:
             key = _failing_key(types.cast(frame.table, schema), names, expressions)
             raise _failure(job, step, reason_of(error), key) from error
-        if any(map(_may_overflow, frame.table.get_columns()[frame.width :])):
+        if large:
             _check_exact(job, step, frame.holding(types.cast(frame.table, schema)), results)
     return frame.holding(results)
 
@@ -105,9 +107,10 @@ def _is_exact(expressions: list[Any], schema: types.Schema) -> bool:
     return not rounded and all(_PLAIN(str(expression)) for expression in expressions)
 
 
-def _streamed(rows: pl.LazyFrame, names: list[str], expressions: list[Any]) -> pl.DataFrame:
+def _streamed(frame: Frame, expressions: list[Any]) -> pl.DataFrame:
     """Over twice as fast as `_grouped`, but it sums floats in another order in every process."""
-    return rows.group_by(names).agg(expressions).collect(engine="streaming")
+    rows = frame.table.lazy().cast(dict(frame.wide_schema[frame.width :]))
+    return rows.group_by(frame.key_names).agg(expressions).collect(engine="streaming")
 
 
 def _grouped(table: pl.DataFrame, names: list[str], expressions: list[Any]) -> pl.DataFrame:

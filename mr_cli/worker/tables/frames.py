@@ -114,6 +114,9 @@ class Frame(Block):
             return set(self.holding(self.table.unique(self.key_names)).keys)
         both = types.joined([self.table, other.table])
         old, new = _without_common_ends(_comparable(both), len(self))
+        if self.holding(old).is_distinct() and self.holding(new).is_distinct():
+            # No key comes twice on one side, as among totals, so equal rows cancel out.
+            return set(cells.keys_of(pl.concat([old, new]).unique(keep="none"), self.width))
         names, rest = self.key_names, old.columns[self.width :]
         old, new = (
             side.group_by(names).agg(pl.struct(pl.nth(range(self.width, side.width))).alias(_KEPT))
@@ -124,6 +127,10 @@ class Frame(Block):
         pairs = old.join(new, names, "full", nulls_equal=True, coalesce=True)
         changed = pairs.filter(pl.nth(-2).ne_missing(pl.nth(-1)))
         return set(cells.keys_of(changed, self.width))
+
+    def is_distinct(self) -> bool:
+        """True only if no key comes twice."""
+        return cells.codes(self.table.get_columns()[: self.width]).n_unique() == len(self)
 
     def holding(self, table: pl.DataFrame) -> "Frame":
         return Frame(table, self.width)

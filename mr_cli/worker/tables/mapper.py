@@ -124,7 +124,8 @@ class TableMapper(Mapper):
         if len(pairs) < _SHORT_LEAF:
             return pairs
         sample = pairs.table.tail(len(pairs) // _SAMPLED).get_columns()[: pairs.width]
-        if cells.codes(sample).n_unique() > _DISTINCT_SHARE * len(sample[0]):
+        keys = sample[0] if pairs.width == 1 else cells.codes(sample)
+        if keys.n_unique() > _DISTINCT_SHARE * len(keys):
             return pairs
         return pairs if any(map(types.is_open, pairs.table.dtypes)) else combined(job, pairs)
 

@@ -67,6 +67,8 @@ def _value_type(dtype: Any, wide: bool) -> Any:
         raise InvalidValueError("a column of Python objects cannot be stored")
     if dtype in (pl.Categorical, pl.Enum):  # Their codes differ from one process to the next.
         return pl.String
+    if isinstance(dtype, pl.Datetime) and dtype.time_unit == "ms":  # As some Parquet files have.
+        return pl.Datetime("us", dtype.time_zone)
     if isinstance(dtype, pl.List):
         return pl.List(_value_type(dtype.inner, wide))
     if isinstance(dtype, pl.Array):

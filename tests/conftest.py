@@ -1,17 +1,19 @@
 import os
 import shutil
-import tempfile
 from pathlib import Path
 
 import pytest
 from harness import REPOSITORY, Project
 from installed import VENV, install
 
-RAM_DISK = "/dev/shm"
+RAM_DISK, ROOM = "/dev/shm", 4 << 30
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "long: takes many seconds, so it starts before the others")
+    # Syncs and deletions are most of many tests' time. `FaultyDisk` is what checks the syncs.
+    if os.access(RAM_DISK, os.W_OK) and shutil.disk_usage(RAM_DISK).free > ROOM:
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", RAM_DISK)
     if not VENV.exists():
         config.add_cleanup(lambda: shutil.rmtree(VENV))
         install(REPOSITORY)
@@ -33,16 +35,6 @@ def project(tmp_path):
     made = Project(tmp_path / "project")
     yield made
     made.stop()
-
-
-@pytest.fixture
-def project_in_ram(tmp_path):
-    """The same on a RAM disk if there is one, for a test that would wait for many syncs."""
-    parent = RAM_DISK if os.access(RAM_DISK, os.W_OK) else tmp_path
-    with tempfile.TemporaryDirectory(dir=parent) as folder:
-        made = Project(Path(folder, "project").resolve())
-        yield made
-        made.stop()
 
 
 @pytest.fixture(scope="session")

@@ -38,8 +38,8 @@ def clock(monkeypatch):
 
 
 @pytest.fixture
-def log(project_in_ram, clock):
-    return Log(project_in_ram.root / "log", clock)
+def log(project, clock):
+    return Log(project.root / "log", clock)
 
 
 def taken(log, *paths):
@@ -69,8 +69,7 @@ def append(path, data):
         "create,compress,olddir old,createolddir",
     ],
 )
-def test_real_logrotate(project_in_ram, directives):
-    project = project_in_ram
+def test_real_logrotate(project, directives):
     live, folder, texts = project.write("log/app.log", ""), project.root / "fs_map/logs", []
     for day in range(10, 18):
         texts.append(b"header\n%d am\n%d pm%b" % (day, day, b"\n" * (day % 2)))

@@ -131,12 +131,12 @@ class History:
 
 
 @pytest.mark.parametrize("kind", ["distinct", "header", "identical"])
-def test_each_line_is_taken_once_and_in_order(project_in_ram, monkeypatch, kind):
+def test_each_line_is_taken_once_and_in_order(project, monkeypatch, kind):
     for number, (style, seed) in enumerate(product(STYLES, range(SEEDS))):
         if "new mtime" in style and kind != "distinct":
             continue  # Nothing is left to tell two such logs apart.
         print(style, seed)
-        root = project_in_ram.root / str(number)
+        root = project.root / str(number)
         History(root, Clock(monkeypatch), style, kind, seed).run()
         shutil.rmtree(root)
 
@@ -152,10 +152,10 @@ def test_a_header_that_is_taken_late_doubles_no_line(project_in_ram, monkeypatch
 
 
 @pytest.mark.parametrize("fault", ["error", "kill", "power loss", "power loss that keeps names"])
-def test_every_operation_may_fail(project_in_ram, monkeypatch, fault):
+def test_every_operation_may_fail(project, monkeypatch, fault):
     """The run extends a copy by its spare, compresses one, and makes a packed and a plain one."""
     for step in count():
-        root = project_in_ram.root / str(step)
+        root = project.root / str(step)
         top, clock = root / "fs_map", Clock(monkeypatch)
         busy, rotated = (Log(root / "log", clock, ["compress"], name=name) for name in "ab")
         for number in range(2):

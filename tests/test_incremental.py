@@ -227,8 +227,7 @@ def store_size(project):
 
 
 @pytest.mark.long
-def test_the_store_stays_small_over_many_updates(project_in_ram):
-    project = project_in_ram
+def test_the_store_stays_small_over_many_updates(project):
     job = project.job(LINE_COUNT)
     for number in range(400):
         project.input(f"{number}.txt", "".join(f"{number * step % 3000}\n" for step in range(40)))

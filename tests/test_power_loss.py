@@ -66,8 +66,7 @@ def set_inputs(project, inputs):
 @pytest.mark.parametrize("fault", ["error", "power loss", "power loss that keeps names"])
 @pytest.mark.parametrize("scenario", SCENARIOS)
 @pytest.mark.parametrize("output", ["files", "jsonl", "sqlite"])
-def test_every_operation_may_fail(project_in_ram, output, scenario, fault):
-    project = project_in_ram
+def test_every_operation_may_fail(project, output, scenario, fault):
     fs, saved = project.root / "fs", project.root / "saved"
     before, after = SCENARIOS[scenario]
 

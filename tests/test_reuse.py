@@ -260,8 +260,7 @@ def test_a_share_of_bad_records_and_warnings_of_new_ones_only(project):
     assert '3 of 21 records are bad, over MAX_BAD_RECORDS = "10%"' in project.fail()
 
 
-def test_earlier_work_stays_within_its_bound(project_in_ram):
-    project = project_in_ram
+def test_earlier_work_stays_within_its_bound(project):
     source = "FORMAT, OUTPUT = 'lines', 'none'\ndef map(name, line): return 1, line * {}\n"
     source += "def reduce(key, values): return len(values)\n"
 

@@ -1,5 +1,6 @@
 """The state of a history, the ways to run its jobs, and all that must hold after a run."""
 
+import os
 import shutil
 import tempfile
 from collections import Counter, defaultdict
@@ -23,7 +24,7 @@ class Machine(RuleBasedStateMachine):
         """`reached` counts the rare situations that histories have got into."""
         super().__init__()
         self.strategy, self.inline, self.reached = strategy, inline, reached
-        self.folder = Path(tempfile.mkdtemp())
+        self.folder = Path(tempfile.mkdtemp(dir=os.environ.get("PYTEST_DEBUG_TEMPROOT")))
         self.project = Project(self.folder / "project")
         self.inputs = {}
         self.code = None

@@ -126,3 +126,10 @@ def test_text_and_names_as_hive_stores_them():
     data = saved({"city": ["Málaga".encode()]})
     assert read(data, "parquet", columns={"city": str}) == [{"city": "Málaga"}]
     assert "but there is 'city'" in refusal(data, "parquet", columns={"City": str | None})
+
+
+def test_a_file_that_kills_the_worker_that_cuts_it_is_named(project):
+    project.input("bad.parquet", saved({"n": [1]}))
+    fault = "import os, pyarrow.parquet\npyarrow.parquet.ParquetFile = lambda *a, **k: os._exit(9)"
+    reading(project, "parquet", fault)
+    assert "reading bad.parquet killed its worker" in project.fail()

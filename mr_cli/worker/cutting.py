@@ -20,6 +20,8 @@ _SMALL_OBJECT = 1 << 18
 
 def cut(step: CutStep, job: Job, writer: SegmentWriter, unit: CutUnit) -> dict[str, Cut]:
     name, folder = unit.name, folder_at(step.place)
+    if job.beacon:  # Some damage makes pyarrow abort the process.
+        job.beacon.tell(f"reading {name}")
     # Hashing a rotated log is far quicker than unpacking it.
     if unit.twins and (digest := folder.digest(name, unit.stamp[0])) in unit.twins:
         return {name: Cut([StoredSplit(split, None) for split in unit.twins[digest]], digest)}

@@ -23,7 +23,7 @@ test-lowest: .venv/installed-dev
 
 test-newest: .venv/installed-dev
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/newest -c conda-forge python
-	$(BIN)/uv pip install --quiet --python .venv/newest/bin/python --compile-bytecode .
+	$(BIN)/uv pip install --quiet --python .venv/newest/bin/python --compile-bytecode '.[tables]'
 	TEST_VENV=.venv/newest TEST_DATA= $(BIN)/pytest -q tests/test_examples.py tests/test_own_processes.py
 
 lint: .venv/installed-dev

@@ -103,8 +103,6 @@ def test_columns_for_json():
         faults, ["only 'm'", "'1.5' in field 'n'", "object", "int"], strict=True
     ):
         assert words in fault[2]
-    (fault,) = in_any_splits('{"t":20260105}', "jsonl", columns={"t": datetime})
-    assert "may be a date or Unix seconds" in fault[2]
     assert read('{"t":"2026-01-02 03:04"}', "jsonl", columns={"t": datetime}) == [
         {"t": datetime(2026, 1, 2, 3, 4)}
     ]

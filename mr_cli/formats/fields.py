@@ -15,12 +15,7 @@ from mr_cli.formats.optional import is_missing, unwrap
 
 _TEXTUAL = (date, datetime, time, Decimal)
 _NATIVE = (str, int, float, bool, list, dict, *_TEXTUAL)
-_COMPACT_DATES = range(19000101, 22000101)  # As Unix seconds, these are some weeks of 1970.
 _NUMBER = Annotated[float, msgspec.Meta(ge=-float_info.max)]  # Which "NaN" is not.
-
-
-class _AmbiguousError(ValueError):
-    pass
 
 
 class Field:
@@ -46,8 +41,6 @@ class Field:
             shown = quoted(value if isinstance(value, str) else str(value))
             wanted = getattr(kind, "__name__", "its function")
             why = "" if self.native else f" ({type(error).__name__}: {error})"
-            if isinstance(error, _AmbiguousError):
-                why = f": {error}"
             raise BadFileError(
                 f"{shown} in field {quoted(self.name)} cannot be read as {wanted}{why}."
             ) from None
@@ -64,8 +57,6 @@ def _converted(value: Any, kind: Any) -> Any:
         return value.date()
     if kind is datetime and isinstance(value, date):
         return datetime.combine(value, time())
-    if kind is datetime and type(value) is int and value in _COMPACT_DATES:
-        raise _AmbiguousError("it may be a date or Unix seconds. Give COLUMNS a function for it")
     if kind is float and isinstance(value, Decimal):
         return float(value)
     if kind is int and isinstance(value, Decimal) and value == int(value):

@@ -104,6 +104,16 @@ def test_all_results_have_the_types_of_all_inputs(project):
     assert "the column 'k' as String for the inputs from d on, but as Int64" in failure(project)
 
 
+def test_a_piece_without_times_takes_the_zone_of_the_others(project):
+    columns = 'from datetime import datetime\nCOLUMNS = {"k": float, "t": datetime}'
+    job(project, above=columns, below='combine = pl.max("t")')
+    project.input("a", "k,t\n-0.0,\n1,\n")
+    run(project)
+    project.input("b", "k,t\n0,2024-01-01T01:00+01:00\n")
+    run(project)
+    assert repr(project.results()) == "{0.0: {'t': '2024-01-01T00:00:00+00:00'}, 1.0: {'t': None}}"
+
+
 @pytest.mark.parametrize(
     ("parts", "words"),
     [
@@ -111,6 +121,7 @@ def test_all_results_have_the_types_of_all_inputs(project):
         ({"returned": 'rows.lazy().select("m")'}, ["failed on a.csv\n", 'job.py", line 7']),
         ({"returned": 'rows.cast({"k": int})'}, ["map_table failed on a.csv:3\n", "line 8"]),
         ({"returned": 'rows.drop("k")'}, ["KEY_COLUMNS has 'k', but it returned only ['n']"]),
+        ({"returned": 'rows.rename({"n": "*"})'}, ["takes the column '*' for a pattern"]),
         ({"returned": "[1]"}, ["it returned [1]. Return a frame, or None."]),
         ({"returned": "rows.with_columns(k=[1])"}, ["'k', of type List(Int64), cannot be a key"]),
         ({"returned": 'rows.with_columns(k=0 / (pl.col("n") - 1))'}, ["a.csv:2", "NaN cannot"]),

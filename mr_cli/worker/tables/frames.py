@@ -28,7 +28,8 @@ class Frame(Block):
     STORED_KEYS = 1 << 17
 
     def __init__(self, table: pl.DataFrame, width: int) -> None:
-        self.table, self.width, self.frozen = table, width, False
+        self.table, self.width = table, width
+        self.frozen, self.text = False, None
 
     @cached_property
     def keys(self) -> list[Key]:  # type: ignore[override]

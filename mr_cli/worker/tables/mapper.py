@@ -156,10 +156,24 @@ def pairs_of(job: Job, name: str, returned: Any) -> Block:
         table = types.cast(returned, types.stored(types.schema_of(returned), len(keys)))
     except ValueError as error:
         raise _UnfitError(error) from None
-    for column in map(table.to_series, range(len(keys))):
-        if column.dtype.is_float() and column.is_nan().any():
+    columns = (_settled(column, at < len(keys)) for at, column in enumerate(table))
+    return Frame(pl.DataFrame(list(columns)), len(keys))
+
+
+def _settled(column: pl.Series, is_key: bool) -> pl.Series:
+    dtype = column.dtype
+    if is_key and dtype.is_float():
+        if column.is_nan().any():
             token(float("nan"))  # It raises, with the reason.
-    return Frame(table, len(keys))
+        return column.replace(-0.0, 0.0)  # Or chance would decide how the one key is spelt.
+    if (
+        isinstance(dtype, pl.Datetime)
+        and not dtype.time_zone
+        and column.null_count() == len(column)
+    ):
+        # No cell has shown whether the times have a zone, so other pieces decide.
+        return pl.Series(column.name, [None] * len(column), pl.Null)
+    return column
 
 
 class _Rows:

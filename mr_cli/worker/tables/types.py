@@ -29,6 +29,9 @@ def cast(table: pl.DataFrame, schema: Schema) -> pl.DataFrame:
 @lru_cache(64)
 def stored(schema: Schema, width: int) -> Schema:
     """For what `map_table` gave, whose first `width` columns are the key."""
+    for name, _ in schema:
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
+            raise InvalidValueError(f"Polars takes the column {name!r} for a pattern. Rename it.")
     keys = tuple((name, _key_type(name, dtype)) for name, dtype in schema[:width])
     return keys + tuple((name, _value_type(dtype, wide=False)) for name, dtype in schema[width:])
 

@@ -99,7 +99,9 @@ def _cells(data: bytes, layout: Layout, wanted: list[int]) -> dict[int, pl.Serie
     if comment and (data.startswith(comment) or b"\n" + comment in data):
         return None
     data = data if data.endswith(b"\n") else data + b"\n"
-    text = pl.Series([data]).cast(pl.String)  # This checks the columns that are not read, too.
+    # The cast checks the columns that are not read, too. With a line end before every row, the
+    # search for an odd one can jump from line to line.
+    text = pl.Series([b"\n" + data]).cast(pl.String)
     rows, odd_row = _patterns(layout._replace(conventions=()))
     regular = _is_grid(data, layout) or text.str.contains(rows).item()
     if not regular or text.str.contains(odd_row).item():
@@ -147,7 +149,7 @@ def _patterns(layout: Layout) -> tuple[str, str]:
     if starts:
         unnamed = f"(?:{cell}{separator}){{{repeats.first_named(layout.header)}}}"
         odd += f"|{unnamed}{ignored}(?i:{'|'.join(sorted(starts))})"
-    return rf"\A(?:{row}\r?\n)*\z", rf"(?:\A|\n)(?:{odd})"
+    return rf"\A\n(?:{row}\r?\n)*\z", rf"\n(?:{odd})"
 
 
 def _escaped(text: str) -> str:

@@ -72,9 +72,14 @@ def _file_batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -
     weights = [(size if size > least else least) / full for size in sizes]
     # A large file has batches of its own, which end where its content says. They then serve as
     # they are after it has been renamed or compressed, or has had a line inserted.
+    # In a table job each node costs much, so a file must fill half a batch to count as large.
+    cuts = splits.items() if job.spec.settings.tables else ()
+    shared = {name for name, cut in cuts if 2 * sum(s.split.length for s in cut.splits) < full}
     for at, (name, number) in enumerate(names) if splits else ():
         if number != WHOLE and (count := len(splits[name].splits)) > 1:
             codes[at] = int.from_bytes(stamps[at][1][:8])
+            if name in shared:
+                continue
             if number == 0 and at:
                 weights[at - 1] = ENDS_A_SPAN
             if number == count - 1:

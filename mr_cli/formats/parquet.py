@@ -23,7 +23,8 @@ from mr_cli.formats.model import BadFileError, Columns, Split, quoted
 from mr_cli.formats.names import partitions
 from mr_cli.formats.optional import unwrap
 
-# The sizes in the footer are of encoded data, which may be far smaller than the rows.
+# The sizes in the footer are of encoded data, which may be far smaller than the rows. A table
+# job has larger splits, and more rows in proportion.
 _MAX_ROWS = 1 << 16
 # A worker must decode the rows of the group that come before its own. So a group that is read from
 # the file has few splits, which may each be some times the usual size.
@@ -44,7 +45,7 @@ def cut(
             count, size = table.size_of(number)
             if not count:
                 continue
-            rows = max(1, min(_MAX_ROWS, split_size * count // max(1, size)))
+            rows = max(1, min(max(_MAX_ROWS, split_size >> 5), split_size * count // max(1, size)))
             direct = count <= rows * _DIRECT_SPLITS * _DIRECT_GROWTH
             rows = max(rows, -(-count // _DIRECT_SPLITS)) if direct else rows
             with table.fetched(number, copy=spooled or not direct) as (digest, streams):

@@ -144,11 +144,11 @@ def test_each_line_is_taken_once_and_in_order(project, monkeypatch, kind):
 @pytest.mark.parametrize(
     "style, seed", [("copytruncate delaycompress", 15), ("compress copytruncate", 54)]
 )
-def test_a_header_that_is_taken_late_doubles_no_line(project_in_ram, monkeypatch, style, seed):
+def test_a_header_that_is_taken_late_doubles_no_line(project, monkeypatch, style, seed):
     """In these histories the index is lost too, and compression changes mtimes."""
     monkeypatch.setattr(f"{__name__}.HEADER", b"time,path\n")
     style = {*style.split(), "new mtime"}
-    History(project_in_ram.root, Clock(monkeypatch), style, "header", seed).run()
+    History(project.root, Clock(monkeypatch), style, "header", seed).run()
 
 
 @pytest.mark.parametrize("fault", ["error", "kill", "power loss", "power loss that keeps names"])

@@ -15,7 +15,7 @@ from mr_cli.pickles import stable_pickle
 from mr_cli.protocol.job import Settings
 from mr_cli.protocol.shape import Shape
 from mr_cli.protocol.steps import SortStep, SortUnit
-from mr_cli.store.pages import KEYS, VALUES, Rows
+from mr_cli.store.pages import KEYS, LARGE_ROW_BYTES, VALUES, Rows
 from mr_cli.store.records import Page
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.worker.reduce.reducer import clash
@@ -109,5 +109,6 @@ class _Pager:
         typed = xxh3_128_digest(digest + typed_blobs[0] + typed_blobs[1])
         before, after = rows[:KEYS], (*rows[VALUES + 1 :], encoded)
         blobs = chain(map(stable_pickle, before), typed_blobs, map(stable_pickle, after))
-        first, last, pack = rows.tokens[0], rows.tokens[-1], self._writer.add(blobs)
+        pack = self._writer.add(blobs, compress=size > self._shape.page_bytes + LARGE_ROW_BYTES)
+        first, last = rows.tokens[0], rows.tokens[-1]
         self.pages.append(Page(first, last, len(rows.tokens), size, digest, typed, schema, pack))

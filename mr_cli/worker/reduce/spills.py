@@ -7,7 +7,7 @@ from itertools import accumulate, chain
 from mr_cli.keys import hashes
 from mr_cli.pickles import stable_pickle
 from mr_cli.protocol.steps import SortUnit, Spill
-from mr_cli.store.pages import Rows
+from mr_cli.store.pages import LARGE_ROW_BYTES, Rows
 from mr_cli.store.segments import Segments, SegmentWriter
 
 _CHUNK_BYTES = 1 << 17
@@ -31,7 +31,8 @@ def write_spill(writer: SegmentWriter, rows: Rows) -> list[Spill]:
         lasts.append(rows.tokens[bisect_right(ends, ends[start] + _CHUNK_BYTES, hi=len(sizes)) - 1])
         stops.append(bisect_right(rows.tokens, lasts[-1]))
     columns = chain.from_iterable(map(rows.cut, stops, stops[1:]))
-    return [Spill(writer.add(map(stable_pickle, columns)), lasts)]
+    pack = writer.add(map(stable_pickle, columns), compress=max(sizes) > LARGE_ROW_BYTES)
+    return [Spill(pack, lasts)]
 
 
 def within(rows: Rows, span: SortUnit) -> Rows:

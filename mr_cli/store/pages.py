@@ -13,7 +13,7 @@ from mr_cli.store.segments import Pack, Segments
 TOKENS, LINES, KEYS, VALUES, YIELDED_BY, FILES = range(6)
 ENCODED = 6  # After the columns comes what the job's output has made of the whole page.
 
-# Updates read and write many rows, so rows are compressed only beside one of this size.
+# A row of this size is compressed, or its copies would crowd the memory and the disk.
 LARGE_ROW_BYTES = 1 << 20
 
 # In place of a stored value that its line gives back exactly.

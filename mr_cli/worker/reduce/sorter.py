@@ -21,6 +21,8 @@ from mr_cli.store.segments import SegmentWriter
 from mr_cli.worker.reduce.reducer import clash
 from mr_cli.worker.reduce.spills import merged, page_ends, within
 
+_SHORT_ROW_BYTES = 100
+
 
 def sort(step: SortStep, job: Job, writer: SegmentWriter, unit: SortUnit) -> list[Page]:
     pager = _Pager(writer, step.shape, job.settings)
@@ -109,6 +111,8 @@ class _Pager:
         typed = xxh3_128_digest(digest + typed_blobs[0] + typed_blobs[1])
         before, after = rows[:KEYS], (*rows[VALUES + 1 :], encoded)
         blobs = chain(map(stable_pickle, before), typed_blobs, map(stable_pickle, after))
-        pack = self._writer.add(blobs, compress=size > self._shape.page_bytes + LARGE_ROW_BYTES)
+        # Short rows are mostly framing, and shrink a lot. Longer ones would slow every update.
+        short = size < _SHORT_ROW_BYTES * len(rows.tokens)
+        pack = self._writer.add(blobs, short or size > self._shape.page_bytes + LARGE_ROW_BYTES)
         first, last = rows.tokens[0], rows.tokens[-1]
         self.pages.append(Page(first, last, len(rows.tokens), size, digest, typed, schema, pack))

@@ -247,7 +247,8 @@ def test_chains_side_inputs_and_memos(project):
 def test_watch_keeps_parquet_up_to_date(project):
     def sums():
         path = project.root / "fs/result/job.parquet"
-        return path.exists() and pl.read_parquet(path).rows()
+        # Given a path, Polars opens it more than once, and could meet two versions.
+        return path.exists() and pl.read_parquet(path.read_bytes()).rows()
 
     def write(name, **columns):
         pl.DataFrame(columns).write_parquet(project.root / "staged")

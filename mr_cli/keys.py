@@ -4,15 +4,14 @@ A key's *token* is a string. Equal keys have one token, and tokens sort as their
 numbers, dates, bytes, tuples, then text. An ordinary string is its own token.
 """
 
+import sys
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, date, datetime
 from itertools import chain
 from typing import Any
 
-from xxhash import xxh3_64_intdigest
-
 Key = Any
-HASH_BITS = 64
+HASH_BITS = sys.hash_info.width
 
 _PLAIN = frozenset({str, int, bytes, date, type(None), tuple, list})
 _FLAT = _PLAIN - {tuple, list}
@@ -59,16 +58,17 @@ def tokens(keys: list[Key]) -> list[str]:
     return list(map(token, keys))
 
 
-def hashes(keys: list[Key]) -> list[int]:
-    """A hash for each key that is the same in every process, and for equal keys."""
-    try:
-        return list(map(xxh3_64_intdigest, map(str.encode, keys)))
-    except (TypeError, UnicodeEncodeError):
-        pass
-    try:
-        return list(map(xxh3_64_intdigest, map(str.encode, _loose_texts(keys))))
-    except UnicodeEncodeError:
-        return [xxh3_64_intdigest(t.encode(errors="surrogatepass")) for t in _loose_texts(keys)]
+def hashes(keys: list[Key], text: bool | None = None) -> list[int]:
+    """A hash for each key, which is the same for equal keys. `text` says that all are `str`.
+
+    Python's own hash is the quickest by far. Workers fix its seed, and fingerprints include it.
+    """
+    return list(map(hash, keys if text else _loose_texts(keys)))
+
+
+def hash_prefix(code: int, depth: int) -> int:
+    """The first `depth` bits of a hash."""
+    return code >> HASH_BITS - depth & (1 << depth) - 1
 
 
 def _loose_texts(keys: Sequence[Key]) -> Iterable[str]:

@@ -3,9 +3,11 @@
 import pickle
 from collections.abc import Callable
 from io import BytesIO
+from operator import mul
 from typing import Any
 
-_MANY_KEYS = 100
+SEPARATOR = "\x1e"  # ASCII has it for this purpose, and text seldom does.
+_MANY = 100
 
 
 def stable_pickle(value: object) -> bytes:
@@ -25,13 +27,23 @@ def quickly(keys: list[Any], text: bool | None = None) -> object:
 
     `text` tells, if that is known, whether every key is exactly a `str`.
     """
-    if len(keys) < _MANY_KEYS:
+    if len(keys) < _MANY:
         return keys
-    if text or (text is None and set(map(type, keys)) == {str}):
-        joined = "\0".join(keys)
-        if joined.count("\0") == len(keys) - 1:  # No key holds the separator.
-            return _Call(str.split, (joined, "\0"))
+    text = set(map(type, keys)) == {str} if text is None else text
+    if text and (joined := joined_text(keys)):
+        return _Call(str.split, (joined, SEPARATOR))
     return _Call(pickle.loads, (stable_pickle(keys),))
+
+
+def repeated(items: list[Any]) -> object:
+    """Like `quickly`, for items that are all one object."""
+    return items if len(items) < _MANY else _Call(mul, (items[:1], len(items)))
+
+
+def joined_text(keys: list[str]) -> str | None:
+    """None if a key holds the separator."""
+    joined = SEPARATOR.join(keys)
+    return joined if joined.count(SEPARATOR) == len(keys) - 1 else None
 
 
 class _Call:

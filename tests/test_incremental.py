@@ -3,6 +3,8 @@
 import json
 import os
 import sqlite3
+import subprocess
+import sys
 from collections import Counter
 from contextlib import closing
 
@@ -11,10 +13,10 @@ import pytest
 from mr_cli.disk import Disk
 from mr_cli.engine.session import Session
 from mr_cli.engine.stage import Setup
-from mr_cli.keys import hashes
 from mr_cli.layout import Layout
 from mr_cli.report import Listener
 from mr_cli.store.store import Store
+from mr_cli.worker_environment import ENVIRONMENT
 
 WORDS = """
     FORMAT = "lines"
@@ -190,13 +192,19 @@ def partitions(project):
         return {partition[:2]: partition.blocks for partition in store.state.partitions}
 
 
+def hashes_in_workers(keys):
+    script = "import sys; print(*map(hash, sys.stdin.read().splitlines()))"
+    options = {"input": "\n".join(keys), "text": True, "env": os.environ | ENVIRONMENT}
+    return map(int, subprocess.check_output([sys.executable, "-c", script], **options).split())
+
+
 def test_only_a_partition_that_outgrows_its_budget_splits(project):
     project.job(LINE_COUNT)
     keys = [f"key {number}" for number in range(60_000)]
     project.input("few.txt", "\n".join(keys[:500]))
     project.run("--memory", "500kB", "-j", 2)
     before = partitions(project)
-    crowded = [key for key, code in zip(keys, hashes(keys)) if code >> 59 == 0]
+    crowded = [key for key, code in zip(keys, hashes_in_workers(keys)) if 0 <= code < 1 << 59]
     project.input("many.txt", "\n".join(crowded))
     assert project.run("--memory", "500kB", "-j", 2)["reduced"] == len(crowded)
     after = partitions(project)

@@ -129,7 +129,7 @@ def change_lines(delta: Delta) -> Iterable[bytes]:
 
     if delta.before is None:
         yield b'{"reset":true}\n'
-        yield from map(b"".join, delta.snapshot.lines())
+        yield from delta.snapshot.texts()
     else:
         for old, new in delta.changes():
             # A key that is spelt anew, as 1.0 for 1, is another key to a reader of JSON.

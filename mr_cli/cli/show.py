@@ -40,7 +40,7 @@ class Pipe:
     """Every view as JSON Lines. `Screen` draws the same views for a terminal."""
 
     def results(self, snapshot: Snapshot) -> None:
-        write(map(b"".join, snapshot.lines()))
+        write(snapshot.texts())
 
     def ranking(self, snapshot: Snapshot, ranking: Ranking) -> None:
         write(ranking.lines)

@@ -12,7 +12,7 @@ from mr_cli.errors import MrunError
 from mr_cli.keys import token
 from mr_cli.outputs import tabular
 from mr_cli.outputs.lines import cell, keys_and_values, parse
-from mr_cli.store.pages import LINES, TOKENS, columns
+from mr_cli.store.pages import text_columns
 from mr_cli.store.records import KeyColumns
 from mr_cli.store.results import Snapshot
 from mr_cli.text import counted, listed
@@ -120,7 +120,7 @@ def _lines_of(snapshot: Snapshot, table: str, most: int) -> list[bytes]:
     """The first results whose keys begin with this name."""
     start = token((table,))[:-1]  # Without the end of the tuple.
     pages = (page for page in snapshot.pages if page.last >= start)
-    rows = (row for page in pages for row in zip(*columns(snapshot.segments, page, TOKENS, LINES)))
+    rows = (row for page in pages for row in zip(*text_columns(snapshot.segments, page)))
     own = takewhile(lambda row: row[0].startswith(start), dropwhile(lambda r: r[0] < start, rows))
     return [line for _, line in islice(own, most)]
 

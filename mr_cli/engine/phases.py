@@ -22,7 +22,7 @@ from mr_cli.protocol import steps
 from mr_cli.protocol.steps import Mapped, MapUnit, Reduced
 from mr_cli.report import Count
 from mr_cli.stamps import Stamp
-from mr_cli.store.records import Batch, KnownSplits, Page, Partition, State
+from mr_cli.store.records import Batch, KnownSplits, Partition, State
 
 _LEAST_DEPTH = 5  # 32 partitions, so that a few slow keys spread over the cores.
 _PARTITIONS_PER_BUDGET = 6
@@ -183,23 +183,29 @@ class Phases:
             )
         return sorted(done, key=lambda one: one.partition.prefix << 32 - one.partition.depth)
 
-    def sort(self, state: State, reduced: list[Reduced], afresh: bool) -> State:
-        """The state with the reduced partitions, and with their changes merged into its pages."""
+    def sort(self, state: State, reduced: list[Reduced], afresh: bool) -> tuple[State, int]:
+        """The state with the reduced partitions, and with their changes merged into its pages.
+
+        The number is of the results that this has changed.
+        """
         if not reduced:
-            return state
+            return state, 0
         pages = {False: [] if afresh else state.results, True: [] if afresh else state.groups}
         slots = self._job.executor.slots
         units = plan.sort_units(False, pages[False], [one.results for one in reduced], slots)
         units += plan.sort_units(True, pages[True], [one.groups for one in reduced], slots)
-        done: dict[tuple[bool, str], list[Page]] = {}
+        done: dict[tuple[bool, str], steps.Sorted] = {}
         step = steps.SortStep(self._shape)
         for unit, new in self._run("sort", step, deque(units), len(units)) if units else ():
             done[unit.of_groups, unit.after] = new
             self._listener.advance(1)
         for side in {unit.of_groups for unit in units}:
-            pages[side] = [p for u in units if u.of_groups == side for p in done[side, u.after]]
+            pages[side] = [
+                p for u in units if u.of_groups == side for p in done[side, u.after].pages
+            ]
         partitions = [one.partition for one in reduced]
-        return state._replace(partitions=partitions, results=pages[False], groups=pages[True])
+        state = state._replace(partitions=partitions, results=pages[False], groups=pages[True])
+        return state, sum(one.changed for (of_groups, _), one in done.items() if not of_groups)
 
     def _run(
         self, name: str, step: steps.Step, queue: deque[Any], total: int

@@ -154,5 +154,6 @@ def sort_units(of_groups: bool, old: list[Page], parts: list[Changes], most: int
     units = []
     for after, last in zip(["", *fences], [*fences, None]):
         pages = [page for page in old if page.last > after and (last is None or page.first <= last)]
-        units.append(SortUnit(of_groups, after, last, pages, spills))
+        within = ends[bisect_right(ends, after) : bisect_right(ends, last) if last else None]
+        units.append(SortUnit(of_groups, after, last, pages, spills, within))
     return units

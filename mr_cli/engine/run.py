@@ -103,7 +103,9 @@ class Run:
             self._tell(reason)
         reduced = phases.reduce(verdict, before, after)
         report["reduced"] = sum(outcome.keys for outcome in reduced)
-        state = phases.sort(store.state, reduced, afresh=verdict.rereduce)
+        state, changed = phases.sort(store.state, reduced, afresh=verdict.rereduce)
+        # Otherwise the pages that it changed were not those that were last reported.
+        comparable = not verdict.rereduce and store.state.reported == store.state.results
         self._check_steady(ledger, worked=bool(phases.mapped or report.reduced))
 
         state = state._replace(
@@ -120,7 +122,7 @@ class Run:
             published = self._commit_and_publish(state, verdict, removals)
         if warning := skips.warning(self._stage.name, skips_of(before), skips_of(after), known):
             self._listener.warn(warning)
-        self._conclude(state, after, published)
+        self._conclude(state, after, published, changed if comparable else None)
 
     def _judge(self) -> Verdict:
         job, full, repeated = self._job, self._demands.full, self._demands.repeated
@@ -181,7 +183,11 @@ class Run:
             return {place: publication.finish() for place, publication in pending.items()}
 
     def _conclude(
-        self, state: State, batches: list[Batch], published: dict[str, Published]
+        self,
+        state: State,
+        batches: list[Batch],
+        published: dict[str, Published],
+        changed: int | None,
     ) -> None:
         stage, store, report = self._stage, self._store, self._report
         results = stage.results()
@@ -190,7 +196,7 @@ class Run:
         report.update(
             ok=True,
             results=results.rows,
-            changed=delta.size(),
+            changed=delta.size() if changed is None else changed,
             skipped=len(skips_of(batches)),
             counters=total_counters(batches, state.partitions),
             digest=digest_of(state.results),

@@ -62,6 +62,7 @@ class Sides:
         found = {
             ("mrun", "readers"): Seen(None, _readers_digest()),
             ("python", "version"): Seen(None, digest(sys.version_info[:3])),
+            ("python", "hash of text"): Seen(None, digest(hash("It decides the partitions."))),
             ("python", "time zone"): Seen(None, digest((time.tzname, time.timezone, time.altzone))),
         }
         if importer.spells(os.fsencode(root)) or root in str(self._context.ref.parameters):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from mr_cli.disk import Disk
-from mr_cli.store.pages import FILES, columns
+from mr_cli.store.pages import FILES, column
 from mr_cli.store.records import Page
 from mr_cli.store.segments import Segments
 
@@ -14,7 +14,7 @@ class PageDrafts(NamedTuple):
 
 
 def write_drafts(disk: Disk, segments: Segments, drafts: PageDrafts) -> None:
-    (files,) = columns(segments, drafts.page, FILES)
+    files = column(segments, drafts.page, FILES)
     for row, path in drafts.paths.items():
         try:
             disk.write(path, files[row][1:])

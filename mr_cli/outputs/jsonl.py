@@ -12,4 +12,4 @@ class JsonLinesOutput(Output):
     def files(self, source: Source) -> Files:
         results = source.results
         digest = xxh3_128_digest(digest_of(results.pages).encode())
-        return Files({f"{results.job}.jsonl": digest}, lambda path: map(b"".join, results.lines()))
+        return Files({f"{results.job}.jsonl": digest}, lambda path: results.texts())

@@ -11,7 +11,7 @@ from mr_cli.errors import MrunError
 from mr_cli.keys import Key
 from mr_cli.outputs.base import Dumps, Files, Output, Source
 from mr_cli.outputs.names import caseless, file_name, parents
-from mr_cli.store.pages import ENCODED, FILES, LINES, ResultFile, Rows, columns
+from mr_cli.store.pages import ENCODED, FILES, LINES, ResultFile, Rows, column
 from mr_cli.store.records import KeyColumns, Page
 from mr_cli.store.segments import Segments
 
@@ -44,7 +44,7 @@ class _KeyFiles:
         digests: list[bytes] = []
         self._rows: list[tuple[Page, int]] = []
         for page in pages:
-            more_names, more_digests = columns(segments, page, ENCODED)[0]
+            more_names, more_digests = column(segments, page, ENCODED)
             names += more_names
             digests += more_digests
             self._rows += [(page, row) for row in range(page.rows)]
@@ -55,7 +55,7 @@ class _KeyFiles:
     def content(self, path: str) -> Iterator[bytes]:
         page, row = self.positions[path]
         if self._open[0] is not page:
-            self._open = (page, columns(self._segments, page, FILES)[0])
+            self._open = (page, column(self._segments, page, FILES))
         yield self._open[1][row][1]
 
     def _kept_apart(self, names: list[str]) -> list[str]:
@@ -84,7 +84,7 @@ class _KeyFiles:
         from mr_cli.outputs.lines import key_text
 
         rows = (self._rows[one], self._rows[other])
-        keys = [key_text(columns(self._segments, page, LINES)[0][row]) for page, row in rows]
+        keys = [key_text(column(self._segments, page, LINES)[row]) for page, row in rows]
         return MrunError(
             f'the keys {keys[0]} and {keys[1]} {how}. Change one, or set OUTPUT = "jsonl".'
         )

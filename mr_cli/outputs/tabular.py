@@ -14,7 +14,7 @@ from mr_cli.errors import MrunError, suggestion
 from mr_cli.outputs.base import Output, Source
 from mr_cli.outputs.names import file_name
 from mr_cli.pickles import stable_pickle
-from mr_cli.store.pages import ENCODED, LINES, Rows, columns
+from mr_cli.store.pages import ENCODED, LINES, Rows, column
 from mr_cli.store.records import KeyColumns, Page
 from mr_cli.store.results import Snapshot
 from mr_cli.text import counted
@@ -106,10 +106,10 @@ class Table:
         return xxh3_128_digest(repr((self.names, more)).encode() + parts)
 
     def encoded(self, page: Page) -> Any:
-        return columns(self.results.segments, page, ENCODED)[0][self.name]
+        return column(self.results.segments, page, ENCODED)[self.name]
 
     def lines(self, page: Page, part: Part) -> list[bytes]:
-        lines: list[bytes] = columns(self.results.segments, page, LINES)[0]
+        lines: list[bytes] = column(self.results.segments, page, LINES)
         return lines[part.start : part.stop]
 
     def aligned(self, header: Header, own: Sequence[Any], missing: Any) -> list[Any]:

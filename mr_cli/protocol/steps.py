@@ -141,7 +141,7 @@ class Reduced(NamedTuple):
 
 
 class SortStep(NamedTuple):
-    """Merges changes into a range of pages, and gives the new pages."""
+    """Merges changes into a range of pages."""
 
     shape: Shape
 
@@ -154,6 +154,12 @@ class SortUnit(NamedTuple):
     last: str | None
     old: list[Page]
     spills: list[Spill]
+    page_ends: list[str]  # Those of the spills that lie in the range, in order.
+
+
+class Sorted(NamedTuple):
+    pages: list[Page]
+    changed: int  # How many rows were added, altered or removed.
 
 
 class DraftStep(NamedTuple):

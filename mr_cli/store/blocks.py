@@ -1,75 +1,109 @@
 """Blocks: keys with their values, in memory.
 
-This is the only module that knows how a block is held. The rest of the engine merges, selects,
-scatters, compares and encodes blocks through it. A table job has subclasses that hold a frame.
+Only this module and `groups` know how a block is held. The rest of the engine merges, selects,
+scatters, compares and encodes blocks through them. A table job has subclasses that hold a frame.
 """
 
 import pickle
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping, Set
+from array import array
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from contextlib import suppress
+from functools import cached_property, reduce
 from heapq import nlargest
-from itertools import compress, repeat
-from operator import is_, itemgetter
+from itertools import compress, pairwise
+from operator import iadd
 from typing import Any
 
-from mr_cli.keys import HASH_BITS, Key, hashes, plain
-from mr_cli.pickles import quickly
-from mr_cli.values import Stored, any_frozen
+from mr_cli.keys import HASH_BITS, Key, hash_prefix, hashes, plain
+from mr_cli.pickles import quickly, repeated, stable_pickle
+from mr_cli.store.key_index import KeyIndex
+from mr_cli.values import any_frozen
 
 Keys = Set[Key] | None  # None stands for all keys.
 Hashes = Callable[[list[Key]], list[int]]
 
-_MISSING = object()
+MOST_DEPTH = 10  # Of a node.
 # Estimates of what Python's objects take beyond their pickles.
 _KEY_BYTES = 120
-_VALUE_BYTES = 40
-_MANY = 16
-_COUNTED = (int, str, bool, type(None))  # Equal values of one of these types are the same to a job.
+VALUE_BYTES = 40
+_LEAST_INDEXED = 256  # Fewer keys are decoded sooner than they are searched.
+_SEARCHED_SHARE = 1 / 6  # So are keys of which more than this share is wanted.
+_COMPARED_AT_ONCE = 64
+_ARRAYS: dict[type, str] = {int: "BHIq", float: "d"}  # The narrowest first.
 
 
 class Block:
-    """Each key has an *entry*: one stored value or, in a block of groups, a list of them."""
+    """Each key has an *entry*: one stored value or, if the block is `grouped`, a list of them.
 
-    __slots__ = ("entries", "frozen", "keys", "text")
+    Unless it is grouped or folded, a key may come many times.
+    """
+
     STORED_KEYS = 4096  # A node is cut into blocks of at most about so many.
+    grouped = False
+    # What happens to be known, and saves a pass over the block.
+    frozen: bool | None = None  # Whether any value is frozen.
+    text: bool | None = None  # Whether every key is exactly a `str`.
+    uniform = False  # All entries are one object.
 
     def __init__(self, keys: list[Key], entries: list[Any], frozen: bool | None = None) -> None:
-        self.keys, self.entries = keys, entries
-        self.frozen = frozen  # Whether any value is frozen, if that is known.
-        self.text: bool | None = None  # Whether every key is exactly a `str`, if that is known.
+        self.keys, self.entries, self.frozen = keys, entries, frozen
 
     @classmethod
     def of(cls, entries: Mapping[Key, Any], frozen: bool | None = None) -> "Block":
         return cls(list(entries), list(entries.values()), frozen)
 
-    @classmethod
-    def decode(cls, blob: bytes, frozen: bool | None = None) -> "Block":
-        return cls.unpacked(pickle.loads(blob) if blob else ([], []), frozen)
+    @staticmethod
+    def decode(blob: bytes, frozen: bool | None = None) -> "Block":
+        return Block.unpacked(pickle.loads(blob), frozen) if blob else Block([], [], frozen)
 
     @staticmethod
     def unpacked(packed: Any, frozen: bool | None) -> "Block":
-        """A block of a subclass is pickled as itself."""
-        return packed if isinstance(packed, Block) else Block(packed[0], packed[1], frozen)
+        if isinstance(packed, Block):  # A frame is pickled as itself.
+            return packed
+        keys, entries, text, grouped = packed
+        kind: Any = _IndexedBlock if type(keys) is tuple else Block
+        block: Block = kind(keys, entries, frozen)
+        block.text, block.grouped = text, grouped
+        return block
 
-    @classmethod
-    def joined(cls, blocks: Iterable["Block"]) -> "Block":
-        """One after another."""
-        whole = cls([], [])
-        for block in blocks:
-            whole.keys += block.keys
-            whole.entries += block.entries
+    @staticmethod
+    def joined(blocks: Iterable["Block"]) -> "Block":
+        """One after another. Requires that all are grouped, or none."""
+        blocks = [block for block in blocks if block]
+        entries = _concatenated(block.entries for block in blocks)
+        whole: Block
+        if blocks and all(type(block) is _IndexedBlock for block in blocks):
+            whole = _IndexedBlock(
+                KeyIndex.joined(filter(None, [b._index() for b in blocks])), entries, None
+            )
+        else:
+            whole = Block(_concatenated(block.keys for block in blocks), entries)
+        known = {block.frozen for block in blocks}
+        whole.frozen = True in known or (None if None in known else False)
+        whole.text = all(block.text for block in blocks) or None
+        whole.grouped = any(block.grouped for block in blocks)
         return whole
 
     def packed(self) -> object:
         """What to pickle."""
-        return quickly(self.keys, self.text), self.entries
+        entries = repeated(self.entries) if self.uniform else self.entries
+        return quickly(self.keys, self.text), entries, self.text, self.grouped
 
     def encode(self) -> bytes:
-        return pickle.dumps(self.packed(), 5) if self else b""
+        """For a block that updates will search."""
+        if not self:
+            return b""
+        if len(self) < _LEAST_INDEXED or not (index := self._index()):
+            return pickle.dumps(self.packed(), 5)
+        return pickle.dumps((tuple(index), _as_array(self.entries), True, self.grouped), 5)
 
-    def weight(self, size: int, values: int) -> int:
+    def count(self) -> int:
+        """Of its values."""
+        return sum(map(len, self.entries)) if self.grouped else len(self)
+
+    def weight(self, size: int) -> int:
         """About the bytes that it takes in memory, given its encoded size."""
-        return 2 * size + _KEY_BYTES * len(self) + _VALUE_BYTES * values
+        return 2 * size + _KEY_BYTES * len(self) + VALUE_BYTES * self.count()
 
     def schema(self) -> bytes:
         """The types of its columns, if it has any."""
@@ -80,11 +114,13 @@ class Block:
         return any_frozen(self.entries)
 
     def as_groups(self) -> "Block":
-        """From a block of single values."""
-        return Block(self.keys, [[entry] for entry in self.entries], self.any_frozen())
+        """From a folded block."""
+        groups = Block(self.keys, [[entry] for entry in self.entries], self.any_frozen())
+        groups.grouped = True
+        return groups
 
     def largest(self, count: int) -> dict[Key, int]:
-        """In a block of groups: the keys with the most values, and how many they have."""
+        """In a grouped block: the keys with the most values, and how many they have."""
         lengths = list(map(len, self.entries))
         places = nlargest(count, range(len(lengths)), key=lengths.__getitem__)
         return {self.keys[at]: lengths[at] for at in places}
@@ -96,110 +132,151 @@ class Block:
         return len(self.keys)
 
     def __add__(self, other: "Block") -> "Block":
-        return Block(self.keys + other.keys, self.entries + other.entries)
+        return Block.joined([self, other]) if self and other else self or other
 
     def select(self, keys: Keys) -> "Block":
         return self if keys is None else self._where(list(map(keys.__contains__, self.keys)))
 
     def without(self, keys: Keys) -> "Block":
-        return self._where([] if keys is None else [key not in keys for key in self.keys])
+        if keys is None:
+            return Block([], [])
+        return self._where([key not in keys for key in self.keys])
 
     def within(self, depth: int, prefix: int) -> "Block":
         """The keys whose hash begins with the `depth` bits of `prefix`."""
-        return self._where([code >> HASH_BITS - depth == prefix for code in hashes(self.keys)])
+        return self._where([hash_prefix(code, depth) == prefix for code in hashes(self.keys)])
 
-    def scatter(self, skip: int, depth: int, hashes: Hashes = hashes) -> list["Block"]:
+    def scatter(self, skip: int, depth: int, hashing: Hashes | None = None) -> list["Block"]:
         """Cut the block by `depth` bits of its keys' hashes, after the first `skip` bits."""
         keys: list[list[Key]] = [[] for _ in range(1 << depth)]
         entries: list[list[Any]] = [[] for _ in range(1 << depth)]
+        codes = hashing(self.keys) if hashing else hashes(self.keys, self.text)
         shift, mask = HASH_BITS - skip - depth, (1 << depth) - 1
-        for code, key, entry in zip(hashes(self.keys), self.keys, self.entries):
+        for code, key, entry in zip(codes, self.keys, self.entries):
             part = code >> shift & mask
             keys[part].append(key)
             entries[part].append(entry)
-        return list(map(Block, keys, entries))
+        return list(map(self._like, keys, entries))
+
+    def parts(self, depth: int) -> list["Block"]:
+        """Cut for a node. `depth` is that of the partitions, but a large block is cut finer."""
+        finer = (max(len(self), self.count() // 16) // self.STORED_KEYS).bit_length()
+        return self.scatter(0, min(max(depth, finer), MOST_DEPTH))
+
+    def indexed(self) -> "Block":
+        """The same in less memory, if its keys are text."""
+        if not (self and (index := self._index())):
+            return self
+        block = _IndexedBlock(index, self.entries, self.frozen)
+        block.grouped = self.grouped
+        return block
 
     def differing(self, other: "Block") -> set[Key]:
-        """The keys whose entries differ in any way that a job could see, or whose spelling does."""
-        old, new = self.as_dict(), other.as_dict()
-        if old and new and not (self._has_one_spelling() and other._has_one_spelling()):
-            old, new = ({item[0]: repr(item) for item in side.items()} for side in (old, new))
-        changed = {key for key, entry in new.items() if old.get(key, _MISSING) != entry}
-        return changed | (old.keys() - new.keys())
+        """The keys whose values differ in any way that a job could see, or whose spelling does."""
+        sides = (
+            (self, other) if self.grouped or other.grouped else _without_common_ends(self, other)
+        )
+        old, new = (side._by_key() for side in sides)
+        both = old.keys() & new.keys()
+        if both and not all(side._has_one_spelling() for side in sides):
+            was, now = ({k: repr((k, v)) for k, v in d.items() if k in both} for d in (old, new))
+            return {key for key in both if was[key] != now[key]} | (old.keys() ^ new.keys())
+        return {key for key in both if old[key] != new[key]} | (old.keys() ^ new.keys())
+
+    def _by_key(self) -> dict[Key, list[Any]]:
+        if self.grouped:
+            return self.as_dict()
+        groups: dict[Key, list[Any]] = {}
+        for key, entry in zip(self.keys, self.entries):
+            groups.setdefault(key, []).append(entry)
+        return groups
 
     def _has_one_spelling(self) -> bool:
         return plain(self.keys) and plain(self.entries, (tuple, list))
 
+    def _index(self) -> KeyIndex | None:
+        text = set(map(type, self.keys)) == {str} if self.text is None else self.text
+        return KeyIndex.of(self.keys) if text else None
+
     def _where(self, kept: list[bool]) -> "Block":
-        keys, entries = compress(self.keys, kept), compress(self.entries, kept)
-        return Block(list(keys), list(entries), self.frozen)
+        return self._like(list(compress(self.keys, kept)), list(compress(self.entries, kept)))
+
+    def _like(self, keys: list[Key], entries: list[Any]) -> "Block":
+        """Some of this block's keys and entries."""
+        part = Block(keys, entries, self.frozen)
+        part.grouped, part.text = self.grouped, self.text or None
+        return part
 
 
-class Groups:
-    """Merges blocks into the values of each key, in order. A key keeps its first spelling."""
+class _IndexedBlock(Block):
+    """A stored block of text keys, which decodes only those that are asked for."""
 
-    def __init__(self, only: Keys = None) -> None:
-        self.frozen = False
-        self._only = only
-        self._values: defaultdict[Key, list[Stored]] = defaultdict(list)
-        # While every value is the same, as in a count, the keys are only counted. That runs in C.
-        self._counts: Counter[Key] = Counter()
-        self._same: Stored = None
+    text = True
 
-    @property
-    def values(self) -> defaultdict[Key, list[Stored]]:
-        if self._counts:
-            self._values.update(self.items())
-            self._counts = Counter()
-        return self._values
+    def __init__(self, index: Iterable[Any], entries: Sequence[Any], frozen: bool | None) -> None:
+        self._keys, self._entries, self.frozen = KeyIndex(*index), entries, frozen
 
-    def items(self) -> Iterable[tuple[Key, list[Stored]]]:
-        if self._counts:
-            return zip(self._counts, map([self._same].__mul__, self._counts.values()))
-        return self._values.items()
+    @cached_property
+    def keys(self) -> list[Key]:  # type: ignore[override]
+        return self._keys.keys()
 
-    def keys(self) -> list[Key]:
-        return list(self._counts or self._values)
+    @cached_property
+    def entries(self) -> list[Any]:  # type: ignore[override]
+        return self._entries if isinstance(self._entries, list) else list(self._entries)
 
-    def add(self, block: Block) -> None:
-        """Add a block of single values."""
-        if self._only is not None:
-            block = block.select(self._only)
-        keys, entries = block.keys, block.entries
-        if entries and not self._values and self._all_the_same(entries):
-            return self._counts.update(keys)
-        if not self.frozen:
-            self.frozen = any_frozen(entries) if block.frozen is None else block.frozen
-        groups = self.values
-        if len(keys) < _MANY:
-            for key, value in zip(keys, entries):
-                groups[key].append(value)
-        else:  # With all look-ups first, the processor can wait for several cache misses at once.
-            deque(map(list.append, itemgetter(*keys)(groups), entries), maxlen=0)
+    def __len__(self) -> int:
+        return len(self._keys.lengths)
 
-    def extend(self, block: Block) -> None:
-        """Add a block of groups. Its lists are taken over, and may be changed."""
-        block = block.select(self._only)
-        self.frozen = self.frozen or block.frozen is not False
-        first = self.values.setdefault
-        for key, values in zip(block.keys, block.entries):
-            group = first(key, values)
-            if group is not values:
-                group += values
+    def __add__(self, other: Block) -> Block:
+        return super().__add__(other.indexed())
 
-    def block(self) -> Block:
-        return Block.of(self.values, self.frozen)
+    def select(self, keys: Keys) -> Block:
+        if keys is None or len(keys) > _SEARCHED_SHARE * len(self):
+            return super().select(keys)
+        found, entries = list(self._keys.find(keys)), self._entries
+        return self._like([key for _, _, key in found], [entries[at] for at, _, _ in found])
 
-    def weights(self) -> Iterable[tuple[Key, int]]:
-        """The few keys with the most values, and about the bytes that those take in memory."""
-        for key, values in nlargest(3, self.values.items(), key=lambda item: len(item[1])):
-            sample = values[:: len(values) // 64 + 1]
-            each = 2 * len(pickle.dumps(sample, 5)) // len(sample) + _VALUE_BYTES
-            yield key, len(values) * each
+    def without(self, keys: Keys) -> Block:
+        if keys is None or len(keys) > _SEARCHED_SHARE * len(self) or self.grouped:
+            return super().without(keys)
+        found, entries = list(self._keys.find(keys)), self.entries
+        gaps = pairwise([-1, *(at for at, _, _ in found), len(self)])
+        kept = _concatenated(entries[after + 1 : before] for after, before in gaps)
+        return _IndexedBlock(self._keys.without(found), kept, self.frozen)
 
-    def _all_the_same(self, entries: list[Stored]) -> bool:
-        first = entries[0]
-        if not self._counts:
-            self._same = first
-        alike = type(first) is type(self._same) and type(first) in _COUNTED and first == self._same
-        return alike and all(map(is_, entries, repeat(first)))
+    def _index(self) -> KeyIndex:
+        return self._keys
+
+
+def _as_array(entries: list[Any]) -> Sequence[Any]:
+    """Numbers in an array are unpickled at no cost."""
+    kind = type(entries[0])
+    if kind in _ARRAYS and {kind}.issuperset(map(type, entries)):
+        for code in _ARRAYS[kind]:
+            with suppress(OverflowError):
+                return array(code, entries)
+    return entries
+
+
+def _concatenated(lists: Iterable[list[Any]]) -> list[Any]:
+    return reduce(iadd, lists, [])
+
+
+def _without_common_ends(old: Block, new: Block) -> tuple[Block, Block]:
+    """An edit leaves most pairs as they were. Pickles tell 1 from 1.0, as `==` would not."""
+
+    def same(span: slice) -> bool:
+        was, now = (stable_pickle((side.keys[span], side.entries[span])) for side in (old, new))
+        return was == now
+
+    step, room = _COMPARED_AT_ONCE, min(len(old), len(new))
+    start = end = 0
+    while start + step <= room and same(slice(start, start + step)):
+        start += step
+    while start + end + step <= room and same(slice(-end - step, -end or None)):
+        end += step
+    middle = slice(start, -end or None)
+    return (
+        old._like(old.keys[middle], old.entries[middle]),
+        new._like(new.keys[middle], new.entries[middle]),
+    )

@@ -4,24 +4,26 @@ from collections.abc import Iterator
 
 from mr_cli.store.blocks import Block
 from mr_cli.store.records import Node, SplitName
-from mr_cli.store.segments import Directory, Segments, SegmentWriter
+from mr_cli.store.segments import Directory, Pack, Segments, SegmentWriter
 
-_MOST_DEPTH = 10
 _COMPACT_BYTES = 40  # For each key.
 
 
-def write_node(
-    writer: SegmentWriter, first: SplitName, block: Block, values: int, depth: int
-) -> Node:
-    """A node without its id. `depth` is that of the partitions, but a large node is cut finer."""
-    blocks = max(len(block), values // 16) // block.STORED_KEYS
-    depth = min(max(depth, blocks.bit_length()), _MOST_DEPTH)
-    blobs = [part.encode() for part in block.scatter(0, depth)]
-    size = sum(map(len, blobs))
-    # Updates read nodes most of all, so those of short keys and numbers are left as they are.
-    pack = writer.add(blobs, compress=size > _COMPACT_BYTES * len(block))
-    weight = block.weight(size, values)
-    return Node(b"", first, depth, len(block), weight, pack, bool(block.frozen), block.schema())
+def write_node(writer: SegmentWriter, first: SplitName, parts: list[Block]) -> Node:
+    """A node without its id. There is a part for each range of hashes."""
+    pack, sizes = write_blocks(writer, parts)
+    weight = sum(part.weight(size) for part, size in zip(parts, sizes))
+    frozen = any(part.frozen is not False for part in parts if part)
+    depth, keys = len(parts).bit_length() - 1, sum(map(len, parts))
+    return Node(b"", first, depth, keys, weight, pack, frozen, parts[0].schema())
+
+
+def write_blocks(writer: SegmentWriter, blocks: list[Block]) -> tuple[Pack, list[int]]:
+    """Their pack, and their sizes before any compression."""
+    blobs = [block.encode() for block in blocks]
+    sizes = list(map(len, blobs))
+    # Updates read these most of all, so those of short keys and numbers are left as they are.
+    return writer.add(blobs, compress=sum(sizes) > _COMPACT_BYTES * sum(map(len, blocks))), sizes
 
 
 class NodeReader:
@@ -39,6 +41,10 @@ class NodeReader:
         for blob in filter(None, self._segments.read(node.pack, first, stop, directory)):
             block = Block.decode(blob, node.frozen)
             yield block.within(depth, prefix) if depth > node.depth else block
+
+    def parts(self, node: Node) -> list[Block]:
+        """As `write_node` got them."""
+        return [Block.decode(blob, node.frozen) for blob in self._segments.read(node.pack)]
 
     def weight(self, node: Node, depth: int, prefix: int) -> int:
         """Of the blocks that cover the range, which may hold more than the range."""

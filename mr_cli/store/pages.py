@@ -1,12 +1,14 @@
 """Rows of results in key order, and the packs that hold them: one blob for each column."""
 
 import pickle
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from io import BytesIO
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
+from mr_cli.pickles import quickly, stable_pickle
 from mr_cli.store.records import Page
 from mr_cli.store.segments import Pack, Segments
 
@@ -35,7 +37,19 @@ class Rows(NamedTuple):
 
     @classmethod
     def read(cls, segments: Segments, pack: Pack, at: int = 0) -> "Rows":
-        return cls._make(map(pickle.loads, segments.read(pack, at, at + len(cls._fields))))
+        blobs = segments.read(pack, at, at + len(cls._fields))
+        tokens, lines = pickle.loads(next(blobs)), _lines(next(blobs))
+        keys = pickle.loads(pickled) if (pickled := next(blobs)) else tokens.copy()
+        return cls(tokens, lines or [None] * len(tokens), keys, *map(pickle.loads, blobs))
+
+    def encode(self) -> Iterator[bytes]:
+        """A blob for each column. Requires that all rows are deletions, or none."""
+        yield stable_pickle(quickly(self.tokens, text=True))
+        yield b"".join(self.lines) if self.lines[0] else b""
+        # Keys that are text are nearly always their own tokens.
+        own = {str}.issuperset(map(type, self.keys)) and self.keys == self.tokens
+        yield b"" if own else stable_pickle(self.keys)
+        yield from map(stable_pickle, self[VALUES:])
 
     def cut(self, start: int, stop: int | None = None) -> "Rows":
         return Rows._make([column[start:stop] for column in self])
@@ -64,16 +78,25 @@ class Rows(NamedTuple):
         return list(map(len, self.lines))
 
 
-def columns(segments: Segments, page: Page, first: int, last: int | None = None) -> list[Any]:
-    """A page's columns from `first` to `last`, both included."""
-    return list(map(pickle.loads, segments.read(page.pack, first, (last or first) + 1)))
+def column(segments: Segments, page: Page, which: int) -> Any:
+    """Any but the keys and values, which `typed_columns` gives."""
+    blob = segments.blob(page.pack, which)
+    return _lines(blob) if which == LINES else pickle.loads(blob)
+
+
+def text_columns(segments: Segments, page: Page) -> tuple[list[str], list[bytes]]:
+    """A page's tokens and lines."""
+    tokens, text = segments.read(page.pack, TOKENS, LINES + 1)
+    return pickle.loads(tokens), _lines(text)
 
 
 def typed_columns(segments: Segments, page: Page) -> list[list[Any]]:
     """A page's keys and values. A value of type `bytes` needs `thaw_result`."""
-    keys, values = columns(segments, page, KEYS, VALUES)
+    pickled_keys, pickled_values = segments.read(page.pack, KEYS, VALUES + 1)
+    keys = pickle.loads(pickled_keys) if pickled_keys else column(segments, page, TOKENS)
+    values = pickle.loads(pickled_values)
     if IN_LINE in values:
-        (lines,) = columns(segments, page, LINES)
+        lines = column(segments, page, LINES)
         values = [line if value == IN_LINE else value for line, value in zip(lines, values)]
     return [keys, values]
 
@@ -101,3 +124,7 @@ def digest_of(pages: Iterable[Page]) -> str:
 def typed_digest_of(pages: Iterable[Page]) -> bytes:
     """Of the results as a later job gets them, for which a tuple is not a list."""
     return xxh3_128_digest(b"".join(page.typed_digest for page in pages))
+
+
+def _lines(text: bytes) -> list[bytes]:
+    return BytesIO(text).readlines()

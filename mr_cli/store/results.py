@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 from mr_cli.hunks import hunks
 from mr_cli.store.history import pages_at
-from mr_cli.store.pages import LINES, TOKENS, columns, digest_of, thaw_result, typed_columns
+from mr_cli.store.pages import LINES, column, digest_of, text_columns, thaw_result, typed_columns
 from mr_cli.store.records import Page, Version
 from mr_cli.store.segments import Segments
+
+_Columns = tuple[list[str], list[bytes]]  # Tokens and lines.
 
 
 class Snapshot(NamedTuple):
@@ -31,11 +33,15 @@ class Snapshot(NamedTuple):
 
     def line(self, token: str) -> bytes | None:
         page = self.page_of(token)
-        return page and dict(zip(*columns(self.segments, page, TOKENS, LINES))).get(token)
+        return page and dict(zip(*text_columns(self.segments, page))).get(token)
 
     def lines(self) -> Iterator[list[bytes]]:
         """A page's worth at a time."""
-        return (columns(self.segments, page, LINES)[0] for page in self.pages)
+        return (column(self.segments, page, LINES) for page in self.pages)
+
+    def texts(self) -> Iterator[bytes]:
+        """The lines of each page, joined."""
+        return (self.segments.blob(page.pack, LINES) for page in self.pages)
 
 
 class Delta(NamedTuple):
@@ -65,12 +71,12 @@ class Delta(NamedTuple):
         return self.snapshot.rows
 
 
-def _columns(snapshot: Snapshot, pages: list[Page]) -> Iterator[list[Any]]:
-    return (columns(snapshot.segments, page, TOKENS, LINES) for page in pages)
+def _columns(snapshot: Snapshot, pages: list[Page]) -> Iterator[_Columns]:
+    return (text_columns(snapshot.segments, page) for page in pages)
 
 
 def _changes(
-    old: Iterator[list[Any]], new: Iterator[list[Any]]
+    old: Iterator[_Columns], new: Iterator[_Columns]
 ) -> Iterator[tuple[bytes | None, bytes | None]]:
     """Compare a page of new rows at a time with the old rows of its range."""
     tokens: list[str] = []

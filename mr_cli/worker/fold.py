@@ -2,7 +2,8 @@
 
 from mr_cli.job.loader import Job
 from mr_cli.keys import label
-from mr_cli.store.blocks import Block, Groups
+from mr_cli.store.blocks import Block
+from mr_cli.store.groups import Groups
 from mr_cli.values import ATOMS, Stored, freeze, thaw_all
 
 
@@ -22,4 +23,6 @@ def fold(job: Job, groups: Groups, at_root: bool = False) -> Block:
                     append(total if type(total) in atoms else freeze(total))
     except BaseException as error:
         raise job.failure(error, "combine", f"the key {label(key)}") from error
-    return Block(groups.keys(), totals)
+    folded = Block(groups.keys(), totals)
+    folded.text = groups.text
+    return folded

@@ -6,9 +6,9 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from mr_cli.job.loader import Job
-from mr_cli.keys import hashes
 from mr_cli.protocol.shape import Schemas
-from mr_cli.store.blocks import Block, Groups, Hashes
+from mr_cli.store.blocks import Block, Hashes
+from mr_cli.store.groups import Groups, Pile
 from mr_cli.worker.fold import fold
 
 
@@ -16,9 +16,10 @@ class Kind(NamedTuple):
     """The defaults are those of an ordinary job."""
 
     groups: Callable[..., Groups] = Groups
+    pile: Callable[[int], Groups] = Pile
     joined: Callable[..., Block] = Block.joined
     fold: Callable[..., Block] = fold
-    hashes: Hashes = hashes  # They decide the partition of each key.
+    hashing: Hashes | None = None  # Decides the partition of each key, in place of `keys.hashes`.
     # The classes that stand in for `Mapper`, for `Reducer` and for the reader of results.
     mapper: Any = None
     reducer: Any = None

@@ -1,12 +1,12 @@
 """The steps behind `show --mapped` and `show --raw`: where a key's values came from."""
 
 from mr_cli.job.loader import Job
-from mr_cli.keys import HASH_BITS, Key, hashes, token
+from mr_cli.keys import Key, hash_prefix, hashes, token
 from mr_cli.outputs.json_text import dumps
 from mr_cli.protocol.steps import FileSplits, RecordsStep, ResultSplits, Sourced, ValuesStep
 from mr_cli.store.leaves import decode_leaf, read_index
 from mr_cli.store.nodes import NodeReader
-from mr_cli.store.pages import TOKENS, YIELDED_BY, columns
+from mr_cli.store.pages import TOKENS, YIELDED_BY, column
 from mr_cli.store.records import Batch
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.values import thaw
@@ -20,7 +20,7 @@ def values(step: ValuesStep, job: Job, writer: SegmentWriter, batch: Batch) -> l
     reader = NodeReader(segments)
     ranges = (
         # A frame is read whole, since another version of Polars may have hashed its keys.
-        (n, 0, 0) if n.schema else (n, n.depth, code >> HASH_BITS - n.depth)
+        (n, 0, 0) if n.schema else (n, n.depth, hash_prefix(code, n.depth))
         for n in batch.merged.nodes
         for code in hashes(list(keys))
     )
@@ -50,5 +50,6 @@ def _emitted_keys(step: ValuesStep) -> set[Key]:
     """For a result that `reduce` yielded, this is the key that `reduce` was called with."""
     wanted = token(step.keys[0])
     page = step.results.page_of(wanted)
-    found = columns(step.results.segments, page, TOKENS, YIELDED_BY) if page else [[], []]
-    return set(dict(zip(found[0], found[-1])).get(wanted) or step.keys)
+    segments, both = step.results.segments, (TOKENS, YIELDED_BY)
+    yielders = dict(zip(*(column(segments, page, which) for which in both))) if page else {}
+    return set(yielders.get(wanted) or step.keys)

@@ -25,6 +25,7 @@ TINY = Shape(
     page_rows=3,
     page_bytes=200,
 )
+SEARCH_ALWAYS = {"_LEAST_INDEXED": 1, "_SEARCHED_SHARE": 99, "_COMPARED_AT_ONCE": 1}
 PLANTED = "a planted failure"
 
 
@@ -69,6 +70,8 @@ def run(path, *, inline=True, hasty=False, slow=False, abort=None, **options):
             session.executor = lambda stage: _inline(stage, trap, calls)
             # Two partitions at first, so that each holds many keys when it splits.
             stack.enter_context(patch("mr_cli.engine.phases.Phases._least_depth", lambda _: 1))
+            stack.enter_context(patch.multiple("mr_cli.store.blocks", **SEARCH_ALWAYS))
+            stack.enter_context(patch("mr_cli.store.groups._PAIRS_PER_PART", 1))
         try:
             session.run(str(path))
         except (MrunError, KeyboardInterrupt) as error:

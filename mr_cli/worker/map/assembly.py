@@ -7,6 +7,7 @@ from heapq import nlargest
 from xxhash import xxh3_128_digest
 
 from mr_cli.job.loader import Job
+from mr_cli.keys import Key
 from mr_cli.pickles import stable_pickle
 from mr_cli.protocol.steps import FileSplits, MapStep, MapUnit
 from mr_cli.store.blocks import Block
@@ -136,10 +137,21 @@ class Assembly:
         base = bases[-1]
         before = self._old.index(base.infos)
         old = {(info.name, info.outcome()): at for at, info in enumerate(before)}
-        came = [b for info, b in zip(index, blobs) if old.pop((info.name, info.outcome()), -1) < 0]
+        came = {
+            info.name: blob
+            for info, blob in zip(index, blobs)
+            if old.pop((info.name, info.outcome()), -1) < 0
+        }
         if len(came) + len(old) > max(len(blobs) // 2, 2):
             return
-        went = [self._old.blob(OldLeaf(before[at], base.leaves, at)) for at in old.values()]
-        touched = {key for blob in came + went for key in decode_leaf(blob).pairs.keys}
-        blocks = NodeReader(self._writer.segments).blocks(base.merged.nodes[0])
-        merger.keep(Block.joined(blocks), but=touched)
+        went = {
+            name: self._old.blob(OldLeaf(before[at], base.leaves, at))
+            for (name, _), at in old.items()
+        }
+        touched: set[Key] = set()
+        for name in came.keys() | went.keys():
+            was, now = (
+                decode_leaf(s[name]).pairs if name in s else Block([], []) for s in (went, came)
+            )
+            touched |= was.differing(now)
+        merger.keep(NodeReader(self._writer.segments).parts(base.merged.nodes[0]), but=touched)

@@ -11,7 +11,8 @@ from mr_cli.formats import advised
 from mr_cli.job.loader import Job
 from mr_cli.keys import InvalidKeyError, Key, check
 from mr_cli.outputs.json_text import dumps
-from mr_cli.store.blocks import Block, Groups
+from mr_cli.store.blocks import Block
+from mr_cli.store.groups import Groups
 from mr_cli.store.leaves import Leaf, LeafSkip, Stretch
 from mr_cli.store.records import Counters, add_counters
 from mr_cli.text import masked
@@ -89,6 +90,7 @@ class Mapper:
         """The very leaf that `leaf` would give, from stretches that cover the split in order."""
         self._begin()
         pairs, self._skips = self._pairs, skips
+        pairs.uniform = False
         for stretch in stretches:
             pairs.keys += stretch.keys
             pairs.values += stretch.values
@@ -144,7 +146,7 @@ class Mapper:
 
     def _begin(self) -> None:
         pairs = self._pairs
-        pairs.keys, pairs.values, pairs.frozen = [], [], False
+        pairs.keys, pairs.values, pairs.frozen, pairs.uniform = [], [], False, True
         self._skips = []
         self._totals: Counters = {}
         self._marks = [_START]
@@ -222,7 +224,7 @@ class Mapper:
         if skips:
             skips.sort(key=lambda skip: skip.offset or 0)
         block = Block(pairs.keys, pairs.values, pairs.frozen)
-        block.text = text
+        block.text, block.uniform = text, pairs.uniform
         trace = pickle.dumps(stretches, 5) if stretches else None
         return Leaf(block, records - self._failed, self._totals or None, skips or None, trace)
 
@@ -241,7 +243,7 @@ class Mapper:
             raise
         folded = fold(self._job, groups)
         pairs.keys, pairs.values = folded.keys, folded.entries
-        pairs.frozen = any_frozen(pairs.values)
+        pairs.frozen, pairs.uniform = any_frozen(pairs.values), False
 
     def _clarified(self, error: BaseException) -> BaseException:
         unpacking = type(error) in (TypeError, ValueError) and "unpack" in str(error)

@@ -1,9 +1,14 @@
 """Merging the leaves of a batch into nodes."""
 
+from collections.abc import Set
+from operator import add
+
 from mr_cli.errors import DriftError
 from mr_cli.job.loader import Job
+from mr_cli.keys import Key
 from mr_cli.protocol.steps import MapStep
-from mr_cli.store.blocks import Block, Keys
+from mr_cli.store.blocks import MOST_DEPTH, Block
+from mr_cli.store.groups import Groups
 from mr_cli.store.leaves import Leaf, LeafInfo
 from mr_cli.store.nodes import write_node
 from mr_cli.store.records import Counters, Merged, Node, Skip, SplitName, add_counters
@@ -23,15 +28,17 @@ class Merger:
         self._reader = reader
         self._step, self._job, self._writer = step, job, writer
         self._kind = kind_of(job)
-        self._kept = Block([], [])
+        self._kept: list[Block] = []
         self._nodes: list[Node] = []
-        self._groups = self._kind.groups()
+        self._groups = self._new_groups()
         self._first: SplitName | None = None
         self._pairs = 0
 
-    def keep(self, kept: Block, but: Keys) -> None:
+    def keep(self, parts: list[Block], but: Set[Key]) -> None:
         """Take the entries of an older node, so that only the keys in `but` need merging."""
-        self._kept, self._groups = kept.without(but), self._kind.groups(but)
+        stale = Block.of(dict.fromkeys(but)).scatter(0, len(parts).bit_length() - 1)
+        self._kept = [part.without(frozenset(own.keys)) for part, own in zip(parts, stale)]
+        self._groups = self._kind.groups(but)
 
     def add(self, info: LeafInfo, leaf: Leaf) -> None:
         if self._pairs > self._step.node_values:
@@ -54,13 +61,21 @@ class Merger:
         self._close_node()
         return Merged(tuple(self._nodes), self._records, self._counters, self._skips, [])
 
+    def _new_groups(self) -> Groups:
+        if self._job.settings.combines:
+            return self._kind.groups()
+        return self._kind.pile(min(self._step.depth, MOST_DEPTH))
+
     def _close_node(self) -> None:
         assert self._first
         if self._job.settings.combines:
             block = self._kind.fold(self._job, self._groups)
-            block = self._kept + block if self._kept else block
-            block.frozen, values = block.any_frozen(), len(block)
+            block.frozen = block.any_frozen()
+            if kept := self._kept:
+                parts = list(map(add, kept, block.scatter(0, len(kept).bit_length() - 1)))
+            else:
+                parts = block.parts(self._step.depth)
         else:
-            block, values = self._groups.block(), self._pairs
-        self._nodes.append(write_node(self._writer, self._first, block, values, self._step.depth))
-        self._groups, self._first, self._pairs = self._kind.groups(), None, 0
+            parts = self._groups.parts(self._step.depth)
+        self._nodes.append(write_node(self._writer, self._first, parts))
+        self._groups, self._first, self._pairs = self._new_groups(), None, 0

@@ -16,13 +16,14 @@ class Pairs:
         self.keys: list[Key] = []
         self.values: list[Stored] = []
         self.frozen = False
+        self.uniform = True  # All values are one object.
         self._map = function
         self._checked = False
 
     def emit(self, subject: Any, records: Iterable[Any]) -> bool:
         """Map the records, and tell whether there were any. This is the hottest loop of all."""
         function, keys, values, atoms = self._map, self.keys, self.values, ATOMS
-        record = atom = _NOTHING
+        record, atom = _NOTHING, values[0] if values else _NOTHING
         trusted = self._checked and GeneratorType
         for record in records:
             pairs = function(subject, record)
@@ -31,6 +32,8 @@ class Pairs:
                 trusted = self._checked and GeneratorType
             for key, value in pairs:
                 if value is not atom:
+                    if values:
+                        self.uniform = False
                     if type(value) in atoms:
                         atom = value
                     else:

@@ -18,7 +18,7 @@ from mr_cli.keys import label
 from mr_cli.protocol.steps import WHOLE, FileSplits, ResultSplits
 from mr_cli.stamps import file_digest, modified
 from mr_cli.store.leaves import leaf_key
-from mr_cli.store.pages import TOKENS, columns, thaw_result, typed_columns
+from mr_cli.store.pages import TOKENS, column, thaw_result, typed_columns
 from mr_cli.store.records import SplitName
 from mr_cli.store.segments import Pack, Segments
 from mr_cli.worker.kinds import kind_of
@@ -213,7 +213,7 @@ class _FileReader(SplitReader):
 class _ResultReader(SplitReader):
     def __init__(self, splits: ResultSplits) -> None:
         self._splits = splits
-        (tokens,) = columns(splits.segments, splits.page, TOKENS)
+        tokens = column(splits.segments, splits.page, TOKENS)
         self._keys, self._values = typed_columns(splits.segments, splits.page)
         self.names: list[SplitName] = [(splits.job, token) for token in tokens]
         self.stamps = [

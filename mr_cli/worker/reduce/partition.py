@@ -8,7 +8,8 @@ from mr_cli.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.keys import Key, label
 from mr_cli.protocol.steps import Reduced, ReduceStep
-from mr_cli.store.blocks import Block, Groups, Keys
+from mr_cli.store.blocks import Block, Keys
+from mr_cli.store.groups import Groups
 from mr_cli.store.nodes import NodeReader
 from mr_cli.store.records import Node, Partition
 from mr_cli.store.segments import SegmentWriter
@@ -37,7 +38,7 @@ class _Reduction:
         step, tree, state = self._step, self._tree, PartitionState(self._writer, partition)
         weight = self._weight(partition)
         if weight > step.partition_weight and self._divisible(partition.depth):
-            return state.halves(self._kind.hashes)
+            return state.halves(self._kind.hashing)
         if self._job.settings.combines:
             totals, dirty = Totals(self._job, tree, state, self._blocks).update(
                 self._dirty(), step.everything
@@ -80,12 +81,12 @@ class _Reduction:
         for old, new in self._tree.node_hunks:
             marks = [[self._reader.signature(n, *self._range) for n in side] for side in (old, new)]
             if marks[0] != marks[1]:
-                if len(old) == len(new) == 1:  # No key comes twice, so there is nothing to merge.
+                if len(old) == len(new) == 1:
                     was, now = (self._kind.joined(self._blocks(side[0])) for side in (old, new))
                 else:
                     was, now = self._gather(old, None), self._gather(new, None)
                 dirty |= was.differing(now)
-        return dirty
+        return frozenset(dirty)
 
     def _gather(self, nodes: Iterable[Node], only: Keys) -> Block:
         groups = self._kind.groups(only)
@@ -93,7 +94,7 @@ class _Reduction:
         read, checked = 0, limit
         for node in nodes:
             for block in self._blocks(node):
-                groups.add(block) if combines else groups.extend(block)
+                groups.add(block)
             read += self._reader.weight(node, *self._range)
             if read > checked and not combines:
                 checked = read + limit // 8

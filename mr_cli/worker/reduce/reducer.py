@@ -1,7 +1,6 @@
 """Calling `reduce`, and turning what it gives into changes to the results."""
 
 from collections.abc import Iterator
-from itertools import compress
 from types import GeneratorType
 from typing import Any
 
@@ -145,7 +144,7 @@ class Reducer:
         for at in range(1, len(inserted.tokens) if self._yields else 0):
             if inserted.tokens[at - 1] == inserted.tokens[at]:
                 raise clash(inserted.keys[at], *inserted.yielded_by[at - 1 : at + 1])
-        ends = list(compress(inserted.tokens, page_ends(inserted.tokens, self._page_rows)))
+        ends = page_ends(inserted.tokens, self._page_rows)
         deletions = write_spill(self._writer, deleted.in_order())
         return Changes(deletions, write_spill(self._writer, inserted), ends)
 

@@ -5,7 +5,8 @@ alone, and a change rewrites only the page that it falls in.
 """
 
 from bisect import bisect_left, bisect_right
-from itertools import chain
+from itertools import accumulate
+from operator import ne
 
 from xxhash import xxh3_128_digest
 
@@ -14,8 +15,8 @@ from mr_cli.outputs import output_named
 from mr_cli.pickles import stable_pickle
 from mr_cli.protocol.job import Settings
 from mr_cli.protocol.shape import Shape
-from mr_cli.protocol.steps import SortStep, SortUnit
-from mr_cli.store.pages import KEYS, LARGE_ROW_BYTES, VALUES, Rows
+from mr_cli.protocol.steps import Sorted, SortStep, SortUnit
+from mr_cli.store.pages import KEYS, LARGE_ROW_BYTES, LINES, VALUES, Rows
 from mr_cli.store.records import Page
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.worker.reduce.reducer import clash
@@ -24,8 +25,11 @@ from mr_cli.worker.reduce.spills import merged, page_ends, within
 _SHORT_ROW_BYTES = 100
 
 
-def sort(step: SortStep, job: Job, writer: SegmentWriter, unit: SortUnit) -> list[Page]:
-    pager = _Pager(writer, step.shape, job.settings)
+def sort(step: SortStep, job: Job, writer: SegmentWriter, unit: SortUnit) -> Sorted:
+    # Of an old page's tokens, only the last can be one that ends a page.
+    old_ends = page_ends([page.last for page in unit.old], step.shape.page_rows)
+    pager = _Pager(writer, step.shape, job.settings, sorted({*old_ends, *unit.page_ends}))
+    changed = 0
     changes = merged(writer.segments, unit)
     pending = next(changes, None)
     pages: list[Page | None] = [*unit.old] if unit.old else [None]
@@ -39,43 +43,55 @@ def sort(step: SortStep, job: Job, writer: SegmentWriter, unit: SortUnit) -> lis
         while pending and _reaches(pending, bound):
             stop = len(pending.tokens) if bound is None else bisect_right(pending.tokens, bound)
             taken = pending.take(stop)
-            pager.add(_applied(rows.take(bisect_right(rows.tokens, taken.tokens[-1])), taken))
+            new, count = _applied(rows.take(bisect_right(rows.tokens, taken.tokens[-1])), taken)
+            pager.add(new)
+            changed += count
             if not pending.tokens:
                 pending = next(changes, None)
         pager.add(rows)
-    return pager.finish()
+    return Sorted(pager.finish(), changed)
 
 
 def _reaches(pending: Rows | None, bound: str | None) -> bool:
     return pending is not None and (bound is None or pending.tokens[0] <= bound)
 
 
-def _applied(rows: Rows, changes: Rows) -> Rows:
+def _applied(rows: Rows, changes: Rows) -> tuple[Rows, int]:
+    """The rows with the changes, and the number of those that have another line now."""
     if not rows.tokens and all(changes.lines):
         if not any(changes.yielded_by) or len(set(changes.tokens)) == len(changes.tokens):
-            return changes
+            return changes, len(changes.tokens)
     tokens, yielders = rows.tokens, rows.yielded_by
+    was: dict[str, bytes | None] = {}
+    now: dict[str, bytes | None] = {}
     for change in zip(*changes):
         token, line, key, _, yielder, _ = change
         at = bisect_left(tokens, token)
-        if at == len(tokens) or tokens[at] != token:
-            if line:
-                for column, cell in zip(rows, change):
-                    column.insert(at, cell)
-        elif yielders[at] != yielder:
+        present = at < len(tokens) and tokens[at] == token
+        if present and yielders[at] != yielder:
             if line:
                 raise clash(key, yielders[at], yielder)
-        elif line:
+            continue
+        was.setdefault(token, rows.lines[at] if present else None)
+        now[token] = line
+        if present and line:
             for column, cell in zip(rows, change):
                 column[at] = cell
-        else:
+        elif line:
+            for column, cell in zip(rows, change):
+                column.insert(at, cell)
+        elif present:
             for column in rows:
                 del column[at]
-    return rows
+    return rows, sum(map(ne, was.values(), now.values()))
 
 
 class _Pager:
-    def __init__(self, writer: SegmentWriter, shape: Shape, settings: Settings) -> None:
+    def __init__(
+        self, writer: SegmentWriter, shape: Shape, settings: Settings, ends: list[str]
+    ) -> None:
+        """`ends` has, in order, every token that ends a page by its hash."""
+        self._ends = ends
         self.pages: list[Page] = []
         self._writer, self._shape = writer, shape
         self._output, self._key_columns = output_named(settings.output), settings.key_columns
@@ -87,30 +103,34 @@ class _Pager:
         return not self._open.tokens
 
     def add(self, rows: Rows) -> None:
-        ends, full = page_ends(rows.tokens, self._shape.page_rows), self._shape.page_bytes
-        start, size = 0, self._size
-        for stop, (end, more) in enumerate(zip(ends, rows.sizes()), 1):
-            size += more
-            if end or size >= full:
-                self._open.extend(rows.cut(start, stop))
-                self._close(size)
-                start, size = stop, 0
-        self._open.extend(rows.cut(start))
-        self._size = size
+        tokens, ends = rows.tokens, self._ends
+        if not tokens:
+            return
+        near = ends[bisect_left(ends, tokens[0]) : bisect_right(ends, tokens[-1])]
+        found = ((bisect_right(tokens, end), end) for end in near)
+        stops = [stop for stop, end in found if tokens[stop - 1] == end]  # Others were deleted.
+        totals, start = list(accumulate(rows.sizes(), initial=0)), 0
+        while True:
+            full = bisect_left(totals, totals[start] + self._shape.page_bytes - self._size)
+            stop = min([full, *stops[bisect_right(stops, start) :][:1]])
+            self._open.extend(rows.cut(start, stop))
+            self._size += totals[min(stop, len(tokens))] - totals[start]
+            if stop > len(tokens):
+                return
+            self._close()
+            start = stop
 
     def finish(self) -> list[Page]:
         if not self.between_pages:
-            self._close(self._size)
+            self._close()
         return self.pages
 
-    def _close(self, size: int) -> None:
-        rows, self._open = self._open, Rows.empty()
+    def _close(self) -> None:
+        rows, size, self._open, self._size = self._open, self._size, Rows.empty(), 0
         schema, encoded = self._output.encode_page(rows, self._key_columns)
-        digest = xxh3_128_digest(b"".join(rows.lines))
-        typed_blobs = stable_pickle(rows.keys), stable_pickle(rows.values)
-        typed = xxh3_128_digest(digest + typed_blobs[0] + typed_blobs[1])
-        before, after = rows[:KEYS], (*rows[VALUES + 1 :], encoded)
-        blobs = chain(map(stable_pickle, before), typed_blobs, map(stable_pickle, after))
+        blobs = [*rows.encode(), stable_pickle(encoded)]
+        digest = xxh3_128_digest(blobs[LINES])
+        typed = xxh3_128_digest(digest + blobs[KEYS] + blobs[VALUES])
         # Short rows are mostly framing, and shrink a lot. Longer ones would slow every update.
         short = size < _SHORT_ROW_BYTES * len(rows.tokens)
         pack = self._writer.add(blobs, short or size > self._shape.page_bytes + LARGE_ROW_BYTES)

@@ -2,10 +2,10 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import accumulate, chain
+from itertools import accumulate, chain, repeat
 
-from mr_cli.keys import hashes
-from mr_cli.pickles import stable_pickle
+from xxhash import xxh3_64_intdigest
+
 from mr_cli.protocol.steps import SortUnit, Spill
 from mr_cli.store.pages import LARGE_ROW_BYTES, Rows
 from mr_cli.store.segments import Segments, SegmentWriter
@@ -15,9 +15,12 @@ _ROW_BYTES = 100
 _WIDTH = len(Rows._fields)
 
 
-def page_ends(tokens: list[str], page_rows: int) -> list[bool]:
-    """For each token, whether a page ends after it whatever else the page holds."""
-    return [not code % page_rows for code in hashes(tokens)]
+def page_ends(tokens: list[str], page_rows: int) -> list[str]:
+    """The tokens after which a page ends whatever else it holds."""
+    texts = map(str.encode, tokens, repeat("utf-8"), repeat("surrogatepass"))
+    return [
+        token for token, code in zip(tokens, map(xxh3_64_intdigest, texts)) if not code % page_rows
+    ]
 
 
 def write_spill(writer: SegmentWriter, rows: Rows) -> list[Spill]:
@@ -30,8 +33,8 @@ def write_spill(writer: SegmentWriter, rows: Rows) -> list[Spill]:
     while (start := stops[-1]) < len(sizes):
         lasts.append(rows.tokens[bisect_right(ends, ends[start] + _CHUNK_BYTES, hi=len(sizes)) - 1])
         stops.append(bisect_right(rows.tokens, lasts[-1]))
-    columns = chain.from_iterable(map(rows.cut, stops, stops[1:]))
-    pack = writer.add(map(stable_pickle, columns), compress=max(sizes) > LARGE_ROW_BYTES)
+    blobs = chain.from_iterable(chunk.encode() for chunk in map(rows.cut, stops, stops[1:]))
+    pack = writer.add(blobs, compress=max(sizes) > LARGE_ROW_BYTES)
     return [Spill(pack, lasts)]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from mr_cli.keys import label
 from mr_cli.store.blocks import Block, Hashes
+from mr_cli.store.nodes import write_blocks
 from mr_cli.store.records import Counters, Partition, add_counters
 from mr_cli.store.segments import SegmentWriter
 
@@ -33,7 +34,7 @@ class PartitionState:
         self._saved[name] = block
         self._packs.pop(name, None)
         if block:
-            self._packs[name] = self._writer.add([block.encode()])
+            self._packs[name], _ = write_blocks(self._writer, [block])
 
     def alias(self, name: bytes, old: bytes) -> None:
         if old in self._packs:
@@ -51,12 +52,12 @@ class PartitionState:
         blocks = {name: pack for name, pack in self._packs.items() if name not in dropped}
         return Partition(self._before.depth, self._before.prefix, weight, blocks, counters, largest)
 
-    def halves(self, hashes: Hashes) -> list[Partition]:
+    def halves(self, hashing: Hashes | None) -> list[Partition]:
         """Halve the partition on the next bit of the hash. No other partition's keys move."""
         depth, prefix = self._before.depth, self._before.prefix
         empty = (Partition(depth + 1, 2 * prefix + bit, None, {}, {}, []) for bit in (0, 1))
         halves = [PartitionState(self._writer, half) for half in empty]
         for name in self._packs:
-            for half, block in zip(halves, self.load(name).scatter(depth, 1, hashes)):
+            for half, block in zip(halves, self.load(name).scatter(depth, 1, hashing)):
                 half.save(name, block)
         return [half.partition(None) for half in halves]

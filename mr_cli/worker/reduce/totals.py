@@ -6,7 +6,8 @@ from typing import Any
 from mr_cli.job.loader import Job
 from mr_cli.keys import Key, label, plain
 from mr_cli.protocol.shape import TreeChange
-from mr_cli.store.blocks import Block, Groups, Keys
+from mr_cli.store.blocks import Block, Keys
+from mr_cli.store.groups import Groups
 from mr_cli.store.records import Node
 from mr_cli.values import ATOMS, Stored, freeze
 from mr_cli.worker.fold import fold
@@ -109,7 +110,7 @@ class Totals:
         job = self._job
         if added:
             groups = Groups()
-            groups.values[key] = [total, *added]
+            groups.add(Block([key] * (1 + len(added)), [total, *added]))
             (total,) = fold(job, groups).entries
         try:
             with job.calling(None):

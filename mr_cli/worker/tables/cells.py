@@ -10,6 +10,7 @@ import polars as pl
 from mr_cli.formats.frames.columns import DECIMAL_PLACES, column_of
 from mr_cli.keys import Key
 
+CODE_BITS = 64
 _ODD = 0x9E3779B97F4A7C15  # Mixes the hashes of a key's columns.
 _SPARE_ZEROS = r"(\.\d\d\d*?)0+$"
 

@@ -1,5 +1,6 @@
 """The blocks of a table job."""
 
+import pickle
 from collections.abc import Iterable
 from functools import cached_property
 from io import BytesIO
@@ -8,9 +9,10 @@ from typing import Any
 
 import polars as pl
 
-from mr_cli.keys import HASH_BITS, Key
+from mr_cli.keys import Key
 from mr_cli.pickles import stable_pickle
-from mr_cli.store.blocks import Block, Groups, Keys
+from mr_cli.store.blocks import Block, Keys
+from mr_cli.store.groups import Groups
 from mr_cli.worker.tables import cells, types
 from mr_cli.worker.tables.types import Schema
 
@@ -26,10 +28,10 @@ class Frame(Block):
     """
 
     STORED_KEYS = 1 << 17
+    frozen = False
 
     def __init__(self, table: pl.DataFrame, width: int) -> None:
         self.table, self.width = table, width
-        self.frozen, self.text = False, None
 
     @cached_property
     def keys(self) -> list[Key]:  # type: ignore[override]
@@ -55,6 +57,9 @@ class Frame(Block):
     def packed(self) -> object:
         return self
 
+    def encode(self) -> bytes:
+        return pickle.dumps(self, 5) if self else b""
+
     def schema(self) -> bytes:
         return stable_pickle(self.wide_schema)
 
@@ -62,7 +67,7 @@ class Frame(Block):
     def wide_schema(self) -> Schema:
         return types.widened(types.schema_of(self.table), self.width)
 
-    def weight(self, size: int, values: int) -> int:
+    def weight(self, size: int) -> int:
         return 2 * size
 
     def any_frozen(self) -> bool:
@@ -104,7 +109,7 @@ class Frame(Block):
     def within(self, depth: int, prefix: int) -> Block:
         return self.holding(self.table.filter(self._bits(0, depth) == prefix))
 
-    def scatter(self, skip: int, depth: int, hashes: object = None) -> list[Block]:
+    def scatter(self, skip: int, depth: int, hashing: object = None) -> list[Block]:
         marked = self.table.with_columns(self._bits(skip, depth).cast(pl.UInt16).alias(_PART))
         parts = marked.partition_by(_PART, include_key=False, as_dict=True)
         empty = self.table.clear()
@@ -140,7 +145,7 @@ class Frame(Block):
         if not depth:
             return pl.zeros(len(self), pl.UInt64, eager=True)
         codes = cells.codes(self.table.get_columns()[: self.width])
-        bits = codes // pl.Series([1 << HASH_BITS - skip - depth], dtype=pl.UInt64)
+        bits = codes // pl.Series([1 << cells.CODE_BITS - skip - depth], dtype=pl.UInt64)
         return bits % (1 << depth) if skip else bits
 
     def _matching(self, keys: Any, how: Any) -> Block:
@@ -162,8 +167,6 @@ class FrameGroups(Groups):
         if isinstance(block, Frame) and block:
             self._schema = types.common(self._schema, block.wide_schema)
             self._frames.append(block)
-
-    extend = add
 
     def block(self) -> Block:
         whole = joined(self._frames)

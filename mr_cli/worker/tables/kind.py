@@ -25,7 +25,8 @@ def table_kind(job: Job, schemas: Schemas) -> Kind:
             raise error.at(f"the inputs from {name} on") from None
     return kind._replace(
         groups=partial(frames.FrameGroups, schema=schema),
+        pile=lambda depth: frames.FrameGroups(),
         joined=frames.joined,
         fold=expressions.fold,
-        hashes=partial(cells.hashes, width=len(job.settings.key_columns or ())),
+        hashing=partial(cells.hashes, width=len(job.settings.key_columns or ())),
     )

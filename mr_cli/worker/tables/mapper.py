@@ -13,7 +13,8 @@ from mr_cli.formats.model import BadFileError
 from mr_cli.job.loader import Job
 from mr_cli.keys import InvalidKeyError, Key, label, token
 from mr_cli.outputs.json_text import dumps
-from mr_cli.store.blocks import Block, Groups
+from mr_cli.store.blocks import Block
+from mr_cli.store.groups import Groups
 from mr_cli.store.leaves import Leaf, LeafSkip
 from mr_cli.store.records import add_counters
 from mr_cli.values import freeze

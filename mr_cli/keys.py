@@ -15,6 +15,7 @@ HASH_BITS = sys.hash_info.width
 
 _PLAIN = frozenset({str, int, bytes, date, type(None), tuple, list})
 _FLAT = _PLAIN - {tuple, list}
+_TEXT = frozenset({str})
 _COMPLEMENT = str.maketrans("0123456789", "9876543210")
 _EXPONENT_BIAS = 500_000
 _LONG = 1 << 64
@@ -39,11 +40,13 @@ def plain(items: Collection[Any], nesting: tuple[type, ...] = (tuple,)) -> bool:
 def check(keys: Collection[Key]) -> bool:
     """Raise unless all can be keys. Return whether all are exactly `str`."""
     kinds = set(map(type, keys))
+    if kinds <= _FLAT:
+        return kinds == _TEXT
     parts = set(map(type, chain.from_iterable(keys))) if kinds == {tuple} else kinds
     if not (parts <= _FLAT or plain(keys)):
         for key in keys:
             token(key)
-    return kinds == {str}
+    return False
 
 
 def token(key: Key) -> str:

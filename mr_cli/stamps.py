@@ -2,6 +2,8 @@
 
 import os
 import time
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 from xxhash import xxh3_128
@@ -13,8 +15,9 @@ _CLOCK_TICK_NS = 20_000_000
 _COARSE_CLOCK_TICK_NS = 2_000_000_000
 
 
-def stamp_of(status: os.stat_result) -> Stamp:
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+stamp_of: Callable[[os.stat_result], Stamp] = attrgetter(
+    "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino"
+)
 
 
 def modified(stamp: Stamp) -> object:
@@ -28,6 +31,11 @@ def cautious(stamp: Stamp, now_ns: int) -> Stamp:
     if age < _CLOCK_TICK_NS or (age < _COARSE_CLOCK_TICK_NS and stamp[2] % 10_000_000 == 0):
         return (*stamp, now_ns)
     return stamp
+
+
+def settled_before(now_ns: int) -> int:
+    """A stamp with an earlier ctime than this needs no caution."""
+    return now_ns - _COARSE_CLOCK_TICK_NS
 
 
 def stamp_now(path: str) -> Stamp:

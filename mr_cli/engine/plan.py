@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping, Set
+from itertools import groupby, repeat
 from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
@@ -58,13 +59,14 @@ def _file_batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -
     stage, shape, sample = job.stage, job.shape, job.stage.setup.sample
     names: list[SplitName] = []
     stamps: list[Stamp] = []
-    for name in sorted(inputs):
-        if name in splits:
+    for is_cut, group in groupby(sorted(inputs), splits.__contains__):
+        neighbours = list(group)
+        for name in neighbours if is_cut else ():
             names += [(name, number) for number in range(len(splits[name].splits))]
             stamps += [split_stamp(stored.split) for stored in splits[name].splits]
-        else:
-            names.append((name, WHOLE))
-            stamps.append(inputs[name])
+        if not is_cut:
+            names += zip(neighbours, repeat(WHOLE))
+            stamps += map(inputs.__getitem__, neighbours)
 
     codes = [xxh3_64_intdigest(name.encode("utf-8", "surrogatepass")) for name, _ in names]
     sizes = [stamp[0] for stamp in stamps]

@@ -1,23 +1,26 @@
 """Listing a job's inputs."""
 
 import time
-from collections.abc import Callable, Iterable
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from mr_cli import formats
+from mr_cli.engine.dispatch import in_order
 from mr_cli.engine.guards import check_folders, check_no_feedback, written_places
 from mr_cli.engine.stage import LoadedJob, Sample
 from mr_cli.errors import MrunError
 from mr_cli.inputs import folder_at
-from mr_cli.inputs.folder import Folder
+from mr_cli.inputs.folder import Folder, Listed
 from mr_cli.inputs.patterns import Matcher
+from mr_cli.protocol.steps import StampStep
 from mr_cli.stamps import Stamp
 from mr_cli.store.records import InputFolders
 from mr_cli.text import is_url
 
 _SAMPLE_LOOKS_AT = 2000
 _MANY_FILES, _MUCH_BYTES = 500, 2 << 20
+_SHARED_FILES = 30_000
 _AT_REST_NS = 300 * 10**9
 _MOST_GROWING = 256  # A folder that has just been copied must not be opened file by file.
 
@@ -63,12 +66,18 @@ def selected(job: LoadedJob) -> dict[str, dict[str, Stamp]]:
 def _matching(
     job: LoadedJob, folder: Folder, matcher: Matcher, prepare: bool = False
 ) -> dict[str, Stamp]:
-    stage = job.stage
-    files = folder.scan(matcher, written_places(stage), stage.setup.listener.warn)
-    found = dict(islice(files, _MANY_FILES))
-    if prepare and (len(found) == _MANY_FILES or sum(s[0] for s in found.values()) > _MUCH_BYTES):
-        job.executor.prepare(much=True)
-    found.update(islice(files, _SAMPLE_LOOKS_AT - _MANY_FILES if stage.setup.sample else None))
+    stage, found = job.stage, dict[str, Stamp]()
+    shared = None if stage.setup.sample or stage.options.cluster else partial(_shared, job, folder)
+    size = 0
+    for some in folder.scan(matcher, written_places(stage), stage.setup.listener.warn, shared):
+        found |= some
+        if stage.setup.sample and len(found) >= _SAMPLE_LOOKS_AT:
+            break
+        if prepare:
+            size += sum(stamp[0] for stamp in some.values())
+            if len(found) >= _MANY_FILES or size > _MUCH_BYTES:
+                job.executor.prepare(much=True)
+                prepare = False
     for table in sorted(folder.delta_tables) if job.spec.settings.format == "parquet" else ():
         if any(name.startswith(table) for name in found):
             raise MrunError(
@@ -77,6 +86,24 @@ def _matching(
                 "with the deltalake package, or leave it out of INPUT."
             )
     return found
+
+
+def _shared(
+    job: LoadedJob, folder: Folder, listing: Iterator[Listed]
+) -> Iterator[dict[str, Stamp]]:
+    """Workers take the stamps, if they are so many that starting them pays."""
+    every, files = [], 0
+    for listed in listing:
+        if not files:  # What they show may start the workers, which then have a head start.
+            yield folder.stamps(listed)
+        else:
+            every.append(listed)
+        files += len(listed.names)
+    if files < _SHARED_FILES:
+        yield from map(folder.stamps, every)
+    else:
+        job.executor.prepare(much=True)
+        yield from in_order(job, job.stage.store.segments, StampStep(folder.place), every)
 
 
 def _mark_growing(folder: Folder, found: dict[str, Stamp], note: Callable[[str], None]) -> None:

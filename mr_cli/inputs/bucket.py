@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from xxhash import xxh3_128_digest
 
 from mr_cli.errors import ChangedError, MrunError
-from mr_cli.inputs.folder import DELTA_LOG, Folder
+from mr_cli.inputs.folder import DELTA_LOG, Folder, StampAll
 from mr_cli.inputs.patterns import Matcher
 from mr_cli.remote import Remote
 from mr_cli.stamps import Stamp
@@ -20,19 +20,18 @@ _RANGE_BYTES = 4 << 20
 
 
 class Bucket(Folder):
-    # How many objects to fetch ahead. A slow job hands most of its batch back unread, so this
-    # follows what the process's last batch got through.
-    _appetite = 64
+    _SMALL_BYTES = 1 << 23
 
     def __init__(self, place: str) -> None:
         super().__init__(place.rstrip("/"))
-        self._fetched: dict[str, bytes] = {}
-        self._coming: list[str] = []
-        self._used = 0
 
     def scan(
-        self, matcher: Matcher, excluded: Collection[str], warn: Callable[[str], None]
-    ) -> Iterator[tuple[str, Stamp]]:
+        self,
+        matcher: Matcher,
+        excluded: Collection[str],
+        warn: Callable[[str], None],
+        stamp_all: StampAll | None = None,
+    ) -> Iterator[dict[str, Stamp]]:
         inner = (place.rstrip("/") for place in excluded)
         barred = tuple(f"{place}/" for place in inner if place.startswith(f"{self.place}/"))
 
@@ -47,30 +46,16 @@ class Bucket(Folder):
         for name in stamps:
             if DELTA_LOG in name:
                 self._note_delta_table(name)
-        for name in matcher.select(stamps):
-            if not f"{self.place}/{name}".startswith(barred):
-                yield name, stamps[name]
+        names = matcher.select(stamps)
+        yield {
+            name: stamps[name] for name in names if not f"{self.place}/{name}".startswith(barred)
+        }
 
     def confirm(self, files: Iterable[tuple[str, Stamp]]) -> None:
         """An object that is written again gets a new stamp."""
 
     def has_folder(self, name: str) -> bool:
         return True  # A prefix is there even when no object has it.
-
-    def prefetch(self, names: Iterable[str]) -> None:
-        self._coming = list(names)
-        self._fetch_ahead(Bucket._appetite)
-
-    def read(self, name: str, size: int) -> bytes:
-        if name not in self._fetched and name in self._coming:
-            del self._coming[: self._coming.index(name)]
-            self._fetch_ahead(2 * self._used + 1)
-        self._used += 1
-        Bucket._appetite = 2 * self._used
-        if name in self._fetched:
-            return self._fetched.pop(name)
-        with self._still_there(name):
-            return Remote(self.place).read(name)
 
     def read_range(self, name: str, offset: int, length: int) -> bytes:
         with self._still_there(name):
@@ -99,9 +84,12 @@ class Bucket(Folder):
         if found:
             self.delta_tables.add(f"{table}/"[1:])
 
-    def _fetch_ahead(self, count: int) -> None:
-        self._fetched = Remote(self.place).read_all(self._coming[:count])
-        del self._coming[:count]
+    def _read_all(self, sizes: dict[str, int]) -> dict[str, bytes]:
+        return Remote(self.place).read_all(list(sizes))
+
+    def _read(self, name: str, size: int) -> bytes:
+        with self._still_there(name):
+            return Remote(self.place).read(name)
 
     @contextmanager
     def _still_there(self, name: str) -> Iterator[None]:

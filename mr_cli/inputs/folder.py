@@ -4,31 +4,84 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import dropwhile, islice
+from os import stat  # Before a worker wraps it, to observe the job.
 from stat import S_ISDIR, S_ISLNK, S_ISREG
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from mr_cli.errors import ChangedError, MrunError
 from mr_cli.inputs.patterns import Matcher
-from mr_cli.stamps import Stamp, cautious, file_digest, stamp_of
+from mr_cli.stamps import Stamp, cautious, file_digest, settled_before, stamp_of
 from mr_cli.text import shown
 
 _Identity = tuple[int, int]
 _Follow = Callable[[str], bool]  # Tells whether a link is one to follow.
 DELTA_LOG = "_delta_log"
 _LOOP = "the link makes a loop"
+_LISTED_AT_ONCE = 1000
+
+
+class Listed(NamedTuple):
+    """Some files of one folder, whose stamps are still to be taken."""
+
+    prefix: str
+    names: list[str]
+    tail: Stamp  # What their stamps end with: the links that lead to them, and their folder.
+
+
+StampAll = Callable[[Iterator[Listed]], Iterator[dict[str, Stamp]]]
 
 
 class Folder:
+    _SMALL_BYTES = 1 << 15  # Larger files are not read ahead.
+    # How many files to read ahead. A slow job hands most of its batch back unread, so this
+    # follows what the process's last batch got through.
+    _appetite = 64
+
     def __init__(self, place: str) -> None:
         self.place = place
+        self._coming: dict[str, int] = {}
+        self._fetched: dict[str, bytes] = {}
+        self._used = 0
         # The folders at which a scan may have passed to another file system.
         self.crossings: set[str] = set()
         self.delta_tables: set[str] = set()  # Those that a scan has met, each with its last slash.
 
     def scan(
+        self,
+        matcher: Matcher,
+        excluded: Collection[str],
+        warn: Callable[[str], None],
+        stamp_all: StampAll | None = None,
+    ) -> Iterator[dict[str, Stamp]]:
+        """Every matching file with its stamp, some at a time. Nothing in `excluded` is an input.
+
+        `stamp_all` may have other processes call `stamps`.
+        """
+        listing = (listed for listed in self._listing(matcher, excluded, warn) if listed.names)
+        return stamp_all(listing) if stamp_all else map(self.stamps, listing)
+
+    def stamps(self, listed: Listed) -> dict[str, Stamp]:
+        """Of those that are still files."""
+        prefix, names, tail = listed
+        now_ns, found = time.time_ns(), {}
+        settled = settled_before(now_ns)
+        with self._opened(prefix) as folder:
+            for name in names:
+                try:
+                    status = stat(name, dir_fd=folder)
+                except OSError as error:
+                    self._unreachable(prefix + name, error)
+                    continue
+                if S_ISREG(status.st_mode):
+                    stamp = stamp_of(status)
+                    stamp = stamp if stamp[2] < settled else cautious(stamp, now_ns)
+                    found[prefix + name] = stamp + tail
+        return found
+
+    def _listing(
         self, matcher: Matcher, excluded: Collection[str], warn: Callable[[str], None]
-    ) -> Iterator[tuple[str, Stamp]]:
-        """Every matching file with its stamp, in no order. Nothing in `excluded` is an input."""
+    ) -> Iterator[Listed]:
         try:
             top = os.stat(self.place)
         except FileNotFoundError:
@@ -39,17 +92,17 @@ class Folder:
                 barred.add(_identity(os.stat(place)))
         pending = [("", top, matcher, {_identity(top)}, _link_stamp(self.place))]
         follow = self._follower(excluded, warn)
-        now_ns = time.time_ns()
         self.crossings.add("")
         while pending:
             prefix, folder, matcher, above, links = pending.pop()
             tail = (*links, folder.st_ino)
-            for name, status, link in self._entries(prefix, matcher, follow):
+            others: list[str] = []
+            for plain, rest in self._entries(prefix):
+                yield Listed(prefix, list(filter(matcher.file, plain)), tail)
+                others += rest
+            for name, status, link in self._followed(prefix, others, matcher, follow):
                 if S_ISREG(status.st_mode):
-                    yield (
-                        prefix + name,
-                        cautious(stamp_of(status), now_ns) + link + tail,
-                    )
+                    yield Listed(prefix, [name] if matcher.file(name) else [], link + tail)
                 elif S_ISDIR(status.st_mode) and (identity := _identity(status)) not in barred:
                     if identity in above:
                         warn(f"passing over {self.title(prefix + name)}: {_LOOP}")
@@ -84,11 +137,30 @@ class Folder:
     def digest(self, name: str, size: int) -> bytes:
         return file_digest(f"{self.place}/{name}")
 
-    def prefetch(self, names: Iterable[str]) -> None:
-        """These whole files are about to be read."""
+    def prefetch(self, sizes: dict[str, int]) -> None:
+        """These whole files are about to be read, in this order."""
+        self._coming = {name: size for name, size in sizes.items() if size < self._SMALL_BYTES}
 
     def read(self, name: str, size: int) -> bytes:
         """A whole file as it is now, which was `size` bytes long."""
+        if name in self._coming:
+            count = 2 * self._used + 1 if self._used else Folder._appetite
+            some = list(islice(dropwhile(name.__ne__, self._coming), count))
+            self._fetched = self._read_all({other: self._coming.pop(other) for other in some})
+        self._used += 1
+        Folder._appetite = 2 * self._used
+        data = self._fetched.pop(name, None)
+        return self._read(name, size) if data is None else data
+
+    def _read_all(self, sizes: dict[str, int]) -> dict[str, bytes]:
+        """Those that can be read. System calls are far quicker in a row than between other work."""
+        found = {}
+        for name, size in sizes.items():
+            with suppress(MrunError):
+                found[name] = self._read(name, size)
+        return found
+
+    def _read(self, name: str, size: int) -> bytes:
         descriptor = self._open(name)
         try:
             data = os.read(descriptor, size + 1)
@@ -152,40 +224,42 @@ class Folder:
 
         return follow
 
-    def _entries(
-        self, prefix: str, matcher: Matcher, follow: _Follow
-    ) -> Iterator[tuple[str, os.stat_result, Stamp]]:
-        """The matching files of one folder, and what may be a folder to enter, with link stamps."""
+    @contextmanager
+    def _opened(self, prefix: str) -> Iterator[int]:
         try:
             descriptor = os.open(f"{self.place}/{prefix}", os.O_RDONLY | os.O_DIRECTORY)
         except OSError as error:
-            if prefix and isinstance(error, FileNotFoundError):
+            if prefix and isinstance(error, FileNotFoundError | NotADirectoryError):
                 raise ChangedError(self.title(prefix)) from None
             raise MrunError(f"cannot list {self.title(prefix)}: {error.strerror}") from None
-        matches = matcher.file
         try:
-            with os.scandir(descriptor) as entries:
-                for entry in entries:
-                    name = entry.name
-                    plain = entry.is_file(follow_symlinks=False)
-                    if not plain and name == DELTA_LOG:
-                        self.delta_tables.add(prefix)
-                    if not matches(name) and (plain or not matcher.enter(name)):
-                        continue
-                    link: Stamp = ()
-                    if not plain and entry.is_symlink():
-                        if not follow(prefix + name):
-                            continue
-                        link = _link_stamp(f"{self.place}/{prefix}{name}")
-                    try:
-                        status = entry.stat()
-                    except OSError as error:
-                        self._unreachable(prefix + name, error)
-                    else:
-                        if plain or S_ISDIR(status.st_mode) or matches(name):
-                            yield name, status, link
+            yield descriptor
         finally:
             os.close(descriptor)
+
+    def _entries(self, prefix: str) -> Iterator[tuple[list[str], set[str]]]:
+        """The names of a folder's plain files and of its other entries, some at a time."""
+        with self._opened(prefix) as folder, os.scandir(folder) as entries:
+            while some := list(islice(entries, _LISTED_AT_ONCE)):
+                plain = [entry.name for entry in some if entry.is_file(follow_symlinks=False)]
+                every = [entry.name for entry in some] if len(plain) < len(some) else []
+                yield plain, set(every).difference(plain)
+
+    def _followed(
+        self, prefix: str, names: list[str], matcher: Matcher, follow: _Follow
+    ) -> Iterator[tuple[str, os.stat_result, Stamp]]:
+        """What the links and folders that may matter lead to, each with its stamp as a link."""
+        if DELTA_LOG in names:
+            self.delta_tables.add(prefix)
+        for name in sorted(names):
+            if matcher.file(name) or matcher.enter(name):
+                link = _link_stamp(path := f"{self.place}/{prefix}{name}")
+                if link and not follow(prefix + name):
+                    continue
+                try:
+                    yield name, os.stat(path), link
+                except OSError as error:
+                    self._unreachable(prefix + name, error)
 
     def _unreachable(self, name: str, error: OSError) -> None:
         """A file deleted since the listing is no input. A dead link may be an unmounted disk."""
@@ -206,7 +280,7 @@ def _inside(place: str) -> str:
 
 def _link_stamp(path: str) -> Stamp:
     """A link that is turned elsewhere during a run, and later back, changes no file's own stamp."""
-    with suppress(FileNotFoundError):
+    with suppress(OSError):
         if S_ISLNK((status := os.lstat(path)).st_mode):
             return (status.st_ctime_ns,)
     return ()

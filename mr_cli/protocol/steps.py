@@ -15,6 +15,12 @@ from mr_cli.store.segments import Pack, Segments
 WHOLE = -1  # The number of a split that is a whole file.
 
 
+class StampStep(NamedTuple):
+    """Gives the stamps of the files that are `Listed`, by name."""
+
+    place: str
+
+
 class CutStep(NamedTuple):
     """Gives a `Cut` for each input in a file, by name, or none if the file is to be read whole."""
 
@@ -187,7 +193,7 @@ class RecordsStep(NamedTuple):
     values: ValuesStep
 
 
-Step = CutStep | MapStep | ReduceStep | SortStep | DraftStep | ValuesStep | RecordsStep
+Step = StampStep | CutStep | MapStep | ReduceStep | SortStep | DraftStep | ValuesStep | RecordsStep
 
 
 def on_map_side(step: Step) -> bool:

@@ -11,7 +11,6 @@ from mr_cli.keys import Key
 from mr_cli.store.blocks import VALUE_BYTES, Block, Keys
 from mr_cli.values import Stored
 
-_MANY = 16
 _COUNTED = (int, str, bool, type(None))  # Equal values of one of these types are the same to a job.
 _PAIRS_PER_PART = 128
 _SAMPLED, _DISTINCT_SHARE = 2048, 0.6
@@ -60,11 +59,9 @@ class Groups:
         if not self.frozen:
             self.frozen = block.any_frozen() if block.frozen is None else block.frozen
         groups = self.values
-        if len(keys) < _MANY:
-            for key, value in zip(keys, entries):
-                groups[key].append(value)
-        else:  # With all look-ups first, the processor can wait for several cache misses at once.
-            deque(map(list.append, itemgetter(*keys)(groups), entries), maxlen=0)
+        # With all look-ups first, the processor can wait for several cache misses at once.
+        lists = itemgetter(*keys)(groups) if len(keys) > 1 else [groups[keys[0]]]
+        deque(map(list.append, lists, entries), maxlen=0)
 
     def block(self) -> Block:
         block = Block.of(self.values, self.frozen)

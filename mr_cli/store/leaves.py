@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_128_digest
 
 from mr_cli.keys import Key
+from mr_cli.pickles import stable_pickle
 from mr_cli.store.blocks import Block
 from mr_cli.store.records import Counters, SplitName
 from mr_cli.store.segments import Pack, Segments, SegmentWriter
@@ -92,7 +93,7 @@ def decode_leaf(blob: bytes) -> Leaf:
 
 
 def write_index(writer: SegmentWriter, index: list[LeafInfo]) -> Pack:
-    return writer.add([pickle.dumps(list(zip(*index)), 5)])
+    return writer.add([stable_pickle(list(zip(*index)))])
 
 
 def read_index(segments: Segments, index: Pack) -> list[LeafInfo]:

@@ -13,6 +13,7 @@ from mr_cli.store.segments import Pack, Segments, SegmentWriter
 _BUSY_SECONDS, _BUSY_SHARE = 0.3, 0.7
 # For each step, the function that turns a unit into its outcome.
 _FUNCTIONS = {
+    steps.StampStep: ("stamping", "stamps"),
     steps.CutStep: ("cutting", "cut"),
     steps.MapStep: ("map.task", "map_batches"),
     steps.ReduceStep: ("reduce.partition", "reduce_partition"),

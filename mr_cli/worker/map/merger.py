@@ -16,6 +16,8 @@ from mr_cli.store.segments import SegmentWriter
 from mr_cli.worker.kinds import kind_of
 from mr_cli.worker.map.readers import SplitReader
 
+_SHORT_LEAF = 64
+
 
 class Merger:
     """Makes one node, or several if the leaves hold too much for one."""
@@ -33,6 +35,7 @@ class Merger:
         self._groups = self._new_groups()
         self._first: SplitName | None = None
         self._pairs = 0
+        self._short = Block([], [])  # Of the latest leaves, which are merged together.
 
     def keep(self, parts: list[Block], but: Set[Key]) -> None:
         """Take the entries of an older node, so that only the keys in `but` need merging."""
@@ -44,11 +47,17 @@ class Merger:
         if self._pairs > self._step.node_values:
             self._close_node()
         self._first = self._first or info.name
-        try:
-            self._groups.add(leaf.pairs)
-        except DriftError as error:
-            raise error.at(self._reader.title(self.added)) from None
-        self._pairs += len(leaf.pairs)
+        pairs = leaf.pairs
+        if type(pairs) is Block and info.pairs < _SHORT_LEAF:
+            self._short.keys += pairs.keys
+            self._short.entries += pairs.entries
+        else:
+            self._add_short()
+            try:
+                self._groups.add(pairs)
+            except DriftError as error:
+                raise error.at(self._reader.title(self.added)) from None
+        self._pairs += info.pairs
         self._records += leaf.records
         if leaf.counters:
             add_counters(self._counters, leaf.counters)
@@ -61,6 +70,11 @@ class Merger:
         self._close_node()
         return Merged(tuple(self._nodes), self._records, self._counters, self._skips, [])
 
+    def _add_short(self) -> None:
+        if short := self._short:
+            short.frozen, self._short = short.any_frozen(), Block([], [])
+            self._groups.add(short)
+
     def _new_groups(self) -> Groups:
         if self._job.settings.combines:
             return self._kind.groups()
@@ -68,6 +82,7 @@ class Merger:
 
     def _close_node(self) -> None:
         assert self._first
+        self._add_short()
         if self._job.settings.combines:
             block = self._kind.fold(self._job, self._groups)
             block.frozen = block.any_frozen()

@@ -111,9 +111,7 @@ class _FileReader(SplitReader):
     def prefetch(self, positions: Sequence[int]) -> None:
         if self._format != "path":
             wanted = ((self.names[at], self.stamps[at][0]) for at in positions)
-            self._folder.prefetch(
-                n for (n, part), size in wanted if part == WHOLE and size < 1 << 23
-            )
+            self._folder.prefetch({name: size for (name, part), size in wanted if part == WHOLE})
 
     def known(self, at: int) -> Content | None:
         if self.names[at][1] == WHOLE:
@@ -217,7 +215,7 @@ class _ResultReader(SplitReader):
         self._keys, self._values = typed_columns(splits.segments, splits.page)
         self.names: list[SplitName] = [(splits.job, token) for token in tokens]
         self.stamps = [
-            xxh3_128_digest(ascii(k).encode() + v if type(v) is bytes else ascii((k, v)).encode())
+            xxh3_128_digest(b"%a%b" % (k, v) if type(v) is bytes else b"%a %a" % (k, v))
             for k, v in zip(self._keys, self._values)
         ]
 

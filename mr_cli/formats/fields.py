@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
-from operator import attrgetter
+from functools import cache
 from sys import float_info
 from typing import Annotated, Any, get_origin
 
@@ -95,7 +95,7 @@ class Fields:
     def columns(self, structs: list[Any]) -> dict[str, list[Any]]:
         """What `rows` gives, by field."""
         places = enumerate(self._fields)
-        found = {field.name: list(map(attrgetter(f"f{at}"), structs)) for at, field in places}
+        found = {field.name: _member(at)(structs) for at, field in places}
         return found | {f.name: list(map(_converter(f), found[f.name])) for f in self._functions}
 
     def row(self, value: Any, exact: Any) -> dict[str, Any]:
@@ -113,6 +113,12 @@ class Fields:
             source = exact if field.name in self.exact else value
             row[field.name] = field.convert(source.get(field.name))
         return row
+
+
+@cache
+def _member(at: int) -> Callable[[list[Any]], list[Any]]:
+    """Gives one member of each struct. A comprehension is twice as fast as `attrgetter`."""
+    return eval(f"lambda structs: [struct.f{at} for struct in structs]")  # type: ignore[no-any-return]
 
 
 def _decoded_natively(field: Field) -> bool:

@@ -60,9 +60,11 @@ def aggregated(job: Job, step: str, frame: Frame) -> Frame:
     with job.calling(None), timed(job, f"{step} on {counted(len(frame), 'row')}"):
         try:
             if not large and _is_exact(expressions, schema[frame.width :]):
-                results = _streamed(frame, expressions)
+                some = [_streamed(part, expressions) for part in frame.for_grouping()]
             else:
-                results = _grouped(types.cast(frame.table, schema), names, expressions)
+                tables = (types.cast(part.table, schema) for part in frame.for_grouping())
+                some = [_grouped(table, names, expressions) for table in tables]
+            results = types.joined(some)
         except FAILURES as error:
             key = _failing_key(types.cast(frame.table, schema), names, expressions)
             raise _failure(job, step, reason_of(error), key) from error

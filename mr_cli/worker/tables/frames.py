@@ -18,6 +18,7 @@ from mr_cli.worker.tables.types import Schema
 
 # Names for columns of mrun's own, which no job's column has.
 _PART, _SIZE, _KEPT = "\x1fpart", "\x1fsize", "\x1fkept"
+_GROUPED_ROWS = 1 << 16
 
 
 class Frame(Block):
@@ -115,6 +116,14 @@ class Frame(Block):
         empty = self.table.clear()
         return [self.holding(parts.get((part,), empty)) for part in range(1 << depth)]
 
+    def for_grouping(self) -> list["Frame"]:
+        """Its rows in parts that share no key. Many keys at once would not fit the cache."""
+        parts = len(self) // _GROUPED_ROWS
+        if parts < 2:
+            return [self]
+        marked = self.table.with_columns((self._codes() % parts).cast(pl.UInt32).alias(_PART))
+        return list(map(self.holding, marked.partition_by(_PART, include_key=False)))
+
     def differing(self, other: Block) -> set[Key]:
         if not isinstance(other, Frame):  # Then it is empty.
             return set(self.holding(self.table.unique(self.key_names)).keys)
@@ -136,16 +145,18 @@ class Frame(Block):
 
     def is_distinct(self) -> bool:
         """True only if no key comes twice."""
-        return cells.codes(self.table.get_columns()[: self.width]).n_unique() == len(self)
+        return self._codes().n_unique() == len(self)
 
     def holding(self, table: pl.DataFrame) -> "Frame":
         return Frame(table, self.width)
 
+    def _codes(self) -> pl.Series:
+        return cells.codes(self.table.get_columns()[: self.width])
+
     def _bits(self, skip: int, depth: int) -> pl.Series:
         if not depth:
             return pl.zeros(len(self), pl.UInt64, eager=True)
-        codes = cells.codes(self.table.get_columns()[: self.width])
-        bits = codes // pl.Series([1 << cells.CODE_BITS - skip - depth], dtype=pl.UInt64)
+        bits = self._codes() // pl.Series([1 << cells.CODE_BITS - skip - depth], dtype=pl.UInt64)
         return bits % (1 << depth) if skip else bits
 
     def _matching(self, keys: Any, how: Any) -> Block:

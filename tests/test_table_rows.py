@@ -178,6 +178,20 @@ def test_json_lines_read_natively_have_the_ordinary_rows():
     assert quick > 100
 
 
+def test_lines_read_natively_are_the_ordinary_ones():
+    chance, reading, quick = random.Random(3), formats.Reading("lines"), 0
+    pieces = [b"a", b"b c", b"\n", b"\n", b"\n", "é\u2028\x0c\x85".encode(), b"\0\0"]
+    for _ in range(200):
+        odd = chance.choice([[], [], [b"\r\n", b"\r"], [b"\xff"]])
+        data = chance.choice([b"", b"\xef\xbb\xbf"]) + b"".join(chance.choices(pieces + odd, k=6))
+        if (table := FrameReader(reading).clean("input", data, None)) is not None:
+            assert table["line"].to_list() == list(
+                formats.Reader(reading).records("input", data, None, pytest.fail)
+            )
+            quick += 1
+    assert quick > 100
+
+
 def test_parquet_read_natively_has_the_ordinary_rows():
     table = {
         "small": pyarrow.array([1, None], pyarrow.int8()),

@@ -34,6 +34,12 @@ class Pack(NamedTuple):
     digest: bytes
 
 
+class Verbatim(NamedTuple):
+    """A blob that goes from one pack to another as it was stored."""
+
+    stored: bytes
+
+
 class Directory(NamedTuple):
     starts: tuple[int, ...]  # Of each blob, then of the directory itself.
     digests: bytes
@@ -116,6 +122,16 @@ class Segments:
         directory: Directory | None = None,
     ) -> Iterator[bytes]:
         """A range of the pack's blobs, verified at once and decompressed one by one."""
+        return map(decompressed, self.stored(pack, first, stop, directory))
+
+    def stored(
+        self,
+        pack: Pack,
+        first: int = 0,
+        stop: int | None = None,
+        directory: Directory | None = None,
+    ) -> list[bytes]:
+        """Like `read`, but a compressed blob stays so."""
         starts, digests, whole = directory or self.directory(pack)
         stop = pack.blobs if stop is None else stop
         base = 0 if whole else starts[first]
@@ -124,7 +140,7 @@ class Segments:
         expected = digests[first * self.digest_size : stop * self.digest_size]
         if b"".join(map(self.digest, blobs)) != expected:
             raise self.damaged(pack, "fails its checksum")
-        return map(_decompressed, blobs)
+        return blobs
 
     def blob(self, pack: Pack, index: int = 0) -> bytes:
         return next(self.read(pack, index, index + 1))
@@ -140,17 +156,17 @@ class SegmentWriter:
         self.segments = segments
         self._begin()
 
-    def add(self, blobs: Iterable[bytes], compress: bool = True) -> Pack:
+    def add(self, blobs: Iterable[bytes | Verbatim], compress: bool = True) -> Pack:
         """Without `compress`, the pack is larger and quicker to read, unless it has far to go.
 
         Blobs that come from an iterator are held uncompressed only one at a time.
         """
         segments = self.segments
         least = _LEAST_COMPRESSED_BYTES if compress or segments.remote else inf
-        blobs = list(map(partial(_compressed, least), blobs))
-        directory = struct.pack(f"<{len(blobs)}Q", *accumulate(map(len, blobs)))
-        directory += b"".join(map(segments.digest, blobs))
-        return self._append(b"".join([*blobs, directory]), len(blobs), segments.digest(directory))
+        stored = list(map(partial(_compressed, least), blobs))
+        directory = struct.pack(f"<{len(stored)}Q", *accumulate(map(len, stored)))
+        directory += b"".join(map(segments.digest, stored))
+        return self._append(b"".join([*stored, directory]), len(stored), segments.digest(directory))
 
     def copy(self, pack: Pack) -> Pack:
         return self._append(self.segments.raw(pack), pack.blobs, pack.digest)
@@ -175,7 +191,9 @@ class SegmentWriter:
         return pack
 
 
-def _compressed(least: float, blob: bytes) -> bytes:
+def _compressed(least: float, blob: bytes | Verbatim) -> bytes:
+    if isinstance(blob, Verbatim):
+        return blob.stored
     if len(blob) < least and blob[:4] != _ZSTANDARD:
         return blob
     compressor = _compressor()
@@ -190,7 +208,7 @@ def _compressor() -> Any:
     return zstd.ZstdCompressor(1)
 
 
-def _decompressed(blob: bytes) -> bytes:
+def decompressed(blob: bytes) -> bytes:
     if blob[:4] != _ZSTANDARD:
         return blob
     from mr_cli.compression import zstd

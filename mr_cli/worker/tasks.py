@@ -8,7 +8,7 @@ from mr_cli.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.protocol import steps
 from mr_cli.protocol.tasks import Done, Task
-from mr_cli.store.segments import Pack, Segments, SegmentWriter
+from mr_cli.store.segments import Pack, Segments, SegmentWriter, Verbatim, decompressed
 
 _BUSY_SECONDS, _BUSY_SHARE = 0.3, 0.7
 # For each step, the function that turns a unit into its outcome.
@@ -31,14 +31,14 @@ class _Writer(SegmentWriter):
         super().__init__(segments)
         self._secrets = job.observer.recorder.secrets
 
-    def add(self, blobs: Iterable[bytes], compress: bool = True) -> Pack:
+    def add(self, blobs: Iterable[bytes | Verbatim], compress: bool = True) -> Pack:
         return super().add(map(_without_secrets, blobs) if self._secrets else blobs, compress)
 
 
-def _without_secrets(blob: bytes) -> bytes:
+def _without_secrets(blob: bytes | Verbatim) -> bytes | Verbatim:
     from mr_cli.masking import found_in
 
-    if name := found_in(blob):
+    if name := found_in(decompressed(blob.stored) if isinstance(blob, Verbatim) else blob):
         raise MrunError(
             f"a key, a value or a counter holds the secret {name}, which mrun does not"
             " store. Leave it out, as from the text of an error."

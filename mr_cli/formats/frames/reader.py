@@ -37,10 +37,12 @@ class FrameReader:
                 from mr_cli.formats.frames import parquet
 
                 return parquet.frame(data, dict(part.context[0]), self._reading.columns)
-            if format not in ("csv", "jsonl") or (not split and kind_of(data)):
+            if format not in ("csv", "jsonl", "lines") or (not split and kind_of(data)):
                 return None
             if not part:
                 data = Decoder(self._reading, encoding_of(name, self._reading)).utf8(data)
+            if format == "lines":
+                return self._of_lines(data)
             if format == "jsonl":
                 return self._of_json(data)
             return self._csv.part(data, part.context) if part else self._csv.whole(data)
@@ -50,6 +52,12 @@ class FrameReader:
         if self._reading.format == "lines":
             return column_of("line", records, str).to_frame()
         return frame_of(records, self._reading.columns)
+
+    def _of_lines(self, data: bytes) -> pl.DataFrame | None:
+        if not data or self._reading.record_start is not None or b"\r" in data:
+            return None
+        text = pl.Series("line", [data.removesuffix(b"\n")]).cast(pl.String)
+        return text.str.split("\n").explode().to_frame()
 
     def _of_json(self, data: bytes) -> pl.DataFrame | None:
         """msgspec is quicker than Polars' own reader, which also takes a wrong type for null."""

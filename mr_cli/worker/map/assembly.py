@@ -82,14 +82,14 @@ class Assembly:
         if twin:  # Only stamps or names have changed, so its leaves and nodes serve as they are.
             leaves, merged = twin.leaves, self._renamed(twin)
         else:
-            every = (self._leaves[at] for at in range(len(index)))
-            blobs = [leaf if isinstance(leaf, bytes) else self._old.blob(leaf) for leaf in every]
             merger = self._merger
             if merger is None or merger.added < len(index):
                 merger = Merger(self._step, self._job, self._writer, self._reader)
-                self._patch(merger, index, blobs)
-                for info, blob in zip(index, blobs):
-                    merger.add(info, decode_leaf(blob))
+                self._patch(merger, index)
+                for at, info in enumerate(index):
+                    merger.add(info, self._leaf(at))
+            every = (self._leaves[at] for at in range(len(index)))
+            blobs = [one if isinstance(one, bytes) else self._old.verbatim(one) for one in every]
             merged, leaves = merger.finish(), self._writer.add(blobs)
         # A node's place in the tree follows from names, so its id must too.
         named = stable_pickle(self._reader.names) + content
@@ -99,6 +99,10 @@ class Assembly:
         slowest = nlargest(_SLOWEST, [(info.seconds, info.name) for info in index])
         merged = merged._replace(nodes=tuple(nodes), slowest=slowest)
         return self._batch(index, leaves)._replace(content=content, merged=merged)
+
+    def _leaf(self, at: int) -> Leaf:
+        leaf = self._leaves[at]
+        return decode_leaf(leaf if isinstance(leaf, bytes) else self._old.blob(leaf))
 
     def _batch(self, index: list[LeafInfo], leaves: Pack) -> Batch:
         seconds = sum([info.seconds for info in index])
@@ -126,7 +130,7 @@ class Assembly:
         ]
         return merged._replace(nodes=nodes, skips=skips)
 
-    def _patch(self, merger: Merger, index: list[LeafInfo], blobs: list[bytes]) -> None:
+    def _patch(self, merger: Merger, index: list[LeafInfo]) -> None:
         """If few leaves came or went, have the merger call `combine` only for their keys."""
         bases = [base for base in self._unit.bases if len(base.merged.nodes) == 1]
         if "combine" in self._job.expressions:
@@ -137,21 +141,13 @@ class Assembly:
         base = bases[-1]
         before = self._old.index(base.infos)
         old = {(info.name, info.outcome()): at for at, info in enumerate(before)}
-        came = {
-            info.name: blob
-            for info, blob in zip(index, blobs)
-            if old.pop((info.name, info.outcome()), -1) < 0
-        }
-        if len(came) + len(old) > max(len(blobs) // 2, 2):
+        came = [at for at, i in enumerate(index) if old.pop((i.name, i.outcome()), -1) < 0]
+        if len(came) + len(old) > max(len(index) // 2, 2):
             return
-        went = {
-            name: self._old.blob(OldLeaf(before[at], base.leaves, at))
-            for (name, _), at in old.items()
-        }
+        went = {name: OldLeaf(before[at], base.leaves, at) for (name, _), at in old.items()}
+        was = {name: decode_leaf(self._old.blob(leaf)).pairs for name, leaf in went.items()}
+        now = {index[at].name: self._leaf(at).pairs for at in came}
         touched: set[Key] = set()
-        for name in came.keys() | went.keys():
-            was, now = (
-                decode_leaf(s[name]).pairs if name in s else Block([], []) for s in (went, came)
-            )
-            touched |= was.differing(now)
+        for name in was.keys() | now.keys():
+            touched |= was.get(name, Block([], [])).differing(now.get(name, Block([], [])))
         merger.keep(NodeReader(self._writer.segments).parts(base.merged.nodes[0]), but=touched)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from mr_cli.protocol.steps import MapStep
 from mr_cli.store.leaves import SHORT_KEY_BYTES, LeafInfo, decode_leaf, read_index, short_keys
 from mr_cli.store.records import Batch, SplitName
-from mr_cli.store.segments import Pack, Segments
+from mr_cli.store.segments import Pack, Segments, Verbatim, decompressed
 from mr_cli.worker.map.slow import SlowSplit
 
 
@@ -78,9 +78,12 @@ class OldLeaves:
         return self._indexes[pack]
 
     def blob(self, old: OldLeaf) -> bytes:
+        return decompressed(self.verbatim(old).stored)
+
+    def verbatim(self, old: OldLeaf) -> Verbatim:
         if old.leaves not in self._blobs:
-            self._blobs[old.leaves] = list(self._segments.read(old.leaves))
-        return self._blobs[old.leaves][old.at]
+            self._blobs[old.leaves] = self._segments.stored(old.leaves)
+        return Verbatim(self._blobs[old.leaves][old.at])
 
     def _traces(self, name: SplitName, key: bytes) -> Iterator[OldLeaf]:
         """The newest first. A split of a large file may also have had a neighbouring number."""

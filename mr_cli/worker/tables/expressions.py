@@ -60,11 +60,10 @@ def aggregated(job: Job, step: str, frame: Frame) -> Frame:
     with job.calling(None), timed(job, f"{step} on {counted(len(frame), 'row')}"):
         try:
             if not large and _is_exact(expressions, schema[frame.width :]):
-                some = [_streamed(part, expressions) for part in frame.for_grouping()]
+                results = _streamed(frame, expressions)
             else:
                 tables = (types.cast(part.table, schema) for part in frame.for_grouping())
-                some = [_grouped(table, names, expressions) for table in tables]
-            results = types.joined(some)
+                results = types.joined([_grouped(table, names, expressions) for table in tables])
         except FAILURES as error:
             key = _failing_key(types.cast(frame.table, schema), names, expressions)
             raise _failure(job, step, reason_of(error), key) from error

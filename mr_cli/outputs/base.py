@@ -10,7 +10,7 @@ from mr_cli.store.pages import ResultFile, Rows
 from mr_cli.store.records import KeyColumns, Page
 from mr_cli.store.results import Snapshot
 
-Dumps = Callable[[Any, bool], bytes]  # `json_text.dumps`, which the coordinator need not import.
+Dumps = Callable[[Any, bool], bytes]  # `json_text.document`, which the coordinator need not import.
 Left = tuple[bytes, Stamp]  # The digest and stamp of a file as a run left it.
 
 

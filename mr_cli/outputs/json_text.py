@@ -14,6 +14,8 @@ import orjson
 from mr_cli.keys import InvalidKeyError, Key, token
 
 _OPTIONS = orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATACLASS
+_OPTIONS_FOR_LINES = _OPTIONS | orjson.OPT_APPEND_NEWLINE
+_PADDED_BYTES = 1 << 16  # A shorter text is copied, to drop its padding.
 
 
 class NotJsonError(ValueError):
@@ -37,21 +39,30 @@ def dumps(value: object, lenient: bool) -> bytes:
 
 
 def line(key: Key, value: object, lenient: bool) -> bytes:
-    try:
-        text = orjson.dumps({"key": key, "value": value}, simpler, _OPTIONS)
-        if b"null" not in text:
-            return text + b"\n"
-    except TypeError:
-        pass
-    return b'{"key":%b,"value":%b}\n' % (dumps(key, True), dumps(value, lenient))
+    return _ended({"key": key, "value": value}) or b'{"key":%b,"value":%b}\n' % (
+        dumps(key, True),
+        dumps(value, lenient),
+    )
+
+
+def document(value: object, lenient: bool) -> bytes:
+    """With a line feed at its end."""
+    return _ended(value) or dumps(value, lenient) + b"\n"
 
 
 def lines(values: list[object]) -> bytes:
-    text = bytearray()
-    for value in values:
-        text += dumps(value, True)
-        text += b"\n"
-    return bytes(text)
+    return b"".join([document(value, True) for value in values])
+
+
+def _ended(value: object) -> bytes | None:
+    """The text and a line feed, if orjson is sure to get it right."""
+    try:
+        text = orjson.dumps(value, simpler, _OPTIONS_FOR_LINES)
+    except TypeError:
+        return None
+    if b"null" in text:
+        return None
+    return text if len(text) > _PADDED_BYTES else _unpadded(text)
 
 
 def simpler(value: Any) -> object:

@@ -22,7 +22,7 @@ class KeyFilesOutput(Output):
     def encode_result(self, key: Key, value: Any, dumps: Dumps) -> ResultFile:
         if isinstance(value, bytes):
             return file_name(key), bytes(value)
-        return f"{file_name(key)}.json", dumps(value, False) + b"\n"
+        return f"{file_name(key)}.json", dumps(value, False)
 
     def encode_page(self, rows: Rows, key_columns: KeyColumns) -> tuple[None, Any]:
         names, contents = zip(*rows.files)

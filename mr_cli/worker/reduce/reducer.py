@@ -39,6 +39,7 @@ class Reducer:
         if dirty == set():
             return 0, Changes([], [], []), Changes([], [], []), 0, 0
         self._reduce(groups)
+        groups.entries.clear()  # Large values must not stay in memory beside their spills.
         old_yields = self._replace(YIELDS, self._yields, dirty)
         self._replace(COUNTERS, self._counted, dirty)
         stale_results, stale_groups = Rows.empty(), Rows.empty()
@@ -115,7 +116,7 @@ class Reducer:
 
     def _add(self, key: Key, value: Any, yielder: tuple[Key] | None) -> None:
         rows, output = self._results, self._output
-        rows.files.append(output.encode_result(key, value, json_text.dumps))
+        rows.files.append(output.encode_result(key, value, json_text.document))
         rows.lines.append(line := json_text.line(key, value, output.lenient))
         if type(value) not in ATOMS:
             value = _stored(value)

@@ -11,6 +11,7 @@ import random
 import subprocess
 import sys
 import tempfile
+from datetime import UTC, datetime
 
 import pytest
 from xxhash import xxh3_128_digest
@@ -41,7 +42,7 @@ def events(data, format, size=None, name="f", encoding="utf-8", columns=None, **
     data = data.encode() if isinstance(data, str) else data
     reading = Reading(format, encoding, columns, **settings)
     formats.check(reading)
-    if size is None and formats.needs_cutting(name, 0, format, 1):
+    if size is None and formats.needing_cuts({name: (0,)}, format, 1):
         size = 1 << 21
     parts = [(None, data)] if size is None else pieces(data, reading, size, name)
     found, source = [], Reader(reading)
@@ -117,12 +118,26 @@ def test_import_is_light():
     assert not {"csv", "msgspec", "decimal", "pyarrow", "webencodings"} & set(loaded)
 
 
+@pytest.mark.parametrize("format", ["json", "jsonl"])
+def test_a_day_without_dashes_is_not_taken_for_unix_seconds(format):
+    def read(value):
+        reader, faults = formats.Reader(formats.Reading(format, columns={"at": datetime})), []
+        rows = reader.records(
+            "input", b'{"at": %b}\n' % value, None, lambda _, why: faults.append(why)
+        )
+        return [row["at"] for row in rows] + faults
+
+    assert read(b'"20260105"') == [datetime(2026, 1, 5)]
+    assert read(b"60") == [datetime(1970, 1, 1, 0, 1, tzinfo=UTC)]
+    assert "could be a day or Unix seconds" in read(b"20260105")[0]
+
+
 def test_needs_cutting():
-    assert formats.needs_cutting("a.log", 11, "lines", 10)
-    assert formats.needs_cutting("a.CSV.GZ", 1, "csv", 10)
-    assert formats.needs_cutting("a", 1, "parquet", 10)
-    assert not formats.needs_cutting("a.log", 10, "lines", 10)
-    assert not formats.needs_cutting("a.gz", 11, "json", 10)
+    assert formats.needing_cuts({"a.log": (11,)}, "lines", 10)
+    assert formats.needing_cuts({"a.CSV.GZ": (1,)}, "csv", 10)
+    assert formats.needing_cuts({"a": (1,)}, "parquet", 10)
+    assert not formats.needing_cuts({"a.log": (10,)}, "lines", 10)
+    assert not formats.needing_cuts({"a.gz": (11,)}, "json", 10)
 
 
 def test_line_ends():

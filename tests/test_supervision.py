@@ -127,6 +127,7 @@ def test_no_worker_nor_its_child_outlives_the_coordinator(project, number):
     run = start_held(
         project, "c", "-j2", preexec_fn=lambda: signal.signal(signal.SIGIO, signal.SIG_IGN)
     )
+    eventually(lambda: len(psutil.Process(run.pid).children()) == 2)
     family = psutil.Process(run.pid).children(recursive=True)
     assert len(family) >= 3
     run.send_signal(number)

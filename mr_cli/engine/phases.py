@@ -72,16 +72,17 @@ class Phases:
         """
         settings, size = self._job.spec.settings, self._shape.split_bytes
         kind, packed = settings.format, self._stage.packed
+        if kind in ("bytes", "path"):
+            return {}
         # Each small file that turns out to be packed costs an attempt, so after a few, look at all.
-        suspects = inputs if len(packed) > _MOST_SURPRISES else packed | known.keys()
+        suspects = inputs.keys() if len(packed) > _MOST_SURPRISES else packed | known.keys()
         earlier, cuts, units = EarlierCuts(known, settings.input), {}, []
-        for name, stamp in inputs.items() if kind not in ("bytes", "path") else ():
-            if name in suspects or formats.needs_cutting(name, stamp[0], kind, size):
-                if found := earlier.found(name, stamp):
-                    cuts[name] = found
-                else:
-                    old = known[name].splits if name in known else []
-                    units.append(steps.CutUnit(name, stamp, old, {}))
+        for name in sorted(formats.needing_cuts(inputs, kind, size) | (inputs.keys() & suspects)):
+            if found := earlier.found(name, inputs[name]):
+                cuts[name] = found
+            else:
+                old = known[name].splits if name in known else []
+                units.append(steps.CutUnit(name, inputs[name], old, {}))
         if units:
             self._add_twins(units, known)
             unchanged = len(cuts)

@@ -14,7 +14,8 @@ from mr_cli.formats.names import name_context
 from mr_cli.formats.optional import unwrap
 from mr_cli.formats.packed import EXTENSIONS, check_size
 from mr_cli.formats.reader import Reader
-from mr_cli.inputs.patterns import ARCHIVE_ENDINGS, is_archive
+from mr_cli.inputs.patterns import ARCHIVE_ENDINGS
+from mr_cli.stamps import Stamp
 
 __all__ = [
     "MANY_RECORDS",
@@ -51,13 +52,20 @@ def says_packed(name: str) -> bool:
     return name.lower().endswith(_PACKED_ENDINGS)
 
 
-def needs_cutting(name: str, size: int, format: str, split_size: int) -> bool:
-    """As far as name and size tell. The worker that reads a whole file may yet find it packed."""
-    if format in MANY_RECORDS:
+def needing_cuts(stamps: Mapping[str, Stamp], format: str, split_size: int) -> set[str]:
+    """As far as names and sizes tell. A worker that reads a whole file may yet find it packed."""
+    if format in ("parquet", "xlsx"):
+        return set(stamps)
+    if format not in MANY_RECORDS:
+        return {name for name in stamps if name.lower().endswith(ARCHIVE_ENDINGS)}
+    return {
+        name
+        for name, stamp in stamps.items()
+        if stamp[0] > split_size
+        or name.lower().endswith(_PACKED_ENDINGS)
         # `mrun collect` compresses its copies under the names that they have.
-        collected = name[-8:-6] == ".0" and name[-6:].isdigit()
-        return format in ("parquet", "xlsx") or size > split_size or collected or says_packed(name)
-    return format in ("text", "json") and is_archive(name)
+        or (name[-8:-6] == ".0" and name[-6:].isdigit())
+    }
 
 
 def check(reading: Reading) -> None:

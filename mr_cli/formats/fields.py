@@ -1,10 +1,12 @@
 """COLUMNS for JSON and Parquet, whose values have types of their own."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import cache
+from operator import attrgetter
 from sys import float_info
 from typing import Annotated, Any, get_origin
 
@@ -15,6 +17,7 @@ from mr_cli.formats.optional import is_missing, unwrap
 
 _TEXTUAL = (date, datetime, time, Decimal)
 _NATIVE = (str, int, float, bool, list, dict, *_TEXTUAL)
+_DAY_AS_NUMBER = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])").fullmatch
 _NUMBER = Annotated[float, msgspec.Meta(ge=-float_info.max)]  # Which "NaN" is not.
 
 
@@ -41,6 +44,8 @@ class Field:
             shown = quoted(value if isinstance(value, str) else str(value))
             wanted = getattr(kind, "__name__", "its function")
             why = "" if self.native else f" ({type(error).__name__}: {error})"
+            if isinstance(error, BadFileError):
+                why = f": {error.reason}"
             raise BadFileError(
                 f"{shown} in field {quoted(self.name)} cannot be read as {wanted}{why}."
             ) from None
@@ -55,6 +60,8 @@ def _converted(value: Any, kind: Any) -> Any:
         return str(value).lower() if type(value) is bool else str(value)
     if kind is date and isinstance(value, datetime):
         return value.date()
+    if kind is datetime and type(value) is int and _DAY_AS_NUMBER(str(value)):
+        raise BadFileError("it could be a day or Unix seconds. Give the field a function")
     if kind is datetime and isinstance(value, date):
         return datetime.combine(value, time())
     if kind is float and isinstance(value, Decimal):
@@ -76,6 +83,7 @@ class Fields:
         self._fields = fields = [Field(name, kind) for name, kind in columns.items()]
         self.exact = [field.name for field in fields if field.kind in (Decimal, str)]
         self._functions = [field for field in fields if not _decoded_natively(field)]
+        self._times = [at for at, field in enumerate(fields) if field.kind is datetime]
         # A struct is filled faster than a dict, keeps the order of COLUMNS, and has defaults.
         members: list[Any] = [
             (f"f{at}", _annotation(field), *[None] * field.optional)
@@ -85,6 +93,7 @@ class Fields:
         self.struct = msgspec.defstruct("Row", members, rename=names, kw_only=True, gc=False)
 
     def rows(self, structs: list[Any]) -> list[Any]:
+        self._check_times(structs)
         rows: list[Any] = msgspec.to_builtins(structs, builtin_types=_TEXTUAL)
         for field in self._functions:
             name, convert = field.name, _converter(field)
@@ -94,6 +103,7 @@ class Fields:
 
     def columns(self, structs: list[Any]) -> dict[str, list[Any]]:
         """What `rows` gives, by field."""
+        self._check_times(structs)
         places = enumerate(self._fields)
         found = {field.name: _member(at)(structs) for at, field in places}
         return found | {f.name: list(map(_converter(f), found[f.name])) for f in self._functions}
@@ -113,6 +123,12 @@ class Fields:
             source = exact if field.name in self.exact else value
             row[field.name] = field.convert(source.get(field.name))
         return row
+
+    def _check_times(self, structs: list[Any]) -> None:
+        """msgspec takes 20260105 for Unix seconds, so a time in 1970 is left to `row`."""
+        for at in self._times:
+            if 1970 in map(attrgetter("year"), filter(None, _member(at)(structs))):
+                raise ValueError
 
 
 @cache

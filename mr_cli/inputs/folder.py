@@ -140,17 +140,20 @@ class Folder:
     def prefetch(self, sizes: dict[str, int]) -> None:
         """These whole files are about to be read, in this order."""
         self._coming = {name: size for name, size in sizes.items() if size < self._SMALL_BYTES}
+        self._read_ahead(self._coming, Folder._appetite)
 
     def read(self, name: str, size: int) -> bytes:
         """A whole file as it is now, which was `size` bytes long."""
         if name in self._coming:
-            count = 2 * self._used + 1 if self._used else Folder._appetite
-            some = list(islice(dropwhile(name.__ne__, self._coming), count))
-            self._fetched = self._read_all({other: self._coming.pop(other) for other in some})
+            self._read_ahead(dropwhile(name.__ne__, self._coming), 2 * self._used + 1)
         self._used += 1
         Folder._appetite = 2 * self._used
         data = self._fetched.pop(name, None)
         return self._read(name, size) if data is None else data
+
+    def _read_ahead(self, names: Iterable[str], count: int) -> None:
+        some = list(islice(names, count))
+        self._fetched = self._read_all({name: self._coming.pop(name) for name in some})
 
     def _read_all(self, sizes: dict[str, int]) -> dict[str, bytes]:
         """Those that can be read. System calls are far quicker in a row than between other work."""

@@ -4,6 +4,7 @@ A tuple key fills several columns, and so does a dict value. If `KEY_COLUMNS` is
 item of a key names its table. Workers encode the *part* that each page holds of each table.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from typing import Any, NamedTuple
@@ -46,16 +47,16 @@ class Part(NamedTuple):
     digest: bytes
 
 
-class TabularOutput(Output):
+class TabularOutput(Output, ABC):
+    @abstractmethod
     def decode(self, rows: Rows) -> tuple[Column, Column]:
         """The keys, with lists for tuples, and the values, with dicts for whatever has fields."""
-        raise NotImplementedError
 
+    @abstractmethod
     def encode_columns(
         self, names: list[str], cells: list[Column], lines: list[bytes]
     ) -> tuple[tuple[Any, ...], Any]:
         """A part's `kinds`, and what its page keeps of it. `lines` are for naming keys."""
-        raise NotImplementedError
 
     def encode_page(self, rows: Rows, key_columns: KeyColumns) -> tuple[Any, Any]:
         keys, values = self.decode(rows)

@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from mr_cli.protocol.steps import MapStep
@@ -10,6 +10,8 @@ from mr_cli.store.leaves import SHORT_KEY_BYTES, LeafInfo, decode_leaf, read_ind
 from mr_cli.store.records import Batch, SplitName
 from mr_cli.store.segments import Pack, Segments, Verbatim, decompressed
 from mr_cli.worker.map.slow import SlowSplit
+
+_FEW_SEARCHES = 32
 
 
 class OldLeaf(NamedTuple):
@@ -39,7 +41,7 @@ class OldLeaves:
     def find(self, key: bytes) -> OldLeaf | None:
         if old := self._by_key.get(key):
             return old
-        if self._step.kept and (place := _kept(self._step.kept).get(key[:SHORT_KEY_BYTES])):
+        if self._step.kept and (place := _shelf(self._step.kept).find(key[:SHORT_KEY_BYTES])):
             index, leaves, at = place
             info = self.index(index)[at]
             if info.key == key and info.detail:
@@ -104,11 +106,30 @@ class OldLeaves:
         return bool(info.detail and info.detail.run == self._step.run)
 
 
-@lru_cache(1)
-def _kept(pickled: bytes) -> dict[bytes, tuple[Pack, Pack, int]]:
-    """For each short key: the packs of its batch's index and leaves, and its position in them."""
-    return {
-        key: (index, leaves, at)
-        for keys, index, leaves in pickle.loads(pickled)
-        for at, key in enumerate(short_keys(keys))
-    }
+class _Shelf:
+    """The short keys of all kept leaves. Most updates look for a few, so it is indexed late."""
+
+    def __init__(self, pickled: bytes) -> None:
+        self._batches: list[tuple[bytes, Pack, Pack]] = pickle.loads(pickled)
+        self._searches = 0
+
+    def find(self, key: bytes) -> tuple[Pack, Pack, int] | None:
+        """The packs of the latest such leaf's index and leaves, and its position in them."""
+        self._searches += 1
+        if self._searches > _FEW_SEARCHES:
+            return self._places.get(key)
+        for keys, index, leaves in reversed(self._batches):
+            if key in keys and key in (listed := short_keys(keys)):
+                return index, leaves, listed.index(key)
+        return None
+
+    @cached_property
+    def _places(self) -> dict[bytes, tuple[Pack, Pack, int]]:
+        return {
+            key: (index, leaves, at)
+            for keys, index, leaves in self._batches
+            for at, key in enumerate(short_keys(keys))
+        }
+
+
+_shelf = lru_cache(1)(_Shelf)

@@ -1,0 +1,41 @@
+"""A stored block, which is searched, answers as the same block in memory does."""
+
+import random
+
+import pytest
+
+from mr_cli.store.blocks import Block
+
+ODD_KEYS = [[], [], [], ["", "\\", "]", "é" * 255, "\udcff", "😀"], ["a\x1eb"], ["x" * 256], [1]]
+VALUES = [[0, 255], [70_000], [-1, 1 << 70], [0.0, -0.0], [1, 1.0, True], ["a", None, b"."]]
+
+
+def exactly(block):
+    return list(map(repr, zip(block.keys, block.entries)))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_stored_block_is_searched_and_patched_exactly(seed):
+    chance = random.Random(seed)
+    odd, values = chance.choice(ODD_KEYS), chance.choice(VALUES)
+    # So many keys that some share a code.
+    keys = [f"key {chance.randrange(9000)}" for _ in range(3000)] + odd
+    chance.shuffle(keys)
+    block = Block(keys, chance.choices(values, k=len(keys)))
+    stored = Block.decode(block.encode())
+    wanted = {keys[0], keys[-1], None, *odd, *(f"key {n}" for n in chance.sample(range(9999), 300))}
+    new = Block(["new", keys[0]], [1.5, 2])
+
+    assert exactly(stored) == exactly(block)
+    assert exactly(stored.select(wanted)) == exactly(block.select(wanted))
+    patched = Block.decode((stored.without(wanted) + new).encode())
+    assert exactly(patched) == exactly(block.without(wanted) + new)
+    assert exactly(patched.select(wanted)) == exactly(Block([keys[0]], [2]))
+
+
+@pytest.mark.parametrize("at", [0, 63, 64, 500, 935, 936, 999])
+@pytest.mark.parametrize("was, now", [(1, 2), (1, 1.0), (1, True), (0.0, -0.0)])
+def test_one_changed_value_among_many_pairs_is_found(at, was, now):
+    keys, values = [str(number % 70) for number in range(1000)], [was] * 1000
+    changed = Block(keys, [*values[:at], now, *values[at + 1 :]])
+    assert Block(keys, values).differing(changed) == {keys[at]}

@@ -20,6 +20,7 @@ from mr_cli.text import is_url
 
 _SAMPLE_LOOKS_AT = 2000
 _MANY_FILES, _MUCH_BYTES = 500, 2 << 20
+_WARMING_FILES = 5000  # While so many are stamped, a worker can import what tasks need.
 _SHARED_FILES = 30_000
 _AT_REST_NS = 300 * 10**9
 _MOST_GROWING = 256  # A folder that has just been copied must not be opened file by file.
@@ -99,10 +100,11 @@ def _shared(
         else:
             every.append(listed)
         files += len(listed.names)
+    if files >= _WARMING_FILES:
+        job.executor.prepare(much=files >= _SHARED_FILES)
     if files < _SHARED_FILES:
         yield from map(folder.stamps, every)
     else:
-        job.executor.prepare(much=True)
         yield from in_order(job, job.stage.store.segments, StampStep(folder.place), every)
 
 

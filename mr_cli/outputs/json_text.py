@@ -128,7 +128,7 @@ def _careful(value: Any, lenient: bool) -> bytes:
 
 
 def _unpadded(text: bytes) -> bytes:
-    return bytes(memoryview(text))
+    return b"".join((text, b""))  # The quickest way to copy it.
 
 
 def _string(text: str) -> bytes:

@@ -27,7 +27,7 @@ MOST_DEPTH = 10  # Of a node.
 _KEY_BYTES = 120
 VALUE_BYTES = 40
 _LEAST_INDEXED = 256  # Fewer keys are decoded sooner than they are searched.
-_SEARCHED_SHARE = 1 / 6  # So are keys of which more than this share is wanted.
+_SEARCHED_SHARE = 1 / 5  # So are keys of which more than this share is wanted.
 _COMPARED_AT_ONCE = 64
 _ARRAYS: dict[type, str] = {int: "BHIq", float: "d"}  # The narrowest first.
 
@@ -233,16 +233,18 @@ class _IndexedBlock(Block):
     def select(self, keys: Keys) -> Block:
         if keys is None or len(keys) > _SEARCHED_SHARE * len(self):
             return super().select(keys)
-        found, entries = list(self._keys.find(keys)), self._entries
-        return self._like([key for _, _, key in found], [entries[at] for at, _, _ in found])
+        places = self._keys.candidates(keys)
+        entries = list(map(self._entries.__getitem__, places))
+        return self._like(self._keys.keys_at(places), entries).select(keys)
 
     def without(self, keys: Keys) -> Block:
         if keys is None or len(keys) > _SEARCHED_SHARE * len(self) or self.grouped:
             return super().without(keys)
-        found, entries = list(self._keys.find(keys)), self.entries
-        gaps = pairwise([-1, *(at for at, _, _ in found), len(self)])
+        places, entries = self._keys.candidates(keys), self.entries
+        places = list(compress(places, map(keys.__contains__, self._keys.keys_at(places))))
+        gaps = pairwise([-1, *places, len(self)])
         kept = _concatenated(entries[after + 1 : before] for after, before in gaps)
-        return _IndexedBlock(self._keys.without(found), kept, self.frozen)
+        return _IndexedBlock(self._keys.without(places), kept, self.frozen)
 
     def _index(self) -> KeyIndex:
         return self._keys

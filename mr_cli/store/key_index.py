@@ -4,12 +4,14 @@ import re
 from array import array
 from collections.abc import Iterable, Iterator, Set
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from operator import add
 from typing import NamedTuple
 
 from mr_cli.keys import Key
 from mr_cli.pickles import SEPARATOR, joined_text
 
+_FEW = 1 / 12  # If more than this share of the keys is wanted, all are decoded sooner.
 _SEVEN_BITS = bytes(range(128)) * 2
 
 
@@ -36,27 +38,37 @@ class KeyIndex(NamedTuple):
         return cls(text + SEPARATOR, lengths, _codes(keys))
 
     def keys(self) -> list[str]:
-        return self.text.split(SEPARATOR)[:-1]
+        keys = self.text.split(SEPARATOR)
+        keys.pop()
+        return keys
 
-    def find(self, wanted: Set[Key]) -> Iterator[tuple[int, int, str]]:
-        """Each wanted key that is here, after its position and its offset in the text."""
+    def candidates(self, wanted: Set[Key]) -> list[int]:
+        """The positions of the wanted keys, and of a few others that share a code with one."""
+        matches = _pattern(frozenset(wanted)).finditer(self.codes.decode("utf-16-le"))
+        return list(map(re.Match.start, matches))
+
+    def keys_at(self, places: list[int]) -> list[str]:
+        if len(places) > _FEW * len(self.lengths):
+            return list(map(self.keys().__getitem__, places))
         text, lengths = self.text, self.lengths
-        last = characters = 0
-        for match in _pattern(frozenset(wanted)).finditer(self.codes.decode("utf-16-le")):
-            at = match.start()
-            last, characters = at, characters + sum(lengths[last:at])
-            offset = characters + at
-            if (key := text[offset : offset + lengths[at]]) in wanted:
-                yield at, offset, key
+        return [
+            text[start : start + lengths[at]] for at, start in zip(places, self._starts(places))
+        ]
 
-    def without(self, found: Iterable[tuple[int, int, str]]) -> "KeyIndex":
-        """`found` is what `find` gave."""
-        ends = [(-1, -1, ""), *found, (len(self.lengths), len(self.text), "")]
-        kept = []
-        for (at, offset, key), (stop, text_stop, _) in pairwise(ends):
-            text = self.text[offset + len(key) + 1 : text_stop]
-            kept.append((text, self.lengths[at + 1 : stop], self.codes[2 * at + 2 : 2 * stop]))
+    def without(self, places: list[int]) -> "KeyIndex":
+        kept, after, start = [], 0, 0
+        for at, stop in zip(places, self._starts(places)):
+            kept.append(
+                (self.text[start:stop], self.lengths[after:at], self.codes[2 * after : 2 * at])
+            )
+            after, start = at + 1, stop + self.lengths[at] + 1
+        kept.append((self.text[start:], self.lengths[after:], self.codes[2 * after :]))
         return KeyIndex.joined(kept)
+
+    def _starts(self, places: list[int]) -> Iterator[int]:
+        """Where these keys begin in the text. Each earlier key has a separator too."""
+        between = (sum(self.lengths[last:at]) for last, at in pairwise([0, *places]))
+        return map(add, accumulate(between), places)
 
     @classmethod
     def joined(cls, indexes: Iterable[tuple[str, bytes, bytes]]) -> "KeyIndex":

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 # With any of these, code can reach a name without spelling it.
@@ -40,8 +41,12 @@ class Slice(NamedTuple):
     reflects: bool  # Whether they can reach a name without spelling it.
 
 
+@lru_cache(256)
 def parse(source: bytes) -> list[ast.stmt]:
-    """The statements that run on import, without docstrings unless the code reads them."""
+    """The statements that run on import, without docstrings unless the code reads them.
+
+    Callers share them, so none may change them.
+    """
     tree = ast.parse(source)
     if b"__doc__" not in source and b"getdoc" not in source:
         _drop_docstrings(tree)
@@ -95,15 +100,16 @@ def lines(statement: ast.stmt) -> range:
 def strings(statements: list[ast.stmt]) -> list[str]:
     """The string literals and the paths joined from them, but for settings that name no file."""
     kept = (s for s in statements if _defines(s).isdisjoint(_NOT_FILES))
-    nodes = [node for statement in kept for node in ast.walk(statement)]
+    nodes = [node for statement in kept for node in _nodes(statement)]
     paths = {"__file__": "file"}  # Relative to the module's folder.
     for statement in statements:
         if isinstance(statement, ast.Assign | ast.AnnAssign):
             if path := _path(statement.value, paths):
                 paths |= dict.fromkeys(bound_names(statement), path)
-    joined = {_path(n, paths) for n in nodes if isinstance(n, ast.BinOp | ast.Call)} - {"", "file"}
+    spelt = {n: _path(n, paths) for n in nodes if isinstance(n, (ast.BinOp, ast.Call))}
+    joined = set(spelt.values()) - {"", "file"}
     # The folder of a path whose rest is computed, spelt as it would be in an f-string.
-    starts = (_path(_start(n), paths) for n in nodes if not _path(n, paths))
+    starts = (_path(_start(n), paths) for n, path in spelt.items() if not path)
     joined |= {f"{folder}/" for folder in starts if folder.strip("./")}
     texts = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
     return texts + sorted(path for path in joined if os.path.basename(path) not in (".", ".."))
@@ -112,7 +118,7 @@ def strings(statements: list[ast.stmt]) -> list[str]:
 def imports(statements: Iterable[ast.AST]) -> set[str]:
     """The top-level names of the modules that the statements import."""
     modules = []
-    for node in (node for statement in statements for node in ast.walk(statement)):
+    for node in (node for statement in statements for node in _nodes(statement)):
         if isinstance(node, ast.Import):
             modules += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
@@ -126,7 +132,7 @@ def packages(modules: set[str]) -> set[str]:
 
 def requests(statements: Iterable[ast.stmt]) -> set[tuple[str, object]]:
     """The parameters and side inputs that the statements ask for by a literal name."""
-    calls = (n for s in statements for n in ast.walk(s) if isinstance(n, ast.Call) and n.args)
+    calls = (n for s in statements for n in _nodes(s) if isinstance(n, ast.Call) and n.args)
     named = [(_last_name(call.func), getattr(call.args[0], "value", None)) for call in calls]
     return {(_REQUESTS[callee], name) for callee, name in named if callee in _REQUESTS}
 
@@ -136,6 +142,12 @@ def secrets(source: bytes) -> set[str]:
     calls = (n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Call) and n.args)
     names = (getattr(c.args[0], "value", None) for c in calls if _last_name(c.func) == "secret")
     return {name for name in names if isinstance(name, str)}
+
+
+@lru_cache(4096)
+def _nodes(statement: ast.AST) -> list[ast.AST]:
+    """Each statement is gone through several times, and `ast.walk` is slow."""
+    return list(ast.walk(statement))
 
 
 def _path(node: ast.AST | None, known: dict[str, str]) -> str:
@@ -210,7 +222,7 @@ def _last_name(node: ast.AST) -> str | None:
 
 def _names_used(statement: ast.stmt) -> set[str]:
     names = set()
-    for node in ast.walk(statement):
+    for node in _nodes(statement):
         match node:
             case ast.Name(name, ast.Load() | ast.Del()):
                 names.add(name)

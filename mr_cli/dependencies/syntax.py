@@ -43,10 +43,12 @@ class Slice(NamedTuple):
 
 @lru_cache(256)
 def parse(source: bytes) -> list[ast.stmt]:
-    """The statements that run on import, without docstrings unless the code reads them.
+    """Callers share these statements, so none may change them."""
+    return parse_afresh(source)
 
-    Callers share them, so none may change them.
-    """
+
+def parse_afresh(source: bytes) -> list[ast.stmt]:
+    """The statements that run on import, without docstrings unless the code reads them."""
     tree = ast.parse(source)
     if b"__doc__" not in source and b"getdoc" not in source:
         _drop_docstrings(tree)

@@ -21,7 +21,7 @@ _EVERYTHING = "*"
 
 
 class Statement:
-    """One statement at the top level of a module."""
+    """One statement at the top level of a module. It takes its node over, and changes it."""
 
     def __init__(self, node: ast.stmt) -> None:
         self.lines = syntax.lines(node)
@@ -97,7 +97,7 @@ class Statement:
 class Module:
     def __init__(self, name: str, path: str, source: bytes) -> None:
         self.name, self.path, self.source = name, path, source
-        self.statements = [Statement(node) for node in syntax.parse(source)]
+        self.statements = [Statement(node) for node in syntax.parse_afresh(source)]
         self.package = name if path.endswith("/__init__.py") else name.rpartition(".")[0]
         self.names = {name for one in self.statements for name in one.binds | one.globals}
         self._by_line = {line: one for one in self.statements for line in one.lines}

@@ -27,11 +27,11 @@ class InvalidKeyError(ValueError):
 
 def plain(items: Collection[Any], nesting: tuple[type, ...] = (tuple,)) -> bool:
     """Whether all items are of types that have one spelling, unlike 1, 1.0 and True."""
+    if _FLAT.issuperset(map(type, items)):
+        return True
     kinds = set(map(type, items))
     if not kinds <= _PLAIN or (list in kinds and list not in nesting):
         return False
-    if kinds.isdisjoint(nesting):
-        return True
     if not kinds.issubset(nesting):
         items = [item for item in items if type(item) in nesting]
     return plain(list(chain.from_iterable(items)), nesting)

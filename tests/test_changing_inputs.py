@@ -74,12 +74,15 @@ def test_a_folder_that_is_swapped_and_later_swapped_back(project):
     assert project.results() == {"one": 1, "old": 1}
 
 
-def test_a_path_input_that_changes_under_map(project):
-    source = """
+@pytest.mark.parametrize("setting", ["", "CONCURRENCY = 2"])
+def test_a_path_input_that_changes_under_map(project, setting):
+    source = f"""
         FORMAT = "path"
+        {setting}
         def map(name, path):
             first = path.read_text()
             gate(name)
+            time.sleep(0.15)  # Earlier work is kept only if it was slow.
             yield name, [first, path.read_text()]
         """
     job(project, source)
@@ -89,6 +92,10 @@ def test_a_path_input_that_changes_under_map(project):
     release(project, "a")
     finish(run)
     assert project.results() == {"a": ["new", "new"]}
+    # What `map` made of two versions must not have been kept as the old one's work.
+    path.write_text("old")
+    project.run()
+    assert project.results() == {"a": ["old", "old"]}
 
 
 def test_a_large_file_that_is_rewritten_between_its_pieces(project):

@@ -115,3 +115,16 @@ def test_one_of_two_folders_gone_is_an_error(project):
     found(project, ["d/*", "e/*"])
     shutil.rmtree(project.root / "fs_map/e")
     assert "fs_map/e is missing" in project.fail()
+
+
+def test_a_folder_so_large_that_workers_take_its_stamps(project):
+    for number in range(31_000):
+        project.input(f"{number % 3}/{number}", "")
+    assert len(found(project)) == 31_000
+    project.input("1/1", "new")
+    (project.root / "fs_map/2/2").unlink()
+    assert project.run()["mapped"] == 1
+    results = project.results()
+    assert (len(results), sum(results.values()), results["1/1"]) == (30_999, 3, 3)
+    (project.root / "fs_map/2/2").symlink_to("nowhere")
+    assert "fs_map/2/2 leads nowhere" in project.fail()

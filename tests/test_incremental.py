@@ -252,6 +252,36 @@ def test_the_store_stays_small_over_many_updates(project):
     assert max(sizes) <= 2 * store_size(project)
 
 
+@pytest.mark.parametrize("setting", ["", "CONCURRENCY = 4"])
+def test_short_and_long_leaves_keep_their_order_through_updates(project, setting):
+    project.job(f"""
+        from mr_cli import count
+        FORMAT = "json"
+        OUTPUT = "jsonl"
+        {setting}
+
+        def map(name, number):
+            if number % 7 == 0:
+                count("sevens")
+            for _ in range(70 if number % 5 == 0 else number % 3):
+                yield "all", f"{{number}} "
+
+        def combine(key, texts):
+            return "".join(texts)
+    """)
+    numbers, changed = {}, {f"{at:03}": at for at in range(300)}
+    for step in (1, 2, 3):
+        numbers |= changed
+        for name, number in changed.items():
+            project.input(name, str(number))
+        report = project.run()
+        each = (f"{n} " * (70 if n % 5 == 0 else n % 3) for n in numbers.values())
+        assert project.results() == {"all": "".join(each)}
+        assert report["counters"] == {"sevens": sum(n % 7 == 0 for n in numbers.values())}
+        assert report["mapped"] == len(changed)
+        changed = {f"{at:03}": 1001 * step + at for at in range(step, 300, 31)}
+
+
 def test_a_store_of_another_format_is_rebuilt_with_a_message(words):
     with closing(sqlite3.connect(words.root / "fs/reduce/job/.store/catalog.sqlite")) as catalog:
         catalog.execute("PRAGMA user_version = 999")

@@ -27,7 +27,7 @@ def since_commit(store: Store, after: list[Batch], mapped: Set[str]) -> Changes:
     came = [batch for batch in after if batch.id not in before]
     went = [batch for batch in store.committed() if batch.id not in used]
     if reasons := _of_results([batch.first for batch in (*came, *went)]):
-        return Changes(reasons, _leaves(came) < _leaves(went))
+        return Changes(reasons, _records(came) < _records(went))
     old, new = _index(store, went), _index(store, came)
     kinds = _kinds(old, new, lambda split: old[split].digest != new[split].digest)
     removals = bool(kinds["removed"])
@@ -79,8 +79,8 @@ def _of_results(firsts: list[SplitName]) -> list[str]:
     return [f"the results of {listed(jobs)} changed"] if jobs else []
 
 
-def _leaves(batches: list[Batch]) -> int:
-    return sum(batch.leaves.blobs for batch in batches)
+def _records(batches: list[Batch]) -> int:
+    return sum(batch.merged.records for batch in batches)
 
 
 def _index(store: Store, batches: list[Batch]) -> dict[SplitName, LeafInfo]:

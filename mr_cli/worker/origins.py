@@ -4,7 +4,7 @@ from mr_cli.job.loader import Job
 from mr_cli.keys import Key, hash_prefix, hashes, token
 from mr_cli.outputs.json_text import dumps
 from mr_cli.protocol.steps import FileSplits, RecordsStep, ResultSplits, Sourced, ValuesStep
-from mr_cli.store.leaves import decode_leaf, read_index
+from mr_cli.store.leaves import StoredLeaves, decode_leaf
 from mr_cli.store.nodes import NodeReader
 from mr_cli.store.pages import TOKENS, YIELDED_BY, column
 from mr_cli.store.records import Batch
@@ -27,9 +27,10 @@ def values(step: ValuesStep, job: Job, writer: SegmentWriter, batch: Batch) -> l
     blocks = (block for found in set(ranges) for block in reader.blocks(*found))
     if not any(block.select(keys) for block in blocks):
         return []
+    leaves = StoredLeaves(segments, batch.infos, batch.leaves)
     return [
         Sourced(info.name, None, dumps(thaw(value), True).decode())
-        for info, leaf in zip(read_index(segments, batch.infos), segments.read(batch.leaves))
+        for info, leaf in zip(leaves.index, leaves.encoded)
         for value in decode_leaf(leaf).pairs.select(keys).entries
     ]
 

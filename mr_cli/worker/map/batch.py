@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from mr_cli.job.loader import Job
 from mr_cli.protocol.steps import Mapped, MapStep, MapUnit, Records
-from mr_cli.store.leaves import Detail, Leaf, LeafInfo
+from mr_cli.store.leaves import Detail, Leaf, LeafInfo, ShortLeaf, Stretch
 from mr_cli.store.records import Batch
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.worker.kinds import kind_of
@@ -87,27 +87,41 @@ class BatchMapper:
             self._rest = list(stale)
             return
         reader.prefetch(stale)
-        clock, width = time.monotonic, self._step.width
-        deadline, overdue = clock() + self._step.seconds, False
+        step, mapper, assembly, clock = self._step, self._mapper, self._assembly, time.monotonic
+        deadline, overdue = clock() + step.seconds, False
+        # There may be millions of splits, so the usual way through this loop makes few calls.
         for number, at in enumerate(stale):
             if overdue:
                 self._rest = list(stale[number:])
                 return
-            size = self._map(at)
-            if at in self._open:
+            started, leaf = clock(), None
+            if not (content := self._unless_kept(at) if assembly.may_reuse else reader.load(at)):
+                continue
+            try:
+                whole = not (step.width or self._old.traced) or self._in_one_go(at, content)
+                if whole:
+                    self._called.add(at)
+                    leaf = self._observed(mapper.leaf, step.calls > 0)
+                if not leaf:
+                    self._open_slow(at, content, mapper.stretches() if whole else [], started)
+            finally:
+                reader.unload()  # This raises if a `path` input has changed, so it comes first.
+            if leaf:
+                self._keep(at, content, leaf, clock() - started, slow=False)
+            else:
                 yield from self._calls_of(at)
-                if not width and (held := self._open[at].held):
-                    held.close()  # To the next call, it is a side file.
+                if not step.width:
+                    self._let_go(at)  # To the next call, a `path` input is a side file.
                 overdue = self._budget.spent()
-            if size is not None and not width:
-                deadline += size * _SECONDS_PER_BYTE
+            if not step.width:
+                deadline += content.size * _SECONDS_PER_BYTE
                 overdue = overdue or clock() > deadline
 
     def finish(self, merge: bool) -> Mapped:
         """Requires that every call has been settled."""
-        for at, (split, content, unbegun, held) in list(self._open.items()):
-            with held or ExitStack():  # Leaving raises if a `path` input has changed.
-                del self._open[at]
+        for at, (split, content, unbegun, _) in list(self._open.items()):
+            self._let_go(at)
+            del self._open[at]
             if not self._unit.records and not split.missing():
                 self._keep(at, content, split.leaf(), split.seconds, slow=True)
                 continue
@@ -128,38 +142,42 @@ class BatchMapper:
         """The outcome with just the new leaves, not merged."""
         return self._outcome(self._assembly.part())
 
-    def _map(self, at: int) -> int | None:
-        """Find, make or begin the split's leaf. Unless it was found, return the split's size."""
-        reader, old, started = self._reader, self._old, time.monotonic()
-        name, content = reader.names[at], reader.known(at)
-        if content and (found := old.find(content.key)):
-            self._assembly.reuse(at, content, found)
+    def _unless_kept(self, at: int) -> Content | None:
+        """Load the split, unless a kept leaf serves it."""
+        reader = self._reader
+        if (content := reader.known(at)) and self._reuse(at, content):
             return None
-        begun = old.begun(name, reader.stamps[at]) if self._unit.bases else None
-        content = reader.load(
-            at, (begun.detail.size, begun.digest) if begun and begun.detail else None
-        )
-        try:
-            if self._assembly.may_reuse and (found := old.find(content.key)):
-                self._assembly.reuse(at, content, found)
-                return None
-            head = []
-            by_record = self._step.width or old.has_traces(name, content.key)
-            if self._job.settings.tables or not by_record:
-                self._called.add(at)
-                if leaf := self._observed(self._mapper.leaf, self._step.calls > 0):
-                    self._keep(at, content, leaf, time.monotonic() - started, slow=False)
-                    return content.size
-                head = self._mapper.stretches()
-            split = self._observed(SlowSplit, self._mapper, reader)
-            split.adopt(head, errors_too=True, stored=False)
-            split.seconds = time.monotonic() - started if head else 0
-            old.fill(split, name, content.key)
-            self._budget.calls += sum(stretch.length for stretch in head)
-            self._open[at] = _Open(split, content, split.missing()[::-1], reader.hold())
-            return content.size
-        finally:
-            reader.unload()
+        begun = self._old.begun(reader.names[at], reader.stamps[at])
+        earlier = (begun.detail.size, begun.digest) if begun and begun.detail else None
+        if not self._reuse(at, content := reader.load(at, earlier)):
+            return content
+        reader.unload()
+        return None
+
+    def _in_one_go(self, at: int, content: Content) -> bool:
+        """Whether to map the loaded split whole, and not record by record."""
+        by_record = self._step.width or self._old.has_traces(self._reader.names[at], content.key)
+        return self._job.settings.tables or not by_record
+
+    def _open_slow(self, at: int, content: Content, head: list[Stretch], started: float) -> None:
+        """Go on with the loaded split record by record, after the `head` that has been mapped."""
+        split = self._observed(SlowSplit, self._mapper)
+        split.adopt(head, errors_too=True, stored=False)
+        split.seconds = time.monotonic() - started if head else 0
+        self._old.fill(split, self._reader.names[at], content.key)
+        self._budget.calls += sum(stretch.length for stretch in head)
+        self._open[at] = _Open(split, content, split.missing()[::-1], self._reader.hold())
+
+    def _let_go(self, at: int) -> None:
+        """If the split is a `path` input that has changed, forget its calls and raise."""
+        with self._open[at].held or ExitStack():
+            opened = self._open.pop(at)
+        self._open[at] = opened
+
+    def _reuse(self, at: int, content: Content) -> bool:
+        if found := self._old.find(content.key):
+            self._assembly.reuse(at, content, found)
+        return found is not None
 
     def _continued(self, records: Records) -> Iterator[Call]:
         reader, at = self._reader, records.position
@@ -169,7 +187,7 @@ class BatchMapper:
         else:
             content = reader.load(at, (records.size, records.digest))
             try:
-                split = self._observed(SlowSplit, self._mapper, reader)
+                split = self._observed(SlowSplit, self._mapper)
             finally:
                 reader.unload()
         # If the file has been rewritten, the unit that merges the batch will find what is missing.
@@ -185,12 +203,12 @@ class BatchMapper:
             self._called.add(at)
             yield Call(split, unbegun.pop())
 
-    def _observed(self, function: Callable[..., T], *arguments: Any) -> T:
+    def _observed(self, function: Callable[[Any], T], argument: Any) -> T:
         """For what calls the job's code, as reading does with a converter in COLUMNS."""
         muted, thread = self._job.observer.muted, get_ident()
         muted.discard(thread)
         try:
-            return function(*arguments)
+            return function(argument)
         finally:
             muted.add(thread)
 
@@ -198,11 +216,13 @@ class BatchMapper:
         self,
         at: int,
         content: Content,
-        leaf: Leaf,
+        leaf: Leaf | ShortLeaf,
         seconds: float,
         slow: bool,
         complete: bool = True,
     ) -> None:
+        if not isinstance(leaf, Leaf):
+            return self._assembly.add_short(at, content, leaf, seconds)
         reader, detail = self._reader, None
         raised = tuple(skip.offset for skip in leaf.skips if skip.raised) if leaf.skips else ()
         if leaf.trace or raised:
@@ -213,7 +233,7 @@ class BatchMapper:
         except (PicklingError, TypeError, AttributeError) as error:
             raise self._job.failure(error, "map", reader.title(at)) from None
         name, stamp, pairs = reader.names[at], reader.stamps[at], len(leaf.pairs)
-        info = LeafInfo(name, stamp, content.digest, content.key, pairs, seconds, detail)
+        info = LeafInfo(name, stamp, content.digest, content.key, pairs, seconds, False, detail)
         self._assembly.add(at, info, leaf, blob)
 
     def _outcome(self, batch: Batch | None) -> Mapped:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from mr_cli.errors import MrunError
 from mr_cli.formats import advised
 from mr_cli.job.loader import Job
-from mr_cli.keys import InvalidKeyError, Key, check
+from mr_cli.keys import InvalidKeyError, Key, check, plain
 from mr_cli.outputs.json_text import dumps
 from mr_cli.store.blocks import Block
 from mr_cli.store.groups import Groups
-from mr_cli.store.leaves import Leaf, LeafSkip, Stretch
+from mr_cli.store.leaves import Leaf, LeafSkip, ShortLeaf, Stretch
 from mr_cli.store.records import Counters, add_counters
 from mr_cli.text import masked
 from mr_cli.values import any_frozen
@@ -27,6 +27,7 @@ _NEVER_SKIPPED = (OSError, MemoryError, MrunError, KeyboardInterrupt)
 # The choice depends on the split alone, or else float sums would vary from run to run.
 _LONG_LEAF = 1 << 15
 _SAMPLE_PAIRS = 512
+_SHORT_LEAF = 64
 FOLD_EVERY = 1024  # Records.
 
 # The clock is read after each chunk of records. Their sizes add up to each multiple of FOLD_EVERY.
@@ -52,16 +53,16 @@ class Mapper:
     def __init__(self, job: Job, reader: SplitReader) -> None:
         self.counters: Counters = {}
         self._job = job
-        self._reader = reader
+        self.reader = reader
         self._pairs = Pairs(job.map)
         self._allowed = job.settings.max_bad_records
         self._combines = job.settings.combines
         self._skips: list[LeafSkip] = []
         self._begin()
 
-    def leaf(self, may_stop: bool) -> Leaf | None:
+    def leaf(self, may_stop: bool) -> Leaf | ShortLeaf | None:
         """Map the split that the reader has loaded. If it proves slow, stop and give None."""
-        job, reader = self._job, self._reader
+        job, reader = self._job, self.reader
         self._begin()
         try:
             subject, records = reader.records(self._bad)
@@ -86,7 +87,9 @@ class Mapper:
                 found.append(Stretch(last.records, length, keys[span], values[span], *mark[2:]))
         return found
 
-    def assemble(self, stretches: list[Stretch], skips: list[LeafSkip], traced: bool) -> Leaf:
+    def assemble(
+        self, stretches: list[Stretch], skips: list[LeafSkip], traced: bool
+    ) -> Leaf | ShortLeaf:
         """The very leaf that `leaf` would give, from stretches that cover the split in order."""
         self._begin()
         pairs, self._skips = self._pairs, skips
@@ -103,11 +106,11 @@ class Mapper:
 
     def emitting(self, keys: set[Key]) -> Iterator[tuple[int | None, str]]:
         """The line and the JSON of each record of the loaded split that emits one of the keys."""
-        subject, records = self._reader.records(lambda line, reason: None)
+        subject, records = self.reader.records(lambda line, reason: None)
         for record in records:
             text = dumps(record, True).decode()  # Before `map` can change it.
             if not keys.isdisjoint(self._keys_of(subject, record)):
-                yield self._reader.line(), text
+                yield self.reader.line(), text
 
     def _keys_of(self, subject: Any, record: Any) -> list[Key]:
         """The keys that one record emits: none, if a run would skip it."""
@@ -136,10 +139,10 @@ class Mapper:
     def unreadable(self, line: int | None, reason: str, skipped: int) -> LeafSkip:
         """The skip for a record that cannot be read, unless that is one too many."""
         if skipped >= self._allowed:
-            where, advice = self._reader.where(line), "raise" if self._allowed else "set"
-            reason = advised(reason, self._reader.title())
+            where, advice = self.reader.where(line), "raise" if self._allowed else "set"
+            reason = advised(reason, self.reader.title())
             raise MrunError(f"{where}: {reason.rstrip('.')}. Fix it, or {advice} MAX_BAD_RECORDS.")
-        return LeafSkip(self._reader.offset(line), reason[:300], False)
+        return LeafSkip(self.reader.offset(line), reason[:300], False)
 
     def failure(self, error: BaseException, where: str) -> BaseException:
         return self._job.failure(self._clarified(error), "map", where)
@@ -194,7 +197,7 @@ class Mapper:
                 self._mark(self._done)
                 self._mark(self._done + 1, reason)
                 self._failed += 1
-                self._skips.append(LeafSkip(self._reader.offset(), reason, True))
+                self._skips.append(LeafSkip(self.reader.offset(), reason, True))
             self._done += 1
         return self._done > before
 
@@ -212,8 +215,12 @@ class Mapper:
             self._marks = [_Mark(records, len(self._pairs.keys), None, None)]
             self._most = _LONG_LEAF + 4 * len(self._pairs.keys)
 
-    def _finish(self, records: int, stretches: list[Stretch] | None) -> Leaf:
+    def _finish(self, records: int, stretches: list[Stretch] | None) -> Leaf | ShortLeaf:
         pairs, skips = self._pairs, self._skips
+        few = records == 1 and len(pairs.keys) < _SHORT_LEAF
+        # Plain keys are sure to be valid and to pickle, so no later error needs to name the split.
+        if few and not (skips or self.counters or self._totals) and plain(pairs.keys):
+            return pairs.keys, pairs.values
         text = self._check_keys()
         if self._combines and len(pairs.keys) > 3:
             sample = pairs.keys[-_SAMPLE_PAIRS:]
@@ -232,7 +239,7 @@ class Mapper:
         try:
             return check(self._pairs.keys)
         except InvalidKeyError as error:
-            raise self._job.failure(error, "map", self._reader.title()) from None
+            raise self._job.failure(error, "map", self.reader.title()) from None
 
     def _fold(self) -> None:
         pairs, groups = self._pairs, Groups()

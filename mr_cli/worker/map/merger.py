@@ -16,8 +16,6 @@ from mr_cli.store.segments import SegmentWriter
 from mr_cli.worker.kinds import kind_of
 from mr_cli.worker.map.readers import SplitReader
 
-_SHORT_LEAF = 64
-
 
 class Merger:
     """Makes one node, or several if the leaves hold too much for one."""
@@ -35,7 +33,6 @@ class Merger:
         self._groups = self._new_groups()
         self._first: SplitName | None = None
         self._pairs = 0
-        self._short = Block([], [])  # Of the latest leaves, which are merged together.
 
     def keep(self, parts: list[Block], but: Set[Key]) -> None:
         """Take the entries of an older node, so that only the keys in `but` need merging."""
@@ -43,37 +40,28 @@ class Merger:
         self._kept = [part.without(frozenset(own.keys)) for part, own in zip(parts, stale)]
         self._groups = self._kind.groups(but)
 
-    def add(self, info: LeafInfo, leaf: Leaf) -> None:
+    def add(self, infos: list[LeafInfo], leaf: Leaf) -> None:
+        """One long leaf, or all the short ones that lie between two long ones."""
+        info = infos[0]
         if self._pairs > self._step.node_values:
             self._close_node()
         self._first = self._first or info.name
-        pairs = leaf.pairs
-        if type(pairs) is Block and info.pairs < _SHORT_LEAF:
-            self._short.keys += pairs.keys
-            self._short.entries += pairs.entries
-        else:
-            self._add_short()
-            try:
-                self._groups.add(pairs)
-            except DriftError as error:
-                raise error.at(self._reader.title(self.added)) from None
-        self._pairs += info.pairs
+        try:
+            self._groups.add(leaf.pairs)
+        except DriftError as error:
+            raise error.at(self._reader.title(self.added)) from None
+        self._pairs += len(leaf.pairs)
         self._records += leaf.records
         if leaf.counters:
             add_counters(self._counters, leaf.counters)
         for skip in leaf.skips or ():
             self._skips.append(Skip(info.name, self._reader.title(self.added), info.key, *skip))
-        self.added += 1
+        self.added += len(infos)
 
     def finish(self) -> Merged:
         """Its nodes have no ids yet."""
         self._close_node()
         return Merged(tuple(self._nodes), self._records, self._counters, self._skips, [])
-
-    def _add_short(self) -> None:
-        if short := self._short:
-            short.frozen, self._short = short.any_frozen(), Block([], [])
-            self._groups.add(short)
 
     def _new_groups(self) -> Groups:
         if self._job.settings.combines:
@@ -82,7 +70,6 @@ class Merger:
 
     def _close_node(self) -> None:
         assert self._first
-        self._add_short()
         if self._job.settings.combines:
             block = self._kind.fold(self._job, self._groups)
             block.frozen = block.any_frozen()

@@ -1,8 +1,9 @@
 """The splits of a batch as a worker reads them: from files, or from an earlier job's results."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from io import BytesIO
 from itertools import islice
 from typing import Any, NamedTuple
@@ -28,6 +29,11 @@ class Content(NamedTuple):
     digest: bytes  # Of the split's bytes.
     key: bytes  # Of its leaf.
     size: int
+
+
+_content: Callable[[tuple[bytes, bytes, int]], Content] = partial(
+    tuple.__new__, Content
+)  # Quicker.
 
 
 class SplitReader(ABC):
@@ -149,7 +155,7 @@ class _FileReader(SplitReader):
             if earlier and xxh3_128_digest(self._data[: earlier[0]]) == earlier[1]:
                 self._data = self._data[: earlier[0]]
             digest, size = xxh3_128_digest(self._data), len(self._data)
-        return Content(digest, self.key(at, digest), size)
+        return _content((digest, self.key(at, digest), size))
 
     def _load_split(self, split: formats.Split, spool: Pack | None) -> None:
         self._split = split
@@ -226,8 +232,8 @@ class _ResultReader(SplitReader):
         return leaf_key(digest, self._splits.job) if self._splits.named else digest
 
     def load(self, at: int, earlier: tuple[int, bytes] | None = None) -> Content:
-        self._at = at
-        return Content(self.stamps[at], self.key(at, self.stamps[at]), 0)
+        self._at, digest = at, self.stamps[at]
+        return _content((digest, self.key(at, digest), 0))
 
     def records(self, bad: Bad) -> tuple[Any, Iterable[Any]]:
         key = self._keys[self._at]

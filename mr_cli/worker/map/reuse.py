@@ -6,9 +6,16 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from mr_cli.protocol.steps import MapStep
-from mr_cli.store.leaves import SHORT_KEY_BYTES, LeafInfo, decode_leaf, read_index, short_keys
+from mr_cli.store.leaves import (
+    SHORT_KEY_BYTES,
+    EncodedLeaf,
+    LeafInfo,
+    StoredLeaves,
+    decode_leaf,
+    short_keys,
+)
 from mr_cli.store.records import Batch, SplitName
-from mr_cli.store.segments import Pack, Segments, Verbatim, decompressed
+from mr_cli.store.segments import Pack, Segments
 from mr_cli.worker.map.slow import SlowSplit
 
 _FEW_SEARCHES = 32
@@ -16,8 +23,11 @@ _FEW_SEARCHES = 32
 
 class OldLeaf(NamedTuple):
     info: LeafInfo
-    leaves: Pack
+    leaves: StoredLeaves
     at: int
+
+    def encoded(self) -> EncodedLeaf:
+        return self.leaves.encoded[self.at]
 
 
 class OldLeaves:
@@ -27,14 +37,14 @@ class OldLeaves:
         self.by_stamp: dict[tuple[SplitName, Any], OldLeaf] = {}
         self._step, self._segments = step, segments
         self._by_key: dict[bytes, OldLeaf] = {}
-        self._traced: dict[str, list[OldLeaf]] = {}  # By the input's name.
-        self._indexes: dict[Pack, list[LeafInfo]] = {}
-        self._blobs: dict[Pack, list[bytes]] = {}
+        self.traced: dict[str, list[OldLeaf]] = {}  # By the input's name.
+        self._stored: dict[Pack, StoredLeaves] = {}
         for base in bases:  # A later base wins, so the newest come last.
-            for at, info in enumerate(self.index(base.infos)):
-                old = OldLeaf(info, base.leaves, at)
+            leaves = self.stored(base.infos, base.leaves)
+            for at, info in enumerate(leaves.index):
+                old = OldLeaf(info, leaves, at)
                 if info.detail:
-                    self._traced.setdefault(info.name[0], []).append(old)
+                    self.traced.setdefault(info.name[0], []).append(old)
                 if info.detail is None or self._serves(info):
                     self.by_stamp[info.name, info.stamp] = self._by_key[info.key] = old
 
@@ -42,29 +52,29 @@ class OldLeaves:
         if old := self._by_key.get(key):
             return old
         if self._step.kept and (place := _shelf(self._step.kept).find(key[:SHORT_KEY_BYTES])):
-            index, leaves, at = place
-            info = self.index(index)[at]
+            leaves, at = self.stored(*place[:2]), place[2]
+            info = leaves.index[at]
             if info.key == key and info.detail:
-                self._traced.setdefault("", []).append(OldLeaf(info, leaves, at))
+                self.traced.setdefault("", []).append(OldLeaf(info, leaves, at))
             if info.key == key and self._serves(info):
                 return OldLeaf(info, leaves, at)
         return None
 
     def begun(self, name: SplitName, stamp: Any) -> LeafInfo | None:
         """A part of this split that was mapped earlier in this run."""
-        for info, _, _ in self._traced.get(name[0], ()):
+        for info, _, _ in self.traced.get(name[0], ()):
             if (info.name, info.stamp) == (name, stamp) and self._of_this_run(info):
                 return info
         return None
 
     def has_traces(self, name: SplitName, key: bytes) -> bool:
-        return bool(self._traced) and any(True for _ in self._traces(name, key))
+        return any(True for _ in self._traces(name, key))
 
     def fill(self, split: SlowSplit, name: SplitName, key: bytes) -> None:
         """Give the split every stretch that is kept of its records."""
         for old in sorted(self._traces(name, key), key=lambda old: old.info.key != key):
             assert old.info.detail
-            stretches = pickle.loads(decode_leaf(self.blob(old)).trace or pickle.dumps([]))
+            stretches = pickle.loads(decode_leaf(old.encoded()).trace or pickle.dumps([]))
             # An error stands if this run met it, or if a finished leaf has it and no retry is due.
             stands = old.info.detail.complete and not self._step.retry_skipped
             errors_too, missing = stands or self._of_this_run(old.info), len(split.missing())
@@ -74,22 +84,14 @@ class OldLeaves:
                 split.adopt_by_content(stretches, errors_too)
             split.seconds += old.info.seconds * (len(split.missing()) < missing)
 
-    def index(self, pack: Pack) -> list[LeafInfo]:
-        if pack not in self._indexes:
-            self._indexes[pack] = read_index(self._segments, pack)
-        return self._indexes[pack]
-
-    def blob(self, old: OldLeaf) -> bytes:
-        return decompressed(self.verbatim(old).stored)
-
-    def verbatim(self, old: OldLeaf) -> Verbatim:
-        if old.leaves not in self._blobs:
-            self._blobs[old.leaves] = self._segments.stored(old.leaves)
-        return Verbatim(self._blobs[old.leaves][old.at])
+    def stored(self, index: Pack, leaves: Pack) -> StoredLeaves:
+        if index not in self._stored:
+            self._stored[index] = StoredLeaves(self._segments, index, leaves)
+        return self._stored[index]
 
     def _traces(self, name: SplitName, key: bytes) -> Iterator[OldLeaf]:
         """The newest first. A split of a large file may also have had a neighbouring number."""
-        for old in reversed([*self._traced.get("", ()), *self._traced.get(name[0], ())]):
+        for old in reversed([*self.traced.get("", ()), *self.traced.get(name[0], ())]):
             (input, part), near = old.info.name, False
             if input == name[0] and type(part) is int:
                 near = abs(part - name[1]) <= 1 and bool(old.info.detail and old.info.detail.slow)

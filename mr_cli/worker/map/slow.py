@@ -15,18 +15,18 @@ from xxhash import xxh3_64_digest
 from mr_cli.keys import check
 from mr_cli.pickles import stable_pickle
 from mr_cli.store.blocks import Block
-from mr_cli.store.leaves import Leaf, LeafSkip, Stretch
+from mr_cli.store.leaves import Leaf, LeafSkip, ShortLeaf, Stretch
 from mr_cli.store.records import Counters
 from mr_cli.worker.map.mapper import FOLD_EVERY, SLOW_SECONDS, Mapper
 from mr_cli.worker.map.pairs import Pairs
-from mr_cli.worker.map.readers import SplitReader
 
 _DIGEST_BYTES = 8
 
 
 class SlowSplit:
-    def __init__(self, mapper: Mapper, reader: SplitReader) -> None:
-        """Reads all the records of the split that the reader has loaded."""
+    def __init__(self, mapper: Mapper) -> None:
+        """Reads all the records of the split that the mapper's reader has loaded."""
+        reader = mapper.reader
         self.seconds = 0.0  # That its calls have taken.
         self.made: list[Stretch] = []  # Those that no stored trace of this split has yet.
         self.records: list[Any] = []
@@ -85,7 +85,7 @@ class SlowSplit:
         offset = self._offsets[at]
         return self.title if offset is None else f"{self.title}:{self._first_line + offset}"
 
-    def leaf(self) -> Leaf:
+    def leaf(self) -> Leaf | ShortLeaf:
         """Requires that no record is missing."""
         ordered = [self._stretches[start] for start in sorted(self._stretches)]
         raised = [LeafSkip(self._offsets[s.start], s.error, True) for s in ordered if s.error]

@@ -37,7 +37,7 @@ class TableMapper(Mapper):
 
     def leaf(self, may_stop: bool) -> Leaf:
         self._begin()
-        split = _Rows(self._job, self._reader, self._bad)
+        split = _Rows(self._job, self.reader, self._bad)
         groups = FrameGroups()
         for pairs in self._mapped(split, 0, len(split.table)) if len(split.table) else ():
             groups.add(pairs)
@@ -47,7 +47,7 @@ class TableMapper(Mapper):
         return Leaf(block, records, self._totals or None, self._skips or None)
 
     def emitting(self, keys: set[Key]) -> Iterator[tuple[int | None, str]]:
-        split = _Rows(self._job, self._reader, lambda line, reason: None)
+        split = _Rows(self._job, self.reader, lambda line, reason: None)
 
         def among(start: int, stop: int) -> Iterator[int]:
             try:
@@ -77,17 +77,17 @@ class TableMapper(Mapper):
             return [pairs]
         skippable = self.may_skip(error, -1) and not isinstance(error, _UnfitError)
         if not skippable or (stop - start == len(split.table) and self._fails_on_any(split, error)):
-            raise self._failure(error, self._reader.title()) from error
+            raise self._failure(error, self.reader.title()) from error
         if stop - start > 1:
             middle, failed = (start + stop) // 2, self._failed
             halves = self._mapped(split, start, middle) + self._mapped(split, middle, stop)
             if self._failed == failed:  # No row fails alone.
-                raise self._failure(error, self._reader.title()) from error
+                raise self._failure(error, self.reader.title()) from error
             return halves
         if (reason := self.skip_reason(error, len(self._skips))) is None:
             raise self._failure(error, split.where(start)) from error
         self._failed += 1
-        offset = self._reader.offset(split.records[start][1])
+        offset = self.reader.offset(split.records[start][1])
         self._skips.append(LeafSkip(offset, reason.partition("\n")[0], True))
         return []
 
@@ -97,7 +97,7 @@ class TableMapper(Mapper):
             self._pairs_of(split, 0, 0)
         except FAILURES as other:
             if not self.may_skip(other, -1):
-                raise self._failure(other, self._reader.title()) from other
+                raise self._failure(other, self.reader.title()) from other
             return type(other) is type(error)
         return False
 

@@ -79,6 +79,15 @@ def test_numbers_stand_though_one_node_is_rewired():
     assert (found.plan.method, found.diff.nodes) == ("ids", NOTHING)
 
 
+def test_hosts_that_swap_switches_have_moved():
+    def racks(a, b):
+        others = "".join(f"sw{n % 2}->host{n};" for n in range(4, 20))
+        return dot(f"sw0->sw1; sw0->host{a}; sw1->host{b}; {others}")
+
+    edges = compared(racks(2, 3), racks(3, 2)).diff.edges
+    assert edges.removed == [("sw0", "host2"), ("sw1", "host3")]
+
+
 def test_when_names_are_not_used():
     named, drawn = dot("a->b"), read_dot("x", b'digraph "Net Graph with 2 nodes" { 0->1 }')
     assert plan_for(named, named, "auto", has_golden=True).method == "structure"

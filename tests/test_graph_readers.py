@@ -151,6 +151,8 @@ FORMATS = [
     ),
     ("csv", "\ufeffsep=;\r\nWeight;Source;Target\r\n2,0;é;b c\r\n;;\r\n3;b c;7\r\n"),
     ("tsv", "é\tb c\t2\nb c\t7\t3\né\tb c\t2\n"),
+    ("csv", "id,source_id,target_id,weight\n1,é,b c,2\n2,b c,7,3\n"),
+    ("csv", "é,b c,{'weight': 2}\nb c,7,{'weight': 3}\n"),
     ("txt", '# A note\né  "b c" 2\n"b c" 7 3.0 # Another\n'),
 ]
 
@@ -178,6 +180,11 @@ def test_every_format_gives_the_same_graph(suffix, text):
         ("txt", "a b\nc\n", "line 2.*two nodes"),
         ("txt", "New York Boston\n", "Quote names"),
         ("csv", "package,needs\napp,flask\n", "heading or an edge"),
+        ("tsv", "manager\temployee\nann\tbob\n", "heading or an edge"),
+        ("csv", ",caller,callee\n0,4,5\n1,5,6\n", "where the nodes are"),
+        ("tsv", "a\tpp\tb\nb\tpp\tc\n", "not two nodes and a weight"),
+        ("tsv", "#data\t#ml\nbob\t#ml\n", "comment or an edge"),
+        ("txt", "(0, 0) (1, 0) {}\n", "not a valid edge list"),
     ],
 )
 def test_a_broken_file_of_another_format_is_named(suffix, text, words):
@@ -198,6 +205,31 @@ def test_the_direction_of_edge_lists(before, after, directed, edges):
     files = {"before.el": before, "after.el": after}
     graph, _ = chosen({name: text.replace(",", "\n").encode() for name, text in files.items()})
     assert (graph.directed, len(graph.edges)) == (directed, edges)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text", "directed", "edges"),
+    [
+        ("csv", "a,b,\nb,c,2\n", True, {("a", "b"): {}, ("b", "c"): {"weight": 2}}),
+        ("csv", "from,to\n#dev-ops,a\n# A note, here\n", True, {("#dev-ops", "a"): {}}),
+        ("txt", "# Directed graph: x\n2 1\n", True, {(2, 1): {}}),
+        (
+            "csv",
+            "Source,Target,Type\na,b,Undirected\n",
+            False,
+            {("a", "b"): {"type": "Undirected"}},
+        ),
+        (
+            "json",
+            '{"nodes": [{"id": "a"}], "links": [{"source": "a", "target": "a", "key": "read"}]}',
+            True,
+            {("a", "a"): {"key": "read"}},
+        ),
+    ],
+)
+def test_no_edge_and_nothing_stated_is_lost(suffix, text, directed, edges):
+    graph, _ = chosen({f"{side}.{suffix}": text.encode() for side in ("before", "after")})
+    assert (graph.directed, edge_attributes(graph)) == (directed, edges)
 
 
 def test_a_missing_or_doubled_graph_is_named():

@@ -8,21 +8,27 @@ from typing import Any
 from msgspec.structs import replace
 
 from .model import CaseError, Graph, as_id, label_of, merge_labels, merge_parallel, plain_text
-from .names import ID, are_numbers, names_of
+from .names import ID, are_bare_numbers, names_of
 
 # The headings that mark the columns of an edge's ends.
 ENDS = [
     *(("source", "target"), ("from", "to"), ("src", "dst"), ("tail", "head"), ("parent", "child")),
-    *(("node1", "node2"), ("id1", "id2"), ("fromnodeid", "tonodeid"), ("source", "destination")),
+    *(("node1", "node2"), ("id1", "id2"), ("source", "destination")),
 ]
 # With this many edges turned round, and this share, the lists name their ends in any order.
 LEAST_TURNED = 5
 TURNED_SHARE = 0.2
 MOST_TITLES = 5
+_HEAD_THEM = "Head the columns source and target"
 
 _MARKS = re.compile(r"[\t;,|]")
 # A row of a table whose first name merely begins like a comment.
-_HASHTAG = re.compile(r"[#%]\w+[\t;,]")
+_HASHTAG = re.compile(r"[#%][^\s#%][^\t;,]*[\t;,](?! )")
+_NETWORKX = re.compile(r"[^{]*?([ \t;,])\{('.*)?\}\s*")
+# SNAP states the direction in a comment, and Gephi in a column.
+_DIRECTION = re.compile(r"(?im)^#\s*((?:un)?directed) graph\b")
+_INDEX = re.compile(r"(edge|row)?[ _]?(id|index|#)?")
+_MISSING = {"", "-", "na", "n/a", "nan", "null", "none"}
 # In 1,500 the comma may part thousands, so that stays text.
 _DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
 
@@ -32,16 +38,18 @@ Row = tuple[str, str, dict[str, Any]]
 
 
 def read_edge_list(file: str, data: bytes) -> Graph:
-    """The graph is directed until `settle_direction` has seen both of the pair."""
-    lines: Lines = []
-    for number, line in enumerate(re.split(r"\r\n?|\n", plain_text(data)), 1):
-        is_comment = line.lstrip().startswith(("#", "%")) and not (lines and _HASHTAG.match(line))
-        if line.strip().strip(",;") and not is_comment:
-            lines.append((number, line))
-    if not lines:
-        raise CaseError("it holds no edge")
-    is_networkx = re.fullmatch(r"\S+ \S+ \{.*\}\s*", lines[0][1])
-    rows = _networkx_rows(lines) if is_networkx else _rows(lines, ".csv" in file.lower())
+    """Unless the file says, the graph is directed until `settle_direction` has seen the pair."""
+    text = plain_text(data)
+    lines = _without_comments(text)
+    if by_networkx := _NETWORKX.fullmatch(lines[0][1]):
+        rows = list(_networkx_rows(lines, by_networkx[1]))
+    else:
+        rows = list(_rows(lines))
+    stated = {word.lower() for word in _DIRECTION.findall(text[:1000])}
+    for _, _, attributes in rows:
+        attributes.pop("id", None)  # Programs deal these out anew.
+        if (word := str(attributes.get("type")).lower()) in ("directed", "undirected"):
+            stated.add(word)
     place: dict[str, int] = {}
     # A line that is repeated is still one edge.
     edges = dict.fromkeys(
@@ -49,17 +57,38 @@ def read_edge_list(file: str, data: bytes) -> Graph:
         for a, b, attributes in rows
     )
     ids, size = [as_id(name) for name in place], len(place)
-    merged = merge_parallel(edges, directed=True)
-    return Graph(file, True, ids, [label_of({})] * size, [""] * size, merged, direction_known=False)
+    merged, known = merge_parallel(edges, directed=True), len(stated) == 1
+    graph = Graph(
+        file, True, ids, [label_of({})] * size, [""] * size, merged, direction_known=known
+    )
+    return _undirected(graph) if stated == {"undirected"} else graph
 
 
-def _networkx_rows(lines: Lines) -> Iterator[Row]:
+def _without_comments(text: str) -> Lines:
+    lines: Lines = []
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+        if not line.lstrip().startswith(("#", "%")):
+            if line.strip().strip(",;"):
+                lines.append((number, line))
+        elif _HASHTAG.match(line):
+            if not (lines or _ends(_MARKS.split(line))):
+                raise CaseError(f"line {number} may be a comment or an edge. {_HEAD_THEM}")
+            lines.append((number, line))
+    if not lines:
+        raise CaseError("it holds no edge")
+    return lines
+
+
+def _networkx_rows(lines: Lines, separator: str) -> Iterator[Row]:
     """Lines such as `a b {'weight': 2}`."""
     import networkx
 
     try:
         graph = networkx.parse_edgelist(
-            (line for _, line in lines), comments=None, create_using=networkx.MultiDiGraph
+            (line for _, line in lines),
+            comments=None,
+            delimiter=separator,
+            create_using=networkx.MultiDiGraph,
         )
     except TypeError as error:
         raise CaseError(f"not a valid edge list: {str(error)[:200].rstrip('.')}") from None
@@ -68,7 +97,7 @@ def _networkx_rows(lines: Lines) -> Iterator[Row]:
     yield from graph.edges(data=True)
 
 
-def _rows(lines: Lines, is_csv: bool) -> Iterator[Row]:
+def _rows(lines: Lines) -> Iterator[Row]:
     # Spreadsheets put titles above the headings.
     headed = (n for n, (_, line) in enumerate(lines[:MOST_TITLES]) if _ends(_MARKS.split(line)))
     lines = lines[next(headed, 0) :]
@@ -78,18 +107,18 @@ def _rows(lines: Lines, is_csv: bool) -> Iterator[Row]:
     top = rows[0][1]
     ends, headings = _ends(top), [heading.lower() for heading in top]
     if ends or (len(rows) > 1 and _is_heading(top, rows[1][1], rows[-1][1])):
+        if not ends and len(top) > 2 and _INDEX.fullmatch(headings[0]):
+            raise CaseError(f"line {rows[0][0]} does not say where the nodes are. {_HEAD_THEM}")
         del rows[0]
-    elif is_csv and not top[0].isdecimal() and _occurs_once(top[:2], lines):
-        raise CaseError(
-            f"line {rows[0][0]} may be a heading or an edge. Head the columns source and target"
-        )
+    elif separator != " " and not any(map(_is_number, top)) and _occurs_once(top[:2], lines):
+        raise CaseError(f"line {rows[0][0]} may be a heading or an edge. {_HEAD_THEM}")
     else:
         headings = ["", "", "weight"]
     tail, head = ends or (0, 1)
     for number, row in rows:
         if len(row) <= max(tail, head) or not (row[tail] and row[head]):
             raise CaseError(f"line {number} does not name two nodes")
-        if separator == " " and not headings[0] and not all(map(_is_number, row[2:])):
+        if not (ends or headings[0] or all(map(_is_weight, row[2:]))):
             raise CaseError(
                 f"line {number} is not two nodes and a weight. Quote names that hold spaces, or"
                 " head the columns source, target and so on"
@@ -118,14 +147,15 @@ def _split(lines: Lines, separator: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _ends(headings: list[str]) -> list[int] | None:
-    plain = [re.sub(r"[\W_]", "", heading.lower()) for heading in headings]
+    words = (re.sub(r"[\W_]", "", heading.lower()) for heading in headings)
+    plain = [re.sub(r"(node)?(id|name)?$", "", word) for word in words]
     return next(([plain.index(a), plain.index(b)] for a, b in ENDS if {a, b} <= {*plain}), None)
 
 
 def _is_heading(first: list[str], *others: list[str]) -> bool:
     """Whether the first line has a word above a column of numbers."""
     columns = zip(first, *others)
-    return any(not _is_number(top) and all(map(_is_number, rest)) for top, *rest in columns) and (
+    return any(not _is_weight(top) and all(map(_is_number, rest)) for top, *rest in columns) and (
         not any(map(_is_number, first))
     )
 
@@ -136,6 +166,10 @@ def _occurs_once(names: list[str], lines: Lines) -> bool:
 
 def _is_number(text: str) -> bool:
     return bool(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", text, re.I))
+
+
+def _is_weight(text: str) -> bool:
+    return text.lower() in _MISSING or _is_number(text.replace(",", ""))
 
 
 def settle_direction(original: Graph, perturbed: Graph, directed: bool | None) -> list[Graph]:
@@ -149,7 +183,7 @@ def settle_direction(original: Graph, perturbed: Graph, directed: bool | None) -
 
 def _order_matters(original: Graph, perturbed: Graph) -> bool:
     """Lists of numbers are mostly undirected networks, and lists of names mostly dependencies."""
-    if are_numbers(names_of(original, ID)):
+    if are_bare_numbers(names_of(original, ID)):
         return False
     old, new = original.edge_labels().keys(), perturbed.edge_labels().keys()
     if any(len(e) >= LEAST_TURNED and all((b, a) in e for a, b in e) for e in (old, new)):

@@ -38,6 +38,9 @@ def _flatten(root: ElementTree.Element) -> None:
                 top.extend([*inner.findall("{*}node"), *inner.findall("{*}edge")])
     for edge in root.iterfind(".//{*}edge"):
         edge.attrib.pop("id", None)  # Programs deal these out anew, and NetworkX merges by them.
+    for drawn in root.iterfind(".//{*}Geometry/.."):  # Where yEd has drawn a node does not count.
+        for place in drawn.findall("{*}Geometry"):
+            drawn.remove(place)
 
 
 def read_gml(file: str, data: bytes) -> Graph:
@@ -48,6 +51,8 @@ def read_gml(file: str, data: bytes) -> Graph:
     text = re.sub(r"(?m)^\s*graph\s*\[", r"\g<0> multigraph 1 ", plain_text(data))
     with _reading("GML"):
         graph = networkx.parse_gml(text.splitlines(), label=None)
+    for _, _, attributes in graph.edges(data=True):
+        attributes.pop("id", None)  # As in GraphML.
     labels = {node: as_value(label) for node, label in graph.nodes(data="label", default="")}
     if len(set(labels.values()) - {""}) < len(labels):
         return _convert(file, graph)
@@ -69,6 +74,9 @@ def read_node_link(file: str, data: bytes) -> Graph:
             raise ValueError('"directed" must be true or false')
         content |= {"multigraph": True, "directed": stated is not False}
         graph = networkx.node_link_graph(content, edges=keys.pop())
+        for *_, key, attributes in graph.edges(keys=True, data=True):
+            if isinstance(key, str):  # A number only counts parallel edges.
+                attributes["key"] = key
         ids = [node.get("id", place) for place, node in enumerate(content["nodes"])]
     _check_ids([tuple(id_) if isinstance(id_, list) else id_ for id_ in ids], graph)
     converted = _convert(file, graph)

@@ -13,6 +13,7 @@ KEYS = (ID, "label", "name")
 LEAST_DISTINCT = 0.6
 
 _NUMBER = re.compile(r"0x[0-9a-f]+|-?\d+(\.\d+)?", re.I)
+_BARE = re.compile(r"[\W_]*([a-z]|node|vertex|id)?[\W_]*(0x[0-9a-f]+|\d+(\.\d+)?)", re.I)
 
 
 def names_of(graph: Graph, key: str) -> list[str]:
@@ -35,6 +36,12 @@ def are_numbers(names: list[str]) -> bool:
         2 * count > len(sample) and (count > 2 or pattern == "0")
         for pattern, count in patterns.items()
     )
+
+
+def are_bare_numbers(names: list[str]) -> bool:
+    """Unlike host7 or 10.0.0.7, whose numbers a person may well have chosen."""
+    sample = names[:: 1 + len(names) // 1000]
+    return 2 * sum(bool(_BARE.fullmatch(name)) for name in sample) > len(sample)
 
 
 def are_distinct(names: list[str]) -> bool:

@@ -48,7 +48,9 @@ def plan_for(original: Graph, perturbed: Graph, method: str, has_golden: bool) -
     backing = {key: _backing(original, perturbed, pairs) for key, pairs in numbered.items()}
     key = max(backing, key=backing.__getitem__)
     kept, unopposed = backing[key]
-    if kept >= LEAST_KEPT and unopposed:
+    if kept >= LEAST_KEPT and (
+        unopposed or not names.are_bare_numbers(names.names_of(original, key))
+    ):
         return by_numbers(key)
     ignored["nodes"] = sorted({*ignored["nodes"], *numbered} - {names.ID})
     reason = f"The nodes' {key}s are numbers that the edges do not bear out."

@@ -88,7 +88,9 @@ def _headline(comparison: Comparison) -> str:
         counts = {c: len(getattr(getattr(comparison.diff, part), c)) for c in CHANGES}
         if listed := ", ".join(f"{n:,} {change}" for change, n in counts.items() if n):
             sentences.append(f"{part.title()}: {listed}.")
-    nothing = "Only attributes changed." if comparison.diff.sweeps else "Nothing changed."
+    swept = ["attributes"] * bool(comparison.diff.sweeps)
+    other = swept + ["ids"] * any(old != new for old, new in comparison.diff.matches)
+    nothing = f"Only {' and '.join(other)} changed." if other else "Nothing changed."
     way = "" if comparison.original.directed else " Edges have no direction."
     return (
         f"<p><strong>{' '.join(sentences) or nothing}</strong> Nodes were matched"

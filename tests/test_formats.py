@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from datetime import UTC, datetime
+from importlib import import_module
 
 import pytest
 from xxhash import xxh3_128_digest
@@ -130,6 +131,7 @@ def test_a_day_without_dashes_is_not_taken_for_unix_seconds(format):
     assert read(b'"20260105"') == [datetime(2026, 1, 5)]
     assert read(b"60") == [datetime(1970, 1, 1, 0, 1, tzinfo=UTC)]
     assert "could be a day or Unix seconds" in read(b"20260105")[0]
+    assert "could be a day or Unix seconds" in read(b'"2026010512"')[0]
 
 
 def test_needs_cutting():
@@ -230,6 +232,7 @@ def test_damage_is_never_a_shorter_file(extension):
 
 
 def test_size_limits(monkeypatch):
+    import_module("mr_cli.formats.csv.layout")  # It passes the real limit on to `csv`, for good.
     monkeypatch.setattr(cutting, "MAX_ROW", 100_000)
     monkeypatch.setattr(packed, "MAX_FILE", 1000)
     for size in (1, 7, 5000):

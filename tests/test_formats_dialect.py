@@ -63,6 +63,9 @@ def cells(rows):
         ("word\na\nword\n", None, 0, [["a"]]),
         ("word\na\nword\n", None, 1, [["a"], ["word"]]),
         ("a,b;c\n1,2;3\n", None, 0, [["1,2", "3"]]),
+        ("k\tGDP (a, b, c)\nx\t2,782,905\n", None, 0, [["x", "2,782,905"]]),
+        ("rent,2000\n", None, 0, [["rent", "2000"]]),
+        ("a,12%\nb,13%\n", None, 0, [["a", "12%"], ["b", "13%"]]),
     ],
 )  # fmt: skip
 def test_the_setting_in_the_message_reads_the_file(text, columns, offered, rows):
@@ -115,6 +118,12 @@ def test_what_needs_no_setting(text, rows):
 )
 def test_a_preamble_does_not_hide_that_there_is_no_header(text):
     assert "no header" in refusal(text, "csv")
+
+
+def test_short_rows_at_the_top_that_begin_like_comments():
+    dialect = {"header": ["n", "to", "sum"], "ragged": True}
+    rows = read("#note\n#1,Ann,5\n#2,Bob\n3,Cy,4\n", "csv", dialect=dialect)
+    assert cells(rows) == [["#1", "Ann", "5"], ["#2", "Bob", ""], ["3", "Cy", "4"]]
 
 
 def test_columns_that_change_within_a_file():

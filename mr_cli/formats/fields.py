@@ -17,7 +17,8 @@ from mr_cli.formats.optional import is_missing, unwrap
 
 _TEXTUAL = (date, datetime, time, Decimal)
 _NATIVE = (str, int, float, bool, list, dict, *_TEXTUAL)
-_DAY_AS_NUMBER = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])").fullmatch
+_DAY_AS_NUMBER = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])(\d\d)*").fullmatch
+_FIRST_DOUBTFUL_YEAR = 2030  # In which 1900010100 seconds have passed.
 _NUMBER = Annotated[float, msgspec.Meta(ge=-float_info.max)]  # Which "NaN" is not.
 
 
@@ -60,8 +61,12 @@ def _converted(value: Any, kind: Any) -> Any:
         return str(value).lower() if type(value) is bool else str(value)
     if kind is date and isinstance(value, datetime):
         return value.date()
-    if kind is datetime and type(value) is int and _DAY_AS_NUMBER(str(value)):
-        raise BadFileError("it could be a day or Unix seconds. Give the field a function")
+    if kind is datetime and type(value) in (int, str) and _DAY_AS_NUMBER(digits := str(value)):
+        # A number of ten digits is what Unix seconds look like, and text of eight is ISO 8601.
+        if len(digits) != (10 if type(value) is int else 8):
+            raise BadFileError("it could be a day or Unix seconds. Give the field a function")
+    elif kind is datetime and type(value) is str and value.replace(".", "", 1).isdecimal():
+        return msgspec.convert(value, kind, strict=False)
     if kind is datetime and isinstance(value, date):
         return datetime.combine(value, time())
     if kind is float and isinstance(value, Decimal):
@@ -70,7 +75,7 @@ def _converted(value: Any, kind: Any) -> Any:
         return int(value)
     if kind in (date, datetime, time) and isinstance(value, str):
         return datetime.fromisoformat(value).date() if kind is date else kind.fromisoformat(value)
-    if kind in (int, float) and isinstance(value, str):
+    if kind in (int, float) and isinstance(value, str) and "_" not in value:
         with suppress(ValueError):  # Python reads more than JSON does, such as the month "07".
             return kind(value)
     return msgspec.convert(value, kind, strict=False)
@@ -125,9 +130,10 @@ class Fields:
         return row
 
     def _check_times(self, structs: list[Any]) -> None:
-        """msgspec takes 20260105 for Unix seconds, so a time in 1970 is left to `row`."""
+        """msgspec takes 20260105 for Unix seconds, so times that it may be are left to `row`."""
         for at in self._times:
-            if 1970 in map(attrgetter("year"), filter(None, _member(at)(structs))):
+            years = set(map(attrgetter("year"), filter(None, _member(at)(structs))))
+            if 1970 in years or max(years, default=0) >= _FIRST_DOUBTFUL_YEAR:
                 raise ValueError
 
 

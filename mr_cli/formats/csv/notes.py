@@ -55,7 +55,8 @@ def first_row_among(notes: Sequence[str], layout: Layout, width: int) -> int:
     """Where the rows begin, if the last notes are rows that happen to start with `#`."""
     start = len(notes)
     for row in reversed(() if layout.comment else as_rows(notes, layout)):
-        if _is_loose(notes[row.start]) or not len(row.cells) <= width <= row.width:
+        fits = len(row.cells) <= width <= row.width or (layout.ragged and row.width > 1)
+        if _is_loose(notes[row.start]) or not fits:
             break
         start = row.start
     return start

@@ -122,8 +122,11 @@ def _best(tables: list[Table], samples: Samples) -> Table:
         separator = separator or list(samples)[-1]
         return Table(separator, samples[separator])
     best, *others = sorted(tables, key=Table.fit, reverse=True)
-    if others and others[0].fit() == best.fit() and others[0].rows[0].start == best.rows[0].start:
-        raise _two_separators(best.separator, others[0].separator, best.rows[0])
+    for other in (other for other in others if other.rows[0].start == best.rows[0].start):
+        # Text and amounts have commas, so more columns by commas than by tabs prove nothing.
+        by_commas = best.separator == "," and other.fit()[0] == best.fit()[0] > 1
+        if by_commas or other.fit() == best.fit():
+            raise _two_separators(best.separator, other.separator, best.rows[0])
     return best
 
 

@@ -36,7 +36,10 @@ def are_values(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
             if kind in found or not filled:
                 return True
         elif kind == "year":
-            if found == {"year"}:
+            if found == {"year"} or (not below and kinds.count(kind) == 1):
+                return True
+        elif kind == "share":
+            if kind in found or not below:
                 return True
         elif kind == "amount" or (kind == "whole" and not numbered):
             if found & _NUMBERS or all(is_missing(row[at]) for row in below if row[at:]):
@@ -68,6 +71,8 @@ def _kind(cell: str) -> str | None:
         return "date"
     if cell.isdecimal():
         return "year" if len(cell) == 4 and "1700" <= cell < "2200" else "whole"
+    if cell.endswith("%") and cell[:-1].isdecimal():
+        return "share"
     if ":" in cell and spellings.time_of_day(cell) is not None:
         return "time"
     bare = _CODE.sub("", cell)

@@ -113,3 +113,16 @@ def test_a_job_refuses_in_a_plain_sentence(project):
     assert "a:2: That is odd." in refusal("x\nodd", 1, status=0)
     assert project.results() == {"x": 1}
     assert "top level" in refusal("x\nlate", 1), "an error of mrun's own is never skipped"
+
+
+def test_an_error_of_an_http_client_is_skipped_though_it_is_an_os_error(project):
+    project.input("a", "up\ndown\n")
+    project.job("""
+        import requests
+        FORMAT, OUTPUT, MAX_BAD_RECORDS = "lines", "jsonl", 1
+        def map(name, line):
+            if line == "down":
+                raise requests.HTTPError("503")
+            return line, 1
+    """)
+    assert (project.run()["skipped"], project.results()) == (1, {"up": 1})

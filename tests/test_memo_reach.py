@@ -3,6 +3,7 @@
 import sqlite3
 import subprocess
 
+import pytest
 from harness import eventually
 
 JOB = """
@@ -194,3 +195,55 @@ def test_a_job_without_memos_imports_none_of_them(project):
     """)
     project.run()
     assert project.results() == {"loaded": []}
+
+
+@pytest.mark.parametrize(
+    ("top", "answer", "edited"),
+    [
+        ("TREE = lxml.etree.parse('word.xml')", "TREE.getroot().text", "word.xml"),
+        (
+            "PAGES = jinja2.Environment(loader=jinja2.FileSystemLoader('.'))",
+            "PAGES.get_template('outer.xml').render()[3:6]",
+            "word.xml",
+        ),
+        ("load = functools.cache(lambda path: open(path).read())", "load(path)[3:6]", "word.xml"),
+        ("def use(word):\n    global WORD\n    WORD = word\nuse('old')", "WORD", "jobs/job.py"),
+        (
+            "HELD = threading.local()\ndef main():\n    setattr(HELD, 'word', 'old')\nmain()",
+            "HELD.word",
+            "jobs/job.py",
+        ),
+    ],
+    ids=["native code", "a library's cache", "a cached loader", "a setter", "a call in main"],
+)
+def test_every_answer_follows_what_was_loaded_or_set_up_once(project, top, answer, edited):
+    project.input("a", "1\n2\n3\n")
+    project.write("word.xml", "<a>old</a>")
+    project.write("outer.xml", "{% include 'word.xml' %}")
+    named = "path" in answer
+    project.job(
+        "import functools, jinja2, lxml.etree, threading\nfrom mr_cli import memo\n"
+        f"FORMAT, OUTPUT = 'lines', 'jsonl'\n{top}\n@memo\ndef ask(line, path): return {answer}\n"
+        f"def map(name, line): return line, ask(line, {'word.xml' * named!r})"
+    )
+    project.run("-j1")
+    project.write(edited, (project.root / edited).read_text().replace("old", "new"))
+    project.run("-j1")
+    assert project.results() == dict.fromkeys("123", "new")
+
+
+def test_memos_that_only_their_clients_tell_apart_are_refused(project):
+    project.input("a", "")
+    project.job("""
+        import threading
+        from mr_cli import memo
+        def make(client):
+            @memo(version=1)
+            def ask():
+                return client.locked()
+            return ask
+        one, other = make(threading.Lock()), make(threading.Lock())
+        def map(name, data):
+            return name, [one(), other()]
+    """)
+    assert "differ only by a lock" in project.mrun("jobs/job.py", status=1).stderr

@@ -391,3 +391,21 @@ def test_a_memos_own_thread_pool_counts_and_reads_for_it(project):
     project.write("model", "new")
     project.run()
     assert project.results() == {"a": "new"}
+
+
+def test_a_secret_in_bytes_or_in_a_path_is_neither_a_key_nor_stored(project):
+    project.input("a", "")
+    project.job("""
+        import os
+        from mr_cli import memo, secret
+        @memo
+        def ask(key):
+            return os.path.exists(f"service/{key.decode()}")
+        def map(name, data):
+            return name, ask(secret("KEY").encode())
+    """)
+    for key, calls in (("first-long-key", 1), ("second-long-key", 0)):
+        project.env["KEY"] = key
+        assert project.run("--full")["memos"]["jobs.job.ask"]["calls"] == calls
+        stored = (path for path in (project.root / "fs").rglob("*") if path.is_file())
+        assert not any(key.encode() in path.read_bytes() for path in stored)

@@ -31,8 +31,11 @@ _DATE_PARTS = {
     *("toordinal", "normalize", "tm_year", "tm_mon", "tm_mday", "tm_wday", "tm_yday"),
 }
 _DATE_FORMAT = re.compile(r"([^%]|%-?[aAbBCdDeFgGhjmuUVwWxyY%])+").fullmatch
-_SQL_DATE = re.compile(r"\bcurrent_date\b|\btoday\(\)|\bdate\(\s*'now'", re.IGNORECASE)
-_SQL_TIME = re.compile(r"\bcurrent_time(stamp)?\b|\bnow\(\)|\([^()]*'now'", re.IGNORECASE)
+_SQL_DATE = re.compile(r"\bcurrent_date\b|\btoday\(\)|\bdate\(\s*('now'|\))", re.IGNORECASE)
+_SQL_TIME = re.compile(
+    r"(?i)\b(get_)?current_time(stamp)?\b|(?<!')\blocaltime(stamp)?\b|\([^()]*'now'"
+    r"|\b(now|julianday|unixepoch|datetime|\w+_timestamp)\(\)"
+)
 _SQL_STORES_IT = re.compile(r"(?is)\bdefault\s+\(?(current_|\w+\()|\binsert\b.*\bvalues\b")
 # A query, or a piece of one such as "day < current_date". The bare word may be a key or a column.
 _SQL = re.compile(
@@ -102,7 +105,7 @@ def _query_site(query: str, line: int) -> Site | None:
     if not _SQL.search(query) or _SQL_STORES_IT.search(query):
         return None
     timed, dated = _SQL_TIME.search(_SQL_DATE.sub("", query)), _SQL_DATE.search(query)
-    utc = "'now'" in query and "localtime" not in query
+    utc = ("'now'" in query or "date()" in query) and "localtime" not in query
     return Site(line, not timed, utc, False, in_query=True) if timed or dated else None
 
 
@@ -120,6 +123,8 @@ class _Module:
             match node:
                 case ast.Import(names):
                     self._imports.update({n.asname: n.name for n in names if n.asname})
+                case ast.ImportFrom("time", [ast.alias("*")]):
+                    self._imports.update({n.removeprefix("time."): n for n in _TIME_FUNCTIONS})
                 case ast.ImportFrom(module, names):
                     self._imports.update({n.asname or n.name: f"{module}.{n.name}" for n in names})
                 case ast.Name(name, ast.Load()):
@@ -142,6 +147,8 @@ class _Module:
                 utc = last in ("utcnow", "gmtime")
                 if len(arguments) < _TIME_FUNCTIONS.get(name, 0):
                     most = _DATE if arguments and _DATE_FORMAT(texts[0]) else _TIME
+                elif last.startswith("clock_gettime") and "REALTIME" in ast.unparse(node):
+                    most = _TIME
                 elif last in _PARSERS and not {"now", "today"}.isdisjoint(texts):
                     most = _DATE if last == "datetime64" and "today" in texts else _TIME
                 elif last in _METHODS and "." in name and not name.startswith("self."):

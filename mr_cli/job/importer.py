@@ -24,7 +24,7 @@ from mr_cli.job import context
 if TYPE_CHECKING:
     from mr_cli.job.clock import Site
 
-_MAY_READ_CLOCK = re.compile(rb"(?i)now|today|\btime\b|current_").search
+_MAY_READ_CLOCK = re.compile(rb"(?i)now|today|\btime\b|current_|\b(select|where)\b").search
 _MAY_HAVE_SECRETS = re.compile(rb"mr_cli(?s:.*)\bsecret\(").search
 
 

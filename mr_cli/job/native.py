@@ -123,6 +123,9 @@ class NativeReads:
         for program, *arguments in filter(None, [words, *steps]):
             if program == "date" and not any(a.startswith(("-d", "--d", "-r")) for a in arguments):
                 self._recorder.add("clock", line)
+            for script in (word for word in (program, *arguments[:1]) if word.endswith(".sh")):
+                with suppress(OSError), open(script, errors="replace") as file:
+                    self._note_variables([file.read()])
             if f"${program}" not in self._words:
                 self._words.add(f"${program}")
                 if path := which(program):

@@ -43,7 +43,10 @@ class Spelling:
         if kind is int:
             return b"i%x;" % value
         if kind is bytes:
-            return _tagged(b"b", value)
+            secret = masking.found_in(value)
+            return _tagged(
+                b"b", os.fsencode(masking.named(os.fsdecode(value))) if secret else value
+            )
         if value is None or kind in (bool, float, complex, range):
             return _tagged(b"r", repr(value).encode())
         name = kind.__qualname__

@@ -66,11 +66,22 @@ class Statement:
             assigned = (n for n in nodes if isinstance(n, ast.Name) and n not in counted)
             rebound = {n.id for n in assigned if isinstance(n.ctx, ast.Store)} & self.globals
             return (names & self.reads) | rebound
-        for node in nodes:
+        return (names | self.handles) - {""}
+
+    @cached_property
+    def handles(self) -> set[str]:
+        """The names in the calls that it makes only for their effect."""
+        names = set()
+        for node in self.nodes:
             if isinstance(node, ast.Expr) and isinstance(call := node.value, ast.Call):
                 if not _REPORTS(ast.unparse(call.func)):
                     names |= {_base(part) for part in (call.func, *call.args)}
-        return names - {""}
+        return names
+
+    @cached_property
+    def mentions(self) -> set[str]:
+        """The names that it reads, also as attributes, as of another module."""
+        return self.reads | {n.attr for n in self.nodes if isinstance(n, ast.Attribute)}
 
     @cached_property
     def remembers(self) -> bool:
@@ -202,6 +213,21 @@ class Reach:
         if not standard and name in module.names:
             for statement in (*own, *(s for s in module.statements if name in s.changes)):
                 self.add(module, statement, late)
+            if not any(statement.defines for statement in own):
+                self._add_setting_up(module, name, late)
+
+    def _add_setting_up(self, module: Module, name: str, late: bool) -> None:
+        """Reach the top-level statements that set a value up by a call, as `configure()` does."""
+        functions = [s for s in module.statements if isinstance(s.node, ast.FunctionDef)]
+        setters = [s for s in functions if name in s.changes | (s.handles & s.reads)]
+        for setter in setters:
+            for other in self._modules.loaded():
+                for caller in other.statements:
+                    if not setter.binds.isdisjoint(caller.mentions) and caller not in setters:
+                        if not caller.defines:
+                            self.add(other, caller, late)
+                        elif isinstance(caller.node, ast.FunctionDef):
+                            setters.append(caller)
 
     def _import(self, name: str, target: str, attributes: list[str], late: bool) -> None:
         """Follow a dotted name through the job's modules, up to the definition that it means."""

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from weakref import WeakSet
 
 from mr_cli.dependencies.look import code_seen, digest
+from mr_cli.errors import MrunError
 from mr_cli.job.constants import Constants
 from mr_cli.job.context import MemoCall
 from mr_cli.job.loader import Job
@@ -66,8 +67,11 @@ class Session:
             use[1] += calls
 
     def loaded(self) -> list[str]:
+        self.aside(self.trail.catch_up, True)  # As a model that the top level has opened.
+        first: dict[tuple[str, bytes], Memo] = {}
         for memo in list(self.memos):
-            self.aside(memo.identify)
+            twin = first.setdefault((memo.name, self.aside(memo.identify)), memo)
+            self.aside(memo.check_told_from, twin)
         self.shelf.settle()
         self.flight.busy = False
         return sorted(self.names)
@@ -117,7 +121,7 @@ class Memo:
             identity = found.digest
         else:
             # Two closures of one function differ by what they enclose, as by an argument.
-            cells = [cell.cell_contents for cell in getattr(self._inner, "__closure__", None) or ()]
+            cells = self._enclosed()
             enclosed = Constants(recorder, ()).digest(cells) if cells else None
             identity = digest((self._version, enclosed))
         # A process that the job has spawned imports the job, but never ends its loading.
@@ -125,6 +129,20 @@ class Memo:
         importing = any(top.f_code.co_filename in job.importer.sources for top in tops)
         self.identity = b"" if importing else identity
         return identity
+
+    def check_told_from(self, twin: "Memo") -> None:
+        """`twin` has the same identity, so the two would share their answers."""
+        for own, other in zip(self._enclosed(), twin._enclosed()) if twin is not self else ():
+            constants = Constants(self.session.job.observer.recorder, ())
+            if own is not other and constants.digest(own) and constants.opaque:
+                raise MrunError(
+                    f"two memos named {self.name} differ only by a {type(own).__name__} that they"
+                    " enclose, which mrun cannot compare. Let each also use a text that tells them"
+                    " apart, such as its URL."
+                )
+
+    def _enclosed(self) -> list[Any]:
+        return [cell.cell_contents for cell in getattr(self._inner, "__closure__", None) or ()]
 
     def begin(self) -> int:
         return self.session.trail.catch_up() if self._share else 0

@@ -80,7 +80,7 @@ class Trail:
     def _loading(self) -> bool:
         return self._job.context.loading
 
-    def catch_up(self) -> int:
+    def catch_up(self, loading: bool = False) -> int:
         """Hear what native code has opened. Returns a time to give to `since`."""
         observer = self._job.observer
         if observer.native:
@@ -88,7 +88,8 @@ class Trail:
             outer = memo_call.set(None)  # Another thread's call may have been the reader.
             for name in filter(None, map(observer.recorder.name, paths)):
                 if name not in observer.recorder.written:
-                    self.hear(Read(("file", name), defer("file", name, self._job.ref.root), []))
+                    seen = defer("file", name, self._job.ref.root)
+                    self.hear(Read(("file", name), seen, []), loading)
             memo_call.reset(outer)
         return self.clock
 
@@ -108,6 +109,7 @@ class Share:
         self._trail, self._fingerprint, self._root = trail, fingerprint, root
         self._lasting: Dependencies = {}
         self._nameless: dict[_Key, Seen] = {}
+        self._by_argument: dict[str, Dependencies] = {}  # The files that each word has led to.
         self._position = 0
         self._values = Words([])  # Those of its variables, which may name files.
 
@@ -123,8 +125,25 @@ class Share:
                 own[key] = defer("file", key[1], self._root) if key[0] == "file" else seen
             elif seen and key[0] != "environment" and self._hint(key) is not None:
                 (self._lasting if self._fingerprint.caches else own)[key] = seen
-        found = (own | self._lasting).items()
+        found = (self._held_from_earlier(own, texts) | own | self._lasting).items()
         return {key: seen for key, seen in found if not self._is_of_system(key, arguments)}
+
+    def _held_from_earlier(self, own: Dependencies, texts: list[str]) -> Dependencies:
+        """A library may keep a file that it has read, as Jinja does, so only one call opens it.
+
+        So a file counts for every later call whose code or arguments name it in the same way.
+        """
+        words, hint = set(map(os.path.basename, texts)), self._fingerprint.words.hint
+        files = {key: seen for key, seen in own.items() if key[0] == "file"}
+        named = {_sort_of(name) for _, name in files if hint(name) == NAMED}
+        for key, seen in files.items():
+            last = os.path.basename(key[1])
+            if given := words & {last, os.path.splitext(last)[0]}:
+                self._by_argument.setdefault(min(given), {})[key] = seen
+            elif _sort_of(key[1]) in named:  # Also the templates that a named one includes.
+                self._lasting.setdefault(key, seen)
+        earlier = (self._by_argument[word] for word in words if word in self._by_argument)
+        return {key: seen for some in earlier for key, seen in some.items()}
 
     def _is_of_system(self, key: _Key, arguments: Words) -> bool:
         """Libraries read certificates and the like, which an update of the system changes."""
@@ -167,3 +186,8 @@ class Share:
         if hint < NAMED and name in self._trail.by_python:
             return None
         return hint if hint >= fingerprint.other_words.hint(name) else None
+
+
+def _sort_of(name: str) -> tuple[str, str]:
+    """A file's folder and extension."""
+    return os.path.dirname(name), os.path.splitext(name)[1]

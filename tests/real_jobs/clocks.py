@@ -101,6 +101,12 @@ ROWS = [
     next_hour("time-at-the-top-level", "NOW = datetime.now()", "NOW.hour"),
     next_hour("time-from-now", "", "datetime.now(UTC).hour"),
     next_hour("time-in-seconds", "from time import time as now", "int(now() % 86400 // 3600)"),
+    next_hour("time-by-a-star-import", "from time import *", "int(time() % 86400 // 3600)"),
+    next_hour(
+        "time-in-sql-without-an-argument",
+        "import sqlite3",
+        "sqlite3.connect(':memory:').execute('select unixepoch() % 86400 / 3600').fetchone()[0]",
+    ),
     Row(
         "time-zone",
         IMPORTS,

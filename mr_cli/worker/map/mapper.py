@@ -22,6 +22,7 @@ from mr_cli.worker.map.pairs import Pairs
 from mr_cli.worker.map.readers import SplitReader
 
 _NEVER_SKIPPED = (OSError, MemoryError, MrunError, KeyboardInterrupt)
+_HTTP_CLIENTS = ("requests.", "urllib.", "aiohttp.")  # Their errors are of the kind `OSError`.
 
 # Folding a leaf costs more than it saves, unless the leaf is long or has few distinct keys.
 # The choice depends on the split alone, or else float sums would vary from run to run.
@@ -125,7 +126,8 @@ class Mapper:
     def may_skip(self, error: BaseException, skipped: int) -> bool:
         """Whether a record that `map` raised for is skipped, after so many others."""
         fatal = isinstance(error, _NEVER_SKIPPED) and not self._job.refused(error)
-        return skipped < self._allowed and not fatal
+        remote = type(error).__module__.startswith(_HTTP_CLIENTS)
+        return skipped < self._allowed and (remote or not fatal)
 
     def skip_reason(self, error: BaseException, skipped: int) -> str | None:
         """None if the error must end the run."""

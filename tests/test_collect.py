@@ -67,6 +67,7 @@ def append(path, data):
         "create,compress,dateext,dateformat -%Y%m%d{day}",
         "create,compress,delaycompress,extension .log",
         "create,compress,olddir old,createolddir",
+        "nocreate,compress,olddir old,createolddir",
     ],
 )
 def test_real_logrotate(project, directives):
@@ -349,3 +350,29 @@ def test_rotations_with_one_text_are_told_apart_after_their_mtimes_change(log, c
         clock.sleep(4000)
         if day % 3:
             assert taken(log) == log.texts[:-1], day
+
+
+@pytest.mark.parametrize(
+    ("name", "rotated"),
+    [
+        ("app.8080.log", "app.8080.log.1"),
+        ("app-2026-03-14.log", "app-2026-03-14.log.1"),
+        ("web.log", "web.log-14-03-2026"),
+    ],
+)
+def test_logs_and_rotations_with_unusual_names(log, name, rotated):
+    append(log.path, b"other\n")
+    append(live := log.path.with_name(name), b"1\n")
+    taken(log, log.path, live)
+    append(live, b"2\n")
+    live.rename(live.with_name(rotated))
+    append(live, b"3\n")
+    assert sorted(taken(log, log.path, live)) == [b"1\n2\n", b"3\n", b"other\n"]
+
+
+def test_a_rotation_that_is_not_found_is_warned_of(project):
+    live = project.write("log/app.log", "1\n")
+    project.mrun("collect", "logs", live)
+    live.rename(live.with_name("archived"))
+    live.write_text("2\n")
+    assert "no rotation has its earlier lines" in project.mrun("collect", "logs", live).stderr

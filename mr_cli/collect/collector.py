@@ -151,6 +151,10 @@ class _Collector:
                 compress(self._listing, self._copies, copy)
             if replaced:
                 entry.state = State.LOST
+                self._listener.warn(
+                    f"{shown(entry.log or '')} has begun anew, and no rotation has its earlier"
+                    " lines. If one lies elsewhere or has an unusual name, name it too."
+                )
 
 
 def _version(source: Source) -> tuple[str, int]:

@@ -10,6 +10,7 @@ _PACKED = f"(?i:{'|'.join(map(re.escape, EXTENSIONS))})"
 _DATE = r"(?:(?:19|20)\d\d[-_.]?(?:0\d|1[0-2])(?:[-_.]?[0-3]\d(?:[-_.T]?\d++)*)?|1\d{9})"
 _EXTENSION = r"(?P<extension>\.[A-Za-z]+)"
 _DATED = re.compile(rf"(?s)(?P<stem>.+?)[-_.](?P<mark>{_DATE}){_EXTENSION}?")
+_DAY_FIRST = re.compile(r"(?s)(.+?)[-_.]([0-3]\d)[-_.]?([0-3]\d)[-_.]?(20\d\d)")
 _NUMBERED = re.compile(rf"(?s)(?P<stem>.+)\.(?P<mark>\d{{1,4}}|old){_EXTENSION}?")
 _COPY = re.compile(r"(?s)(.+)\.(0[0-9]{6})")
 
@@ -33,6 +34,8 @@ def rotation_of(name: str, neighbours: Container[str]) -> Rotation:
     if found := _DATED.fullmatch(plain):
         order = (1, *map(int, re.findall(r"\d+", found["mark"])))
         return Rotation(found["stem"] + (found["extension"] or ""), order)
+    if found := _DAY_FIRST.fullmatch(plain):
+        return Rotation(found[1], (1, *map(int, found.group(4, 3, 2))))
     if found := _NUMBERED.fullmatch(plain):
         log = found["stem"] + (found["extension"] or "")
         # The numbers in `node.1.log` and `host-10.0.0.1` need not be those of rotations.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from stat import S_ISREG
 
 from mr_cli.collect.content import Content
-from mr_cli.collect.names import LIVE, Order, rotation_of
+from mr_cli.collect.names import LIVE, Order, Rotation, rotation_of
 from mr_cli.errors import ChangedError
 from mr_cli.stamps import cautious, stamp_of
 
@@ -62,6 +62,7 @@ class Listing:
         self._named: dict[str, set[str]] = {}  # By folder.
         for folder, name in map(os.path.split, paths):
             self._named.setdefault(folder, set()).add(name)
+        self._named_live: set[str] = set()
         found = [source for folder in self._named for source in self._list(folder)]
         found.sort(key=lambda source: (source.order, source.path))
         self._inodes: dict[str, dict[str, int]] = {}  # By log and path.
@@ -73,7 +74,8 @@ class Listing:
             raise ChangedError(min(changed)[0])
         # Of a file's hard links, the one with the live name stands for it.
         unique = {*{(s.status.st_dev, s.status.st_ino): s for s in found}.values()}
-        lives = {source.log for source in found if source.live}
+        # A log that was named has its home there, even while `nocreate` leaves no live file.
+        lives = {source.log for source in found if source.live} | self._named_live
         self._parts: dict[str, set[str]] = {}  # The keys of `_inodes` that make up each log.
         for source in filter(unique.__contains__, found):
             listed_as = source.log
@@ -84,15 +86,16 @@ class Listing:
                     source.log = homes[0]
             self._parts.setdefault(source.log, set()).add(listed_as)
             self.logs.setdefault(source.log, []).append(source)
-        for sources in self.logs.values():
+        for log, sources in self.logs.items():
             _mark_finished(sources)
+            self.missing.pop(log, None)
 
     def confirm(self, log: str) -> None:
         """Raise `ChangedError` if the log has been rotated since the listing."""
         for part in self._parts[log]:
             folder, name = os.path.split(part)
             now = _sources(folder, {*os.listdir(folder), *self._named[folder]}, {name})
-            if dict(_places(now)) != self._inodes[part]:
+            if dict(_places(source for source in now if source.log == part)) != self._inodes[part]:
                 raise ChangedError(log)
 
     def _list(self, folder: str) -> list[Source]:
@@ -106,7 +109,9 @@ class Listing:
         sources = list(_sources(folder, names, {*logs.values()}))
         found = {os.path.basename(source.log) for source in sources}
         for name in named:
-            if logs[name] not in found:
+            if logs[name] == name and "*" not in name:
+                self._named_live.add(os.path.join(folder, name))
+            if found.isdisjoint((logs[name], name)):
                 self.missing[os.path.join(folder, name)] = "there is no such log"
         return sources
 
@@ -114,8 +119,13 @@ class Listing:
 def _sources(folder: str, names: set[str], logs: set[str]) -> Iterator[Source]:
     """Those of a folder's files that belong to the logs."""
     starts = tuple(os.path.splitext(log)[0] for log in logs)
-    for name in names:
-        if name.startswith(starts) and (found := rotation_of(name, names)).log in logs:
+    rotations = {name: rotation_of(name, names) for name in names if name.startswith(starts)}
+    # `app.8080.log` looks like a rotation of `app.log`, until it has rotations of its own.
+    for name in rotations.keys() & {found.log for found in rotations.values()}:
+        if not logs.isdisjoint((name, rotations[name].log)) and name[-1].isalpha():
+            rotations[name], logs = Rotation(name, LIVE), logs | {name}
+    for name, found in rotations.items():
+        if found.log in logs:
             path, now_ns = os.path.join(folder, name), time.time_ns()
             try:
                 status = os.stat(path)

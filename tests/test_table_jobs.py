@@ -267,3 +267,24 @@ def test_timeout_stops_an_expression(project):
     stuck = 'pl.col("n").map_batches(lambda n: time.sleep(99), pl.Int64).sum()'
     job(project, below=f"import time\nTIMEOUT = 0.5\nreduce = {stuck}")
     assert "reduce on 1 row" in project.fail()
+
+
+@pytest.mark.parametrize(
+    ("columns", "inputs", "words"),
+    [
+        ("Decimal", ["k,n\na,5.551115123125783e-17\nb,2500000.25\n"], "2500000.25 has over 38"),
+        ("Decimal", ["k,n\na,5.551115123125783e-17\n", "k,n\na,2500000.25\n"], "no one type holds"),
+        ("Decimal", ["k,n\n" + f"a,{9 * 10**19}\n" * 2], "too large to hold exactly"),
+        ("time", ["k,n\na,10:00+02:00\n"], "a time of day with a zone"),
+        (None, ['{"k": 1, "n": 1}\n', '{"k": 1, "N": 1}\n'], "column 'n' as 'N'"),
+        (None, [f'{{"k": {2**53 + 1}, "n": 1}}\n', '{"k": 0.5, "n": 1}\n'], "would be rounded"),
+        (None, [f'{{"k": {2**53 + 1}, "n": 1}}\n{{"k": 0.5, "n": 1}}\n'], "a float would round"),
+    ],
+)
+def test_no_value_is_changed_to_fit_a_column(project, columns, inputs, words):
+    above = f'from datetime import time\nCOLUMNS = {{"k": str, "n": {columns}}}' if columns else ""
+    mean = 'reduce = pl.sum("n") / pl.len()'
+    job(project, below=mean, above=above, format="csv" if columns else "jsonl")
+    for name, text in zip("ab", inputs):
+        project.input(name, text)
+    assert words in failure(project)

@@ -27,6 +27,7 @@ DTYPES: dict[Any, Any] = {
     timedelta: pl.Duration("us"),
     bytes: pl.Binary,
 }
+WHOLE_FLOATS = 1 << 53  # Up to here, a float holds every integer.
 _LIMIT = 1 << 63
 
 
@@ -43,8 +44,12 @@ def column_of(name: str, values: Sequence[Any], declared: Any = None) -> pl.Seri
     """If `declared` is a type, as in COLUMNS, the values are of that type or None."""
     kind = unwrap(declared)[0]
     try:
+        if kind is time and any(value and value.tzinfo for value in values):
+            raise ValueError("it has a time of day with a zone")
         if kind in (str, int, float, bool, date, time):
             return pl.Series(name, values, DTYPES[kind])
+        if type(next((v for v in values if v is not None), None)).__name__ == "UUID":
+            values = [value and str(value) for value in values]
         dtype = _dtype_of(values)
         if dtype == pl.Null and kind in (Decimal, datetime):
             dtype = DTYPES[kind]
@@ -72,12 +77,17 @@ def _dtype_of(values: Sequence[Any]) -> Any:
     if kinds == {int}:
         return pl.Int64 if min(values) >= -_LIMIT and max(values) < _LIMIT else pl.Int128
     if kinds == {int, float}:
+        if max(abs(value) for value in values if type(value) is int) > WHOLE_FLOATS:
+            raise ValueError("it has floats, and an integer that a float would round")
         return pl.Float64
     if kinds - {int} == {Decimal}:
         exponents = {Decimal(value).as_tuple().exponent for value in set(values)}
         if not all(isinstance(exponent, int) for exponent in exponents):
             raise ValueError("it has a Decimal that is not finite")
-        return pl.Decimal(38, max(DECIMAL_PLACES, *(-int(exponent) for exponent in exponents)))
+        places = max(DECIMAL_PLACES, *(-int(exponent) for exponent in exponents))
+        if (largest := max(map(abs, values))) >= 10 ** (38 - places):  # Polars would make it null.
+            raise ValueError(f"{largest} has over 38 digits with the {places} places that it needs")
+        return pl.Decimal(38, places)
     if kinds == {datetime}:
         naive = {value.tzinfo is None for value in values}
         if len(naive) > 1:

@@ -1,11 +1,13 @@
 """A Parquet split is an Arrow stream, which becomes a frame without being taken apart."""
 
+import re
 from datetime import date, datetime, time
 from decimal import Decimal
 from io import BytesIO
 from typing import Any
 
 import polars as pl
+import pyarrow
 
 from mr_cli.formats.fields import Field
 from mr_cli.formats.frames.columns import DECIMAL_PLACES, DTYPES, column_of
@@ -22,10 +24,15 @@ _ALREADY: dict[Any, tuple[Any, ...]] = {
     time: (pl.Time,),
     Decimal: (pl.Decimal,),
 }
+_FOREIGN = re.compile(r"arrow\.uuid|decimal256|tz=[-+]").search  # Polars misreads or panics.
 
 
-def frame(data: bytes, folders: dict[str, str | None], columns: Columns | None) -> pl.DataFrame:
+def frame(
+    data: bytes, folders: dict[str, str | None], columns: Columns | None
+) -> pl.DataFrame | None:
     """`folders` has the values that the file's `key=value` folders give to every row."""
+    if _FOREIGN(str(pyarrow.ipc.open_stream(data).schema.types)):
+        return None
     table = pl.read_ipc_stream(BytesIO(data))
     found = []
     for name in columns or dict.fromkeys([*table.columns, *folders]):

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from mr_cli.errors import MrunError
 from mr_cli.formats.frames.columns import DECIMAL_PLACES, column_of
 from mr_cli.keys import Key
 
@@ -20,7 +21,10 @@ def listed(column: pl.Series) -> list[Any]:
     if isinstance(column.dtype, pl.Decimal) and column.dtype.scale == DECIMAL_PLACES:
         texts = column.cast(pl.String).str.replace(_SPARE_ZEROS, "$1")
         return [text and Decimal(text) for text in texts.to_list()]
-    return column.to_list()
+    try:
+        return column.to_list()
+    except (ValueError, OverflowError) as error:  # As a date past the year 9999.
+        raise MrunError(f"the column {column.name!r} has a value beyond Python: {error}") from None
 
 
 def keys_of(table: pl.DataFrame, width: int) -> list[Key]:

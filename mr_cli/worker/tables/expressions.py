@@ -191,13 +191,18 @@ def _may_overflow(column: pl.Series) -> bool:
 def _check_exact(job: Job, step: str, frame: Frame, results: pl.DataFrame) -> None:
     """Polars lets a sum wrap around in silence, so it is made again with floats."""
     floats = {name: pl.Float64 for name, dtype in frame.wide_schema[frame.width :] if _limit(dtype)}
-    for expression in job.expressions[step]:
+    given = job.expressions[step]
+    # A sum may be only a step on the way, as to a mean.
+    summed = {name for one in given if ".sum()" in str(one) for name in one.meta.root_names()}
+    checks = [(expression, dict(results.schema)) for expression in given]
+    checks += [(pl.sum(name), dict(frame.wide_schema)) for name in sorted(summed & floats.keys())]
+    for expression, dtypes in checks:
         try:
             rough = _grouped(frame.table.cast(floats), frame.key_names, [expression])  # type: ignore[arg-type]
         except FAILURES:  # It is no arithmetic, but for example works on bits.
             continue
         for column in rough.get_columns()[frame.width :]:
-            limit = _limit(results.schema.get(column.name))
+            limit = _limit(dtypes.get(column.name))
             if (
                 limit
                 and column.dtype.is_float()

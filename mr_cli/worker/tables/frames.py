@@ -9,6 +9,8 @@ from typing import Any
 
 import polars as pl
 
+from mr_cli.errors import MrunError
+from mr_cli.formats.frames.columns import WHOLE_FLOATS
 from mr_cli.keys import Key
 from mr_cli.pickles import stable_pickle
 from mr_cli.store.blocks import Block, Keys
@@ -180,6 +182,9 @@ class FrameGroups(Groups):
             self._frames.append(block)
 
     def block(self) -> Block:
+        for frame in self._frames:
+            if frame.wide_schema != self._schema:
+                _check_keys_stay_apart(frame, dict(self._schema))
         whole = joined(self._frames)
         if not isinstance(whole, Frame):
             return whole
@@ -201,6 +206,16 @@ def joined(blocks: Iterable[Block]) -> Block:
     if not frames:
         return Block([], [])
     return frames[0].holding(types.joined(frame.table for frame in frames))
+
+
+def _check_keys_stay_apart(frame: Frame, dtypes: dict[str, Any]) -> None:
+    for column in frame.table.get_columns()[: frame.width]:
+        if column.dtype.is_integer() and dtypes[column.name].is_float():
+            if len(long := column.filter(column.abs() > WHOLE_FLOATS)):
+                raise MrunError(
+                    f"the key {long[0]} would be rounded, since other inputs have floats in"
+                    f" {column.name!r}. State its type in COLUMNS, or cast it in map_table."
+                )
 
 
 def _decoded(data: bytes, width: int) -> Frame:

@@ -6,7 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from mr_cli.errors import DriftError
+from mr_cli.errors import DriftError, MrunError
+from mr_cli.formats.csv.row import fold
 from mr_cli.keys import InvalidKeyError
 from mr_cli.values import InvalidValueError
 
@@ -91,7 +92,10 @@ def common(known: Schema, new: Schema) -> Schema:
     if not known or known == new:
         return new
     before = dict(known)
+    lacking = {fold(name): name for name in before.keys() - dict(new).keys()}
     for name, dtype in new:
+        if name not in before and (other := lacking.get(fold(name))):
+            raise DriftError(other, repr(name), repr(other))
         if not _agree(before.get(name, pl.Null), dtype):
             raise DriftError(name, str(dtype), str(before[name]))
     return schema_of(joined([pl.DataFrame(schema=known), pl.DataFrame(schema=new)]))
@@ -101,7 +105,14 @@ def joined(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
     first, *others = tables
     schema = schema_of(first)
     if any(schema_of(table) != schema for table in others):
-        return pl.concat([first, *others], how="diagonal_relaxed")
+        try:
+            return pl.concat([first, *others], how="diagonal_relaxed")
+        except pl.exceptions.InvalidOperationError as error:  # As decimals with other places.
+            reason = str(error).partition("\n")[0]
+            raise MrunError(
+                f"the inputs give a column values that no one type holds: {reason}."
+                " Cast it in map_table."
+            ) from None
     return pl.concat([first, *others]) if others else first
 
 

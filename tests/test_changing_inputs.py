@@ -3,7 +3,8 @@
 import os
 
 import pytest
-from supervised import finish, first_run, job, release, start_held, words
+from harness import eventually
+from supervised import finish, first_run, job, logged, release, start_held, words
 
 
 def rewritten(path):
@@ -113,3 +114,73 @@ def test_a_large_file_that_is_rewritten_between_its_pieces(project):
     release(project, "log")
     finish(run)
     assert project.results() == {"n": 400}
+
+
+RATED = """
+    FORMAT, OUTPUT = "text", "jsonl"
+    def map(name, text):
+        gate(name)
+        time.sleep(0.11)  # So that each input is handed in by itself, and is worth keeping.
+        return name, open("rate.txt").read()
+"""
+
+
+@pytest.mark.parametrize("then", ["finish", "kill", "revert"])
+def test_a_side_file_that_is_edited_during_a_run_and_reverted(project, then):
+    job(project, RATED)
+    for name in "abcd":
+        project.input(name, "")
+    project.write("rate.txt", "old"), project.write("hold-d", "")
+    run = start_held(project, "b", "-j1")
+    project.write("rate.txt", "new")
+    release(project, "b")
+    eventually(lambda: "held d" in logged(project))
+    if then == "kill":
+        run.kill()
+        run.wait()
+    elif then == "revert":
+        project.write("rate.txt", "old")
+    release(project, "d")
+    if then != "kill":
+        finish(run)
+    project.write("rate.txt", "old")
+    project.run()
+    assert project.results() == dict.fromkeys("abcd", "old")
+
+
+def test_a_link_on_the_way_to_an_input_that_is_turned_and_turned_back(project):
+    def turn(version):
+        (project.root / "turned").symlink_to(version)
+        (project.root / "turned").replace(project.root / "current")
+
+    words(project, a="x")
+    project.write("one/data", "old"), project.write("two/data", "new")
+    turn("one")
+    (project.root / "fs_map/b").symlink_to("../current/data")
+    run = start_held(project, "a", "-j1")
+    turn("two")
+    release(project, "a")
+    finish(run)
+    turn("one")
+    project.run()
+    assert project.results() == {"old": 1, "x": 1}
+
+
+def test_a_slow_input_that_is_always_replaced_before_it_is_done(project):
+    project.input("a", "0\n" * 150)
+    project.job("""
+        import os, time
+        FORMAT, OUTPUT = "lines", "jsonl"
+        def map(name, line):
+            time.sleep(0.002)
+            if not __import__("posix").access(f"fs_map/.{line}", os.F_OK):
+                open(f"fs_map/.{line}", "w").close()
+                with open("fs_map/.next", "w") as file:
+                    file.write(f"{int(line) + 1}\\n" * 150)
+                os.rename("fs_map/.next", "fs_map/a")
+            return "lines", 1
+        def reduce(key, ones):
+            return len(ones)
+    """)
+    project.run("-j1")
+    assert project.results() == {"lines": 150}

@@ -280,3 +280,24 @@ def test_earlier_work_stays_within_its_bound(project):
     project.run("--full")
     # The work in use, twice as much earlier work, and half of that again until it is compacted.
     assert 2 * size() < max(sizes) <= 4.5 * size()
+
+
+@pytest.mark.parametrize("tolerant", [False, True])
+@pytest.mark.parametrize("read", ["os.environ[text]", "open(text).read()"])
+def test_supplying_what_a_late_input_lacked_keeps_the_earlier_work(project, read, tolerant):
+    project.job(f"""
+        import os
+        FORMAT, OUTPUT = "text", "jsonl"
+        def map(name, text):
+            try:
+                return name, text and {read}
+            except (KeyError, FileNotFoundError):
+                if name == "z":
+                    raise
+                return name, "absent"
+    """)
+    project.input("a", "RATE" * tolerant), project.input("z", "RATE")
+    project.fail("-j1")
+    project.env["RATE"] = project.write("RATE", "2").read_text()
+    assert project.run()["mapped"] == 1 + tolerant
+    assert project.results() == {"a": "2" * tolerant, "z": "2"}

@@ -97,6 +97,19 @@ def complete(key: tuple[str, str], seen: Seen, root: str, known: Seen | None = N
     return now if seen == LOOK_HERE or _version(defer(*key, root)) == _version(seen) else UNMATCHED
 
 
+def read_anew(key: tuple[str, str], before: Seen, root: str, told: bool) -> Seen | None:
+    """What to report of a file that the job reads again, or None if it is as it was `before`.
+
+    Unless `before` has been `told`, one report must stand for both versions.
+    """
+    if before == UNMATCHED or _version(now := defer(*key, root, 0)) == _version(before):
+        return None
+    if told:
+        return now  # The coordinator compares the contents.
+    same = before.digest != _DEFERRED and (now := look(*key, root)).digest == before.digest
+    return now if same else UNMATCHED
+
+
 def complete_all(dependencies: Dependencies, root: str, known: Dependencies) -> Dependencies:
     return {key: complete(key, seen, root, known.get(key)) for key, seen in dependencies.items()}
 

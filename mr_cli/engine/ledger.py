@@ -52,7 +52,10 @@ class Ledger:
             elif ("written", name) in self._map and ("writing", name) not in self._map:
                 if kind == "file" or (kind == "opened" and not self._knows("database", name)):
                     kind = "output"
+            new = (kind, name) not in self._map
             self._add((kind, name), seen, mapping)
+            if new and (kind, name) == news.fatal:  # No kept work rests on its being absent.
+                self._unsaved.pop((kind, name), None)
 
     def unsaved(self) -> Dependencies:
         """What the map side has gained since the last call."""
@@ -87,10 +90,13 @@ class Ledger:
             self._unsteady.discard(key)
 
     def changed(self) -> list[str]:
-        """What has changed since the job read it. Requires `settle`."""
+        """What has changed since the job read it, and is now unmatched. Requires `settle`."""
         seen = self._map | self._reduce
         keys = self._unsteady.union(differences(seen, look_again(seen, self._root))) & seen.keys()
-        return describe(key for key in keys if not is_own(key, self._map))
+        keys = {key for key in keys if not is_own(key, self._map)}
+        for key in keys & self._map.keys():
+            self._map[key] = self._unsaved[key] = UNMATCHED
+        return describe(keys)
 
     def _count(self, use: MemoUse) -> None:
         for name, (hits, calls) in use.items():

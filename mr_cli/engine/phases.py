@@ -240,7 +240,7 @@ class Phases:
             for units, done in dispatch(job, self.segments, paced, queue, divided, lanes):
                 self._ledger.note(done.observations, mapping=True)
                 if new := [mapped.batch for mapped in done.outcomes if mapped.batch]:
-                    self._store.record_progress(new, self._ledger.unsaved())
+                    self._store.record_progress(step.generation, new, self._ledger.unsaved())
                 for mapped in done.outcomes:
                     self.mapped_files.update(mapped.files)
                     self._mapped_results += mapped.results

@@ -4,7 +4,7 @@ import time
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
-from mr_cli.dependencies.look import matches
+from mr_cli.dependencies.look import differences, look_again, matches
 from mr_cli.engine import changes, plan, skips
 from mr_cli.engine.guards import check_members
 from mr_cli.engine.ledger import Ledger
@@ -106,7 +106,7 @@ class Run:
         state, changed = phases.sort(store.state, reduced, afresh=verdict.rereduce)
         # Otherwise the pages that it changed were not those that were last reported.
         comparable = not verdict.rereduce and store.state.reported == store.state.results
-        self._check_steady(ledger, worked=bool(phases.mapped or report.reduced))
+        self._check_steady(ledger, verdict.generation, worked=bool(phases.mapped or report.reduced))
 
         state = state._replace(
             batches=[batch.id for batch in after],
@@ -137,6 +137,10 @@ class Run:
         if repeated and verdict.reads_clock and (verdict.rereduce or changes.pending(job)):
             job.executor.close()  # A worker may have cached the time.
             return judge(job, full)
+        if repeated and verdict.rereduce:
+            # A side file may have changed just after the warm workers were found to be current.
+            if differences(job.cached, look_again(job.cached, job.ref.root)):
+                job.executor.close()
         return verdict
 
     def _known_splits(self, verdict: Verdict) -> dict[str, KnownSplits]:
@@ -153,13 +157,14 @@ class Run:
             self._report["reason"] = reason
             self._listener.reason(self._stage.name, reason)
 
-    def _check_steady(self, ledger: Ledger, worked: bool) -> None:
+    def _check_steady(self, ledger: Ledger, generation: str, worked: bool) -> None:
         """If a side file has changed since the job read it, two versions may have been used."""
         if ledger.reads_own_output() and not self._stage.setup.watching:
             self._job.executor.close()  # The job may finish writing only as its process ends.
             self._workers_ended = True
         ledger.settle()
         if worked and (moved := listed(ledger.changed())):
+            self._store.record_progress(generation, [], ledger.unsaved())
             if not self._demands.last_attempt:
                 raise ChangedError(moved)
             self._listener.warn(f"{moved} keeps changing, so the next run starts over")

@@ -282,10 +282,16 @@ def _inside(place: str) -> str:
 
 
 def _link_stamp(path: str) -> Stamp:
-    """A link that is turned elsewhere during a run, and later back, changes no file's own stamp."""
+    """A link that is turned elsewhere during a run, and later back, changes no file's own stamp.
+
+    That goes for the links that its target passes through, too.
+    """
     with suppress(OSError):
         if S_ISLNK((status := os.lstat(path)).st_mode):
-            return (status.st_ctime_ns,)
+            parts = os.readlink(path).split("/") if os.path.exists(path) else []  # Not a loop.
+            ways = ("/".join(parts[:stop]) for stop in range(1, len(parts) + 1))
+            onward = (_link_stamp(os.path.join(os.path.dirname(path), way)) for way in ways)
+            return sum(onward, (status.st_ctime_ns,))
     return ()
 
 

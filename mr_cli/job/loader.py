@@ -73,8 +73,9 @@ class Job:
         if self.memos:
             self.memos.begin_task()
 
-    def end_task(self, phase: str, mapping: bool) -> Observations:
+    def end_task(self, phase: str, mapping: bool, error: MrunError | None) -> Observations:
         news = self.observer.news(phase, mapping)
+        news = news._replace(fatal=self.observer.recorder.fatal(error and error.__cause__))
         return news._replace(memos=self.memos.end_task()) if self.memos else news
 
     @contextmanager

@@ -214,8 +214,10 @@ class Observer:
         if isinstance(path, str) and "/__pycache__/" in path:  # A module loaded by its path.
             folder, _, cached = path.rpartition("/__pycache__/")
             path = f"{folder}/{cached.partition('.')[0]}.py"
-        if (name := recorder.name(path)) and ("file", name) not in recorder.seen:
-            made = self.native and self.native.just_made(name)
+        if (name := recorder.name(path)) and name not in self._writable:
+            made = (
+                ("file", name) not in recorder.seen and self.native and self.native.just_made(name)
+            )
             recorder.note("output" if made else "file", name)
         if recorder.hear and (read := name or recorder.name(path, even_input=True)):
             recorder.tell("file", read)
@@ -253,6 +255,7 @@ class Observer:
     def on_variable(self, name: str) -> None:
         """Libraries read PATH and TERM, which differ under cron: count what the job asks for."""
         if ("environment", name) in self.recorder.seen and not self.recorder.hear:
+            self.recorder.repeated.add(("environment", name))
             return
         if name in PASSING_VARIABLES or name in self._own_variables:
             return

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from mr_cli.dependencies.look import CONTENT_KINDS, clock_name, defer, look
+from mr_cli.dependencies.look import CONTENT_KINDS, clock_name, defer, look, read_anew
 from mr_cli.dependencies.packages import installed
 from mr_cli.job.context import map_call, memo_call
 from mr_cli.protocol.job import JobRef, Observations
@@ -34,6 +34,7 @@ class Recorder:
         self._sources, self._memos = sources, (f"{ref.memos}/",) if ref.memos else ()
         self.temporary: tuple[str, ...] = ()  # The folders that the job got from `tempfile`.
         self.seen: Dependencies = {}
+        self.repeated: set[tuple[str, str]] = set()  # Those that were read more than once.
         self.written: set[str] = set()
         self.inputs: set[str] = set()  # The `path` inputs in hand, which are no side files.
         self.input_globs: tuple[str, ...] = ()
@@ -54,7 +55,8 @@ class Recorder:
                 return None
         if f"{full}/".startswith(self._memos):
             return None
-        if installed(f"{full}/") or _VOLATILE(full):
+        # A library may test whether a URL with a key in it is a file. That must not be stored.
+        if installed(f"{full}/") or _VOLATILE(full) or (self.secrets and _holds_secret(full)):
             return None
         name = "." if full == self.root else full.removeprefix(f"{self.root}/")
         return None if f"{name}/".startswith(self.temporary) else name
@@ -79,7 +81,12 @@ class Recorder:
 
     def note(self, kind: str, name: str, seen: Seen | None = None) -> None:
         """Note a dependency as it is now, unless it has been noted before."""
-        if (kind, name) in self.seen or (kind == "environment" and name in self.secrets):
+        if (kind, name) in self.seen:
+            self.repeated.add((kind, name))
+            if (kind == "file" and seen is None) or (kind == "opened" and name[-4:] != "-wal"):
+                self._note_edit((kind, name))
+            return
+        if kind == "environment" and name in self.secrets:
             return
         if kind in ("date", "clock") and memo_call.get():  # The first answer stands.
             return
@@ -90,6 +97,23 @@ class Recorder:
         self._untold.read[kind, name] = self.seen.setdefault((kind, name), seen)
         if kind in CONTENT_KINDS and name.endswith(".sql"):
             self._add_clocks_of_sql(name)
+
+    def _note_edit(self, key: tuple[str, str]) -> None:
+        """Work that rests on two versions of a file must not be kept as that of the first."""
+        if key[1] not in self.written:
+            if seen := read_anew(key, self.seen[key], self.root, key not in self._untold.read):
+                self._untold.read[key] = self.seen[key] = seen
+
+    def fatal(self, error: BaseException | None) -> tuple[str, str] | None:
+        """The file or variable whose absence raised the error, if nothing else rests on that."""
+        match error:
+            case FileNotFoundError(filename=path):
+                key = "file", self.name(path) or ""
+            case KeyError(args=[str(name)]):
+                key = "environment", name
+            case _:
+                return None
+        return None if key in self.repeated else key
 
     def _add_clocks_of_sql(self, name: str) -> None:
         from mr_cli.job.clock import sites_in_sql
@@ -129,3 +153,9 @@ class Recorder:
             self._phase = phase
             return Observations(dict(self.seen), set(self.written))
         return news
+
+
+def _holds_secret(path: str) -> bool:
+    from mr_cli.masking import found_in
+
+    return found_in(os.fsencode(path)) is not None

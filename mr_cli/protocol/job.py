@@ -77,3 +77,5 @@ class Observations(NamedTuple):
     read: Dependencies
     written: set[str]  # Files, and folders that the job made.
     memos: MemoUse = {}  # noqa: RUF012
+    # A missing file or variable that ended the task, and that no other call has asked for.
+    fatal: tuple[str, str] | None = None

@@ -179,7 +179,9 @@ class Block:
         old, new = (side._by_key() for side in sides)
         both = old.keys() & new.keys()
         if both and not all(side._has_one_spelling() for side in sides):
-            was, now = ({k: repr((k, v)) for k, v in d.items() if k in both} for d in (old, new))
+            was, now = (
+                {k: (type(k), repr((k, v))) for k, v in d.items() if k in both} for d in (old, new)
+            )
             return {key for key in both if was[key] != now[key]} | (old.keys() ^ new.keys())
         return {key for key in both if old[key] != new[key]} | (old.keys() ^ new.keys())
 

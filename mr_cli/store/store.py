@@ -181,11 +181,13 @@ class Store:
         records = self._retirement(state, name, map_side, keep=not forget)
         self.record({**records, "owner": owner, **({"state": state} if forget else {})})
 
-    def record_progress(self, batches: list[Batch], observed: Dependencies) -> None:
+    def record_progress(
+        self, generation: str, batches: list[Batch], observed: Dependencies
+    ) -> None:
         """Keep what has been mapped, and in the same transaction what mapping it has read."""
         records: dict[Any, object] = {batch.id: batch for batch in batches}
         if observed:
-            records[generations.addition_name(batches[0].generation)] = observed
+            records[generations.addition_name(generation)] = observed
         self.record(records)
 
     def record_run(self, run: dict[str, Any], **records: object) -> None:

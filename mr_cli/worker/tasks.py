@@ -67,4 +67,6 @@ def run_task(task: Task, job: Job) -> Done:
     writer.flush()
     seconds = time.monotonic() - began
     busy = seconds > _BUSY_SECONDS and time.process_time() - processed > _BUSY_SHARE * seconds
-    return Done(outcomes, error, job.end_task(task.phase, steps.on_map_side(task.step)), busy)
+    return Done(
+        outcomes, error, job.end_task(task.phase, steps.on_map_side(task.step), error), busy
+    )

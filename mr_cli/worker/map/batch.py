@@ -68,6 +68,8 @@ class BatchMapper:
         self._assembly = Assembly(step, job, writer, unit, reader, self._old)
         self._open: dict[int, _Open] = {}
         self._called: set[int] = set()  # The positions of the splits that `map` was called on.
+        # Splits that were rewritten while units shared them. Sharing them again might never end.
+        self._rewritten: set[int] = set()
         self._rest: list[int] = []
         self._records: list[Records] = []
 
@@ -149,7 +151,10 @@ class BatchMapper:
             return None
         begun = self._old.begun(reader.names[at], reader.stamps[at])
         earlier = (begun.detail.size, begun.digest) if begun and begun.detail else None
-        if not self._reuse(at, content := reader.load(at, earlier)):
+        content = reader.load(at, earlier)
+        if begun and begun.digest != content.digest:
+            self._rewritten.add(at)
+        if not self._reuse(at, content):
             return content
         reader.unload()
         return None
@@ -198,7 +203,8 @@ class BatchMapper:
     def _calls_of(self, at: int) -> Iterator[Call]:
         split, _, unbegun, _ = self._open[at]
         # The one record of a split is not left to another unit, which could not hold its file.
-        while unbegun and (len(split.records) == 1 or not self._budget.spent()):
+        undivided = len(split.records) == 1 or at in self._rewritten
+        while unbegun and (undivided or not self._budget.spent()):
             self._budget.calls += 1
             self._called.add(at)
             yield Call(split, unbegun.pop())

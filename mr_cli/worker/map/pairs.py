@@ -46,6 +46,9 @@ class Pairs:
     def _pairs_of(self, returned: Any) -> Iterable[Any]:
         """A job that gives something else than pairs does so from the start, so check the first."""
         pairs = pairs_of(returned)
+        if type(pairs) is list and pairs:  # It may be data, which differs from record to record.
+            checked(pairs[0])
+            return pairs
         if self._checked:
             return pairs
         rest = iter(pairs)

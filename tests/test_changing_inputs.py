@@ -154,7 +154,8 @@ def test_a_link_on_the_way_to_an_input_that_is_turned_and_turned_back(project):
         (project.root / "turned").replace(project.root / "current")
 
     words(project, a="x")
-    project.write("one/data", "old"), project.write("two/data", "new")
+    for version, word in (("one", "old"), ("two", "new")):
+        project.write(f"{version}/data", word.ljust(40_000))  # Too large to be read ahead.
     turn("one")
     (project.root / "fs_map/b").symlink_to("../current/data")
     run = start_held(project, "a", "-j1")

@@ -100,7 +100,7 @@ class History:
         elif fault == "damaged":
             for path in self.folder.glob(".collect/*"):
                 if path.stat().st_nlink == 1:
-                    path.write_bytes(self.random.randbytes(path.stat().st_size))
+                    path.write_bytes(random.Random(0).randbytes(path.stat().st_size))
 
         def meddle():
             self.look()
@@ -149,6 +149,19 @@ def test_a_header_that_is_taken_late_doubles_no_line(project, monkeypatch, style
     monkeypatch.setattr(f"{__name__}.HEADER", b"time,path\n")
     style = {*style.split(), "new mtime"}
     History(project.root, Clock(monkeypatch), style, "header", seed).run()
+
+
+@pytest.mark.parametrize(
+    "style, kind, seed",
+    [
+        ("dateext", "header", 4),
+        ("dateext", "header", 98),
+        ("", "header", 117),
+        ("", "identical", 64),
+    ],
+)
+def test_a_new_rotation_does_not_go_on_in_an_expired_copy(project, monkeypatch, style, kind, seed):
+    History(project.root, Clock(monkeypatch), {*style.split()}, kind, seed).run()
 
 
 @pytest.mark.parametrize("fault", ["error", "kill", "power loss", "power loss that keeps names"])

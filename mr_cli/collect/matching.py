@@ -106,9 +106,7 @@ class Matcher:
         """Whether neither an earlier match nor a date in a name speaks against the pair."""
         if match := self.matches.get(source):
             return match.copy is copy
-        was, _ = _last_place(copy)
-        redated = is_dated(was) and is_dated(source.order) and was != source.order
-        return copy not in self._taken and not redated
+        return copy not in self._taken and not _redated(source, copy)
 
     def _own_candidates(self) -> Iterator[tuple[Source, Copy]]:
         # A copy that the index does not list is known only by its log's name.
@@ -169,12 +167,14 @@ class Matcher:
             return state == State.LOST
         if copy.entry.mtime_ns == source.status.st_mtime_ns:
             return True
-        if copy in self._expired:
+        if copy in self._expired or _redated(source, copy):
             return False
         if _may_be_compressed_since(source, copy):
             return True
         others = [(s, self.matches[s].copy) for s in self._logs[source.log] if s in self.matches]
-        crossing = (c for s, c in others if s.order < source.order and c.number > copy.number)
+        crossing = [c for s, c in others if s.order < source.order and c.number > copy.number]
+        if any(copy.entry.mtime_ns < c.entry.mtime_ns for c in crossing):
+            return False  # A later log than the copy's has come before this source.
         # A copy of nothing but the header may have been numbered late, or paired with its twin.
         if not all((shared := _agreement(source, c)) and shared.surplus > 0 for c in crossing):
             return False
@@ -202,6 +202,11 @@ def _last_place(copy: Copy) -> tuple[Order, int]:
     """The number alone would not do, since a rotation that is taken late gets a later one."""
     name = os.path.basename(copy.entry.source or "")
     return rotation_of(name, [copy.log_name]).order, copy.number
+
+
+def _redated(source: Source, copy: Copy) -> bool:
+    was, _ = _last_place(copy)
+    return is_dated(was) and is_dated(source.order) and was != source.order
 
 
 def _may_be_compressed_since(source: Source, copy: Copy) -> bool:

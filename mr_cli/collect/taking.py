@@ -16,7 +16,9 @@ from mr_cli.errors import ChangedError
 def take(listing: Listing, source: Source, copies: Copies, copy: Copy, shared: Overlap) -> int:
     """Add the source's new lines to the copy, and return their number."""
     with source.open() as content:
-        finished = source.finished or content.packed
+        # While a log has no live file, no source seems finished. A copy that was stays so.
+        was = bool(copy.entry.size) and copy.entry.state == State.FINISHED and not source.live
+        finished = source.finished or content.packed or (was and shared.surplus <= 0)
         new = _NewLines(content, shared, finished)
 
         def check(draft: str) -> None:

@@ -29,7 +29,7 @@ GATED = """
     FORMAT, OUTPUT = "text", "jsonl"
     def map(name, text):
         # Through a shell, or these would count as side files.
-        os.system(f"touch {signs}/{{os.getppid()}}")
+        os.system(f"mkdir -p {signs}/{{os.getppid()}}")
         while os.system("test -e {gate}"):
             time.sleep(0.05)
         yield name, text

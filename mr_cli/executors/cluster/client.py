@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from mr_cli.config import Options
-from mr_cli.dependencies.look import LOOK_HERE, complete_all, describe, look
+from mr_cli.dependencies.look import LOOK_HERE, UNMATCHED, complete_all, describe, look
 from mr_cli.errors import MrunError, UsageError
 from mr_cli.executors.cluster import bundles
 from mr_cli.executors.pool import Pool
@@ -252,7 +252,8 @@ class Cluster:
                 continue
             if bundles.travels(*key):
                 lacked.append(key)
-            elif key[0] in ("package", "file", "opened", "database"):
+            elif seen != UNMATCHED and key[0] in ("package", "file", "opened", "database"):
+                # A file that changed while it was read is instead dealt with as in a local run.
                 raise MrunError(f"{describe([key])[0]} is missing or differs on a worker")
         if unsent := [key for key in lacked if key not in self._shipped]:
             self._ship(unsent, [])

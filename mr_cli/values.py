@@ -14,6 +14,7 @@ from mr_cli.pickles import stable_pickle
 
 Stored = Any
 ATOMS = frozenset({int, float, str, bool, type(None), Decimal, date, datetime, timedelta})
+EXACT_FLOAT = 2**53  # Up to here, a float holds every integer.
 # After the pickle of a dict, this makes it a `Counter`, whose own pickle takes four times as long.
 _COUNTER = b"#"
 

@@ -24,7 +24,9 @@ from mr_cli.job import context
 if TYPE_CHECKING:
     from mr_cli.job.clock import Site
 
-_MAY_READ_CLOCK = re.compile(rb"(?i)now|today|\btime\b|current_|\b(select|where)\b").search
+_MAY_READ_CLOCK = re.compile(
+    rb"(?i)now|today|\btime\b|current_|localtime|_timestamp|julianday|unixepoch|date(time)?\(\s*\)"
+).search
 _MAY_HAVE_SECRETS = re.compile(rb"mr_cli(?s:.*)\bsecret\(").search
 
 

@@ -53,6 +53,7 @@ class NativeReads:
         self._read_in: set[str] = set()  # The folders at or under which it has read a file.
         self._literals: list[str] = []
         self._sources: set[str] = set()  # Those whose strings have been taken.
+        self._scripts: set[str] = set()  # Those whose variables have been noted.
         self._words: set[str] = set()
         self._has_processes = False
         self._inotify: Inotify | None = None
@@ -124,8 +125,7 @@ class NativeReads:
             if program == "date" and not any(a.startswith(("-d", "--d", "-r")) for a in arguments):
                 self._recorder.add("clock", line)
             for script in (word for word in (program, *arguments[:1]) if word.endswith(".sh")):
-                with suppress(OSError), open(script, errors="replace") as file:
-                    self._note_variables([file.read()])
+                self._note_script(os.path.abspath(script))
             if f"${program}" not in self._words:
                 self._words.add(f"${program}")
                 if path := which(program):
@@ -219,6 +219,13 @@ class NativeReads:
                 self._note_variables(literals if self._has_processes else [])
                 for text in literals:
                     self._note_spelt(text, literal=True)
+
+    def _note_script(self, path: str) -> None:
+        """A shell script may read variables that the job itself never spells."""
+        if path not in self._scripts:
+            with suppress(OSError), open(path, errors="replace") as file:
+                self._note_variables([file.read()])
+                self._scripts.add(path)
 
     def _note_variables(self, texts: list[str]) -> None:
         names = {"".join(found) for text in texts for found in _VARIABLE.findall(text)}

@@ -215,9 +215,8 @@ class Observer:
             folder, _, cached = path.rpartition("/__pycache__/")
             path = f"{folder}/{cached.partition('.')[0]}.py"
         if (name := recorder.name(path)) and name not in self._writable:
-            made = (
-                ("file", name) not in recorder.seen and self.native and self.native.just_made(name)
-            )
+            new = ("file", name) not in recorder.seen
+            made = new and self.native and self.native.just_made(name)
             recorder.note("output" if made else "file", name)
         if recorder.hear and (read := name or recorder.name(path, even_input=True)):
             recorder.tell("file", read)

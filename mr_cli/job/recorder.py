@@ -83,7 +83,9 @@ class Recorder:
         """Note a dependency as it is now, unless it has been noted before."""
         if (kind, name) in self.seen:
             self.repeated.add((kind, name))
-            if (kind == "file" and seen is None) or (kind == "opened" and name[-4:] != "-wal"):
+            if (kind == "file" and seen is None) or (
+                kind == "opened" and not name.endswith("-wal")
+            ):
                 self._note_edit((kind, name))
             return
         if kind == "environment" and name in self.secrets:

@@ -220,14 +220,15 @@ class Reach:
         """Reach the top-level statements that set a value up by a call, as `configure()` does."""
         functions = [s for s in module.statements if isinstance(s.node, ast.FunctionDef)]
         setters = [s for s in functions if name in s.changes | (s.handles & s.reads)]
-        for setter in setters:
-            for other in self._modules.loaded():
-                for caller in other.statements:
-                    if not setter.binds.isdisjoint(caller.mentions) and caller not in setters:
-                        if not caller.defines:
-                            self.add(other, caller, late)
-                        elif isinstance(caller.node, ast.FunctionDef):
-                            setters.append(caller)
+        every = [(m, s) for m in self._modules.loaded() for s in m.statements] if setters else []
+        for setter in setters:  # It grows by the functions that call one.
+            for other, caller in every:
+                if setter.binds.isdisjoint(caller.mentions) or caller in setters:
+                    continue
+                if not caller.defines:
+                    self.add(other, caller, late)
+                elif isinstance(caller.node, ast.FunctionDef):
+                    setters.append(caller)
 
     def _import(self, name: str, target: str, attributes: list[str], late: bool) -> None:
         """Follow a dotted name through the job's modules, up to the definition that it means."""

@@ -11,8 +11,9 @@ from functools import reduce
 from itertools import chain
 from typing import Any, NamedTuple
 
+from mr_cli.values import EXACT_FLOAT
+
 DIGITS = 38  # Of the widest decimal that all readers take.
-_EXACT_FLOAT = 2**53
 _MOST_FIELDS = 200
 _NUMBERS = {"int", "Decimal", "float", "float32"}
 _DICTS = {"dict", "map"}
@@ -129,7 +130,7 @@ def _as_map(kind: Kind) -> Kind:
 
 def _checked(number: Kind) -> Kind:
     largest = max(-number.low, number.high)
-    if number.name == "float" and largest > _EXACT_FLOAT:
+    if number.name == "float" and largest > EXACT_FLOAT:
         raise MisfitError("it would mix float and an int that no float equals")
     if number.scale > DIGITS or largest >= 10 ** (DIGITS - number.scale):
         raise MisfitError(f"its numbers would need over {DIGITS} digits")

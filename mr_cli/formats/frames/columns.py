@@ -12,6 +12,7 @@ import polars as pl
 
 from mr_cli.formats.model import BadFileError, Columns, quoted
 from mr_cli.formats.optional import unwrap
+from mr_cli.values import EXACT_FLOAT
 
 # Polars rounds a product to the places of its factors, so amounts are given many to spare.
 DECIMAL_PLACES = 18
@@ -27,7 +28,6 @@ DTYPES: dict[Any, Any] = {
     timedelta: pl.Duration("us"),
     bytes: pl.Binary,
 }
-WHOLE_FLOATS = 1 << 53  # Up to here, a float holds every integer.
 _LIMIT = 1 << 63
 
 
@@ -77,7 +77,7 @@ def _dtype_of(values: Sequence[Any]) -> Any:
     if kinds == {int}:
         return pl.Int64 if min(values) >= -_LIMIT and max(values) < _LIMIT else pl.Int128
     if kinds == {int, float}:
-        if max(abs(value) for value in values if type(value) is int) > WHOLE_FLOATS:
+        if max(abs(value) for value in values if type(value) is int) > EXACT_FLOAT:
             raise ValueError("it has floats, and an integer that a float would round")
         return pl.Float64
     if kinds - {int} == {Decimal}:

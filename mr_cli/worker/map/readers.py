@@ -31,9 +31,8 @@ class Content(NamedTuple):
     size: int
 
 
-_content: Callable[[tuple[bytes, bytes, int]], Content] = partial(
-    tuple.__new__, Content
-)  # Quicker.
+# From a tuple of all fields, which is quicker than calling the class.
+_content: Callable[[tuple[Any, ...]], Content] = partial(tuple.__new__, Content)
 
 
 class SplitReader(ABC):

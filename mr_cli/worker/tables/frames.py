@@ -10,11 +10,11 @@ from typing import Any
 import polars as pl
 
 from mr_cli.errors import MrunError
-from mr_cli.formats.frames.columns import WHOLE_FLOATS
 from mr_cli.keys import Key
 from mr_cli.pickles import stable_pickle
 from mr_cli.store.blocks import Block, Keys
 from mr_cli.store.groups import Groups
+from mr_cli.values import EXACT_FLOAT
 from mr_cli.worker.tables import cells, types
 from mr_cli.worker.tables.types import Schema
 
@@ -211,7 +211,7 @@ def joined(blocks: Iterable[Block]) -> Block:
 def _check_keys_stay_apart(frame: Frame, dtypes: dict[str, Any]) -> None:
     for column in frame.table.get_columns()[: frame.width]:
         if column.dtype.is_integer() and dtypes[column.name].is_float():
-            if len(long := column.filter(column.abs() > WHOLE_FLOATS)):
+            if len(long := column.filter(column.abs() > EXACT_FLOAT)):
                 raise MrunError(
                     f"the key {long[0]} would be rounded, since other inputs have floats in"
                     f" {column.name!r}. State its type in COLUMNS, or cast it in map_table."

@@ -66,8 +66,10 @@ def test_workers_fit_the_cgroup(tmp_path, monkeypatch, groups, files, flags, wor
 @pytest.mark.parametrize(("soft", "hard", "workers"), [(32, 1024, 6), (32, 32, 2)])
 def test_a_watch_raises_the_limit_on_open_files_or_keeps_within_it(project, soft, hard, workers):
     project.input("a/1", "1")
+    # Workers start on demand, so a quick job on an idle machine would get only one.
+    slow = SUMS.replace("return name", '__import__("time").sleep(0.2)\n        return name')
     for name in ("job", "other"):
-        project.job(SUMS, name)
+        project.job(slow, name)
     start = project.start
 
     def limited(*arguments, **options):

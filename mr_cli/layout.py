@@ -25,6 +25,11 @@ class MemoPaths(NamedTuple):
     @property
     def current(self) -> str:
         """It is named for the version of their format."""
+        return f"{self.folder}/v2"
+
+    @property
+    def version1(self) -> str:
+        """Where an earlier mrun kept them. They are moved from there on first use."""
         return f"{self.folder}/v1"
 
     @property
@@ -33,6 +38,9 @@ class MemoPaths(NamedTuple):
 
     def function(self, name: str) -> str:
         return f"{self.current}/{name}"
+
+    def database(self, name: str) -> str:
+        return f"{self.function(name)}/answers.sqlite"
 
 
 class Layout(NamedTuple):

@@ -1,4 +1,4 @@
-"""Keeping the memos of workers that cannot see `fs/memo/` on the coordinator's disk.
+"""Keeping the memos of workers that cannot share `fs/memo/` on the coordinator's disk.
 
 A job's process asks its Dask worker through a Unix socket. The coordinator listens on no port, so
 it fetches each worker's requests through the scheduler, and brings the replies on its next visit.
@@ -19,14 +19,14 @@ from typing import Any
 
 from mr_cli.errors import MrunError, as_mrun_error
 from mr_cli.layout import MemoPaths
-from mr_cli.memos.distant import GONE, HOLD
-from mr_cli.memos.shelf import identity_of, local_shelf
+from mr_cli.memos.local import identity_of, local_answers
+from mr_cli.memos.remote import GONE, HOLD
 from mr_cli.protocol.pipes import receive, send
 
 _VISIT_SECONDS = 0.5  # How long a visit waits for a request.
 _REPLY_SECONDS = 120
 
-_Request = tuple[Any, ...]  # The holder, the name of a method of `Shelf`, and its arguments.
+_Request = tuple[Any, ...]  # The holder, the name of a method of `Answers`, and its arguments.
 
 
 class Keeper:
@@ -34,8 +34,8 @@ class Keeper:
 
     def __init__(self, client: Any, deployment: str, folder: str) -> None:
         self._client, self._deployment = client, deployment
-        self._shelf = local_shelf(MemoPaths(folder))
-        self.identity = self._shelf.identity()
+        self._answers = local_answers(MemoPaths(folder))
+        self.identity = self._answers.identity()
         self._visited: set[str] = set()
         self._closed = False
 
@@ -58,7 +58,7 @@ class Keeper:
                 except Exception:  # The worker has died, or the scheduler has.
                     self._visited.discard(worker)
                     return
-                if fetched[worker] is None:  # It sees the folder itself.
+                if fetched[worker] is None:  # It uses the folder itself.
                     return
                 requests: dict[int, _Request] = pickle.loads(fetched[worker])
                 replies = {n: self._reply(claims[one[0]], *one[1:]) for n, one in requests.items()}
@@ -72,15 +72,15 @@ class Keeper:
                 if method == GONE:
                     while held:
                         name, key = held.pop()
-                        self._shelf.release(name, [key], [])
+                        self._answers.release(name, [key], [], [])
                     return None
                 if method == "release":
                     # After a lost connection, some of these may be another's by now.
-                    name, keys, records = arguments
-                    arguments = name, [key for key in keys if (name, key) in held], records
+                    name, keys, *kept = arguments
+                    arguments = name, [key for key in keys if (name, key) in held], *kept
                     held -= {(name, key) for key in keys}
-                self._shelf.drop_removed()
-                reply = getattr(self._shelf, method)(*arguments)
+                self._answers.drop_removed()
+                reply = getattr(self._answers, method)(*arguments)
                 if method == "claim":
                     held |= {(arguments[0], key) for key in reply}
                 return reply
@@ -139,7 +139,7 @@ class _Handler(BaseRequestHandler):
                 send(self.request.fileno(), self.server.ask(request))
 
 
-# On a Dask worker, by deployment. None stands for one whose folder this worker sees.
+# On a Dask worker, by deployment. None stands for one whose folder this worker shares.
 _desks: dict[str, Desk | None] = {}
 
 

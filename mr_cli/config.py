@@ -29,6 +29,9 @@ class Options(NamedTuple):
     cluster: str | None = None
     full: bool = False
     retry_skipped: bool = False
+    keep_answers: bool = False
+    max_calls: int | None = None
+    no_kernel: bool = False
     wait: bool = False
     allow_empty: bool = False
     changes: bool = False
@@ -294,7 +297,8 @@ def _parameters(value: Any) -> dict[str, object]:
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("root", "input", "state", "output", "store"), _place),
     **dict.fromkeys(("full", "wait", "allow_empty", "changes", "json", "quiet"), parse_switch),
-    "retry_skipped": parse_switch,
+    **dict.fromkeys(("retry_skipped", "keep_answers", "no_kernel"), parse_switch),
+    "max_calls": _at_least(0, int),
     "name": _name,
     "workers": _at_least(1, int),
     "memory": _size,

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from mr_cli.dependencies.sources import Sources
 from mr_cli.engine.inspector import Inspector, locate
 from mr_cli.engine.stage import Setup
 from mr_cli.errors import DamagedError, MrunError
@@ -29,8 +30,8 @@ class TypedResults(Results):
         self._imported = _imported(snapshot.modules)
         identity = (*snapshot.modules.items(), *self._imported.items())
         if identity not in _importers or _edited(_importers[identity]):
-            _importers[identity] = Importer({})
-            _importers[identity].add_jobs(snapshot.modules)
+            _importers[identity] = Importer(Sources({}))
+            _importers[identity].sources.add_jobs(snapshot.modules)
         self._importer = _importers[identity]
 
     def _page(self, page: Page) -> list[Any]:
@@ -44,7 +45,7 @@ class TypedResults(Results):
     @contextmanager
     def _importable(self) -> Iterator[None]:
         """Inside, modules go by the names that a worker knew them by."""
-        names = {*self.snapshot.modules, *self._imported, *self._importer.loaded}
+        names = {*self.snapshot.modules, *self._imported, *self._importer.sources.loaded}
         outer = {name: sys.modules.pop(name) for name in names if name in sys.modules}
         sys.modules.update(self._imported)
         try:
@@ -98,5 +99,7 @@ def _imported(jobs: Mapping[str, str]) -> dict[str, ModuleType]:
 
 def _edited(importer: Importer) -> bool:
     with suppress(OSError):
-        return any(Path(path).read_bytes() != source for path, source in importer.sources.items())
+        return any(
+            Path(path).read_bytes() != source for path, source in importer.sources.texts.items()
+        )
     return True

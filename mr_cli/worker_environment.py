@@ -15,3 +15,7 @@ ENVIRONMENT = {
     "VECLIB_MAXIMUM_THREADS": "1",
     "POLARS_MAX_THREADS": "1",
 }
+
+# Give this as `dir_fd` with an absolute path, and the call is not stopped for the listener. The
+# kernel ignores the descriptor of such a call, but the filter can see it.
+UNOBSERVED = 0x6D72756E

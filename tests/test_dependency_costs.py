@@ -82,6 +82,7 @@ def test_two_jobs_that_log_to_one_database_leave_each_other_at_rest(project):
     for job in ("one", "two"):
         source = """
             import sqlite3
+            DEPENDS = "!log.db"
             LOG = sqlite3.connect("log.db", isolation_level=None)
             def map(name, data):
                 LOG.execute("create table if not exists calls(name)")

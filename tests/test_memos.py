@@ -243,7 +243,7 @@ def test_simulate_and_a_plain_import_keep_nothing(project, calls):
     assert calls() == ["a", "plain b", "plain b"] and not (project.root / "fs/memo").exists()
 
 
-def test_a_path_stands_for_its_content_and_faults_are_explained(project, calls):
+def test_a_path_stands_for_its_name_and_content_and_faults_are_explained(project, calls):
     project.input("a", "one"), project.input("b", "one")
     project.job("""
         from mr_cli import memo, param
@@ -270,7 +270,7 @@ def test_a_path_stands_for_its_content_and_faults_are_explained(project, calls):
     project.run("-j1")
     project.input("a", "three")
     assert project.run("-j1")["mapped"] == 1
-    assert calls() == ["a", "a"] and project.results() == {"a": 5, "b": 3}
+    assert calls() == ["a", "a", "b"] and project.results() == {"a": 5, "b": 3}
     for fault, message in {
         "object": "cannot compare a value of type object in its argument extra",
         "short": "got 2 items, but returned 1 answers",
@@ -343,7 +343,7 @@ def test_a_failure_lets_the_calls_of_other_workers_end(project, calls):
     """)
     assert "ValueError" in project.fail("-j2")
     edit(project, "if os.system(", "if False and os.system(")
-    project.run("-j1")
+    project.run("-j1", "--keep-answers")  # The memo has waited for a file.
     assert calls() == ["slow"]
 
 

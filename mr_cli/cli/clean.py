@@ -12,7 +12,7 @@ from mr_cli.engine.publishing import publications, results_publication
 from mr_cli.engine.stage import Setup, Stage
 from mr_cli.errors import DamagedError, MrunError
 from mr_cli.store.records import State
-from mr_cli.text import is_url, shown
+from mr_cli.text import counted, is_url, shown
 
 
 def clean(job: str, flags: dict[str, Any], memo: bool = False) -> None:
@@ -33,14 +33,28 @@ def clean(job: str, flags: dict[str, Any], memo: bool = False) -> None:
         elif one == name:
             console.note(f"{one}: nothing to remove")
     for function in memos:
-        if os.path.isdir(folder := options.layout.memos.function(function)):
-            shutil.rmtree(folder)
+        from mr_cli.memos.local import local_answers
+
+        if local_answers(options.layout.memos).discard(function):
             console.note(f"{name}: removed the answers of {function}")
+
+
+def clean_old_answers(job: str, flags: dict[str, Any]) -> None:
+    path, flags = locate(job, flags)
+    console = Console(config.resolve(path, flags))
+    with closing(Inspector(flags, Setup(console))) as inspector:
+        inspector.cleaned = stage = inspector.target(path)
+        memos = inspector.load(stage).spec.memos
+    removed = {name: state.old + state.at_stake for name, state in memos.items() if state}
+    for name in filter(removed.get, removed):
+        console.note(f"{stage.name}: removed {counted(removed[name], 'old answer')} of {name}")
+    if not any(removed.values()):
+        console.note(f"{stage.name}: no old answers to remove")
 
 
 def _memos_of(path: str, flags: dict[str, Any], console: Console) -> list[str]:
     """Those that the job's last runs used, and those that it defines or imports now."""
-    from mr_cli.memos.shelf import check_format
+    from mr_cli.memos.local import check_format
 
     with closing(Inspector(flags, Setup(console))) as inspector:
         stage, names = inspector.target(path), set[str]()

@@ -234,7 +234,7 @@ def status(job: str | None, check: bool, max_age: str | None, **flags: Any) -> N
     status(job, check, max_age, _given(flags))
 
 
-@_shared(*options.PROJECT)
+@_shared(*options.PROJECT, options.MAX_CALLS)
 @mrun.command("try")
 @_job()
 @click.argument("inputs", nargs=-1, type=click.Path(readable=False), metavar="[INPUT]...")
@@ -250,13 +250,16 @@ def try_(job: str, inputs: tuple[str, ...], debug: bool, **flags: Any) -> None:
     # This process calls the job, so it needs a worker's hash seed and BLAS threads.
     if any(os.environ.get(name) != value for name, value in ENVIRONMENT.items()):
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | ENVIRONMENT)
+    from mr_cli.dependencies.kernel import parent
+
+    parent.fork()  # What a memo reads here stays with its answer, so the kernel must tell of it.
     from mr_cli.cli.trial import try_job
 
     flags = _given(flags)
     try_job(config.find_job(job, flags), inputs, debug, flags)
 
 
-@mrun.command(params=[*options.PROJECT, options.JSON])
+@mrun.command(params=[*options.PROJECT, options.MAX_CALLS, options.JSON])
 @_job()
 def verify(job: str, **flags: Any) -> None:
     """Compute from nothing, and compare with the results.
@@ -316,12 +319,19 @@ def init(folder: str, example: str, quiet: bool | None) -> None:
 @mrun.command(params=[*options.PROJECT, options.WAIT])
 @_job()
 @click.option("--memo", is_flag=True, help="Also remove the answers of its memos.")
-def clean(job: str, memo: bool, **flags: Any) -> None:
+@click.option(
+    "--old-answers", is_flag=True, help="Remove only answers of earlier code and versions."
+)
+def clean(job: str, memo: bool, old_answers: bool, **flags: Any) -> None:
     """Remove what mrun wrote for a job.
 
     \b
     Example: mrun clean jobs/wordcount.py
     """
-    from mr_cli.cli.clean import clean
+    from mr_cli.cli.clean import clean, clean_old_answers
 
+    if memo and old_answers:
+        raise click.UsageError("Give --memo or --old-answers, not both.")
+    if old_answers:
+        return clean_old_answers(job, _given(flags))
     clean(job, _given(flags), memo)

@@ -31,12 +31,17 @@ PROJECT = [
     _value("--memory", "SIZE", "Memory for each process. [default: 400MB]"),
     _value("--cluster", "ADDRESS", "Run tasks on this Dask scheduler's workers."),
     _switch("--allow-empty", "Accept finding no input."),
+    _switch("--no-kernel", "Do not ask Linux what the job reads, so that it can use sudo."),
     QUIET,
     Option(["-v", "--verbose"], count=True, help="Show phases and INFO logs. -vv: DEBUG logs."),
 ]
 
+MAX_CALLS = _value("--max-calls", "N", "Fail rather than call memos more than N times.")
+
 RUNNING = [
     *PROJECT,
+    MAX_CALLS,
+    _switch("--keep-answers", "Accept the answers of versioned memos for today's code."),
     _switch("--full", "Map everything again."),
     _switch("--retry-skipped", "Call map again on the records that it raised for."),
     WAIT,

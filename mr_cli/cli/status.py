@@ -8,11 +8,15 @@ from typing import Any
 from mr_cli import config
 from mr_cli.cli.check import alarm, parse_age
 from mr_cli.cli.console import write_json
+from mr_cli.dependencies.compare import describe
+from mr_cli.dependencies.look import is_absent
 from mr_cli.discovery import jobs_in
 from mr_cli.engine import skips
 from mr_cli.engine.inspector import Inspector, locate, repeatable
 from mr_cli.engine.stage import Setup, Stage
 from mr_cli.errors import DamagedError, MrunError, UsageError
+from mr_cli.memos.usage import size
+from mr_cli.protocol.job import JobSpec
 from mr_cli.report import FIRST_RUN, Listener
 from mr_cli.store import trust
 from mr_cli.store.health import Health, health
@@ -83,7 +87,14 @@ def _status(path: str, flags: dict[str, Any]) -> Status:
             "current": state == "current",
         }
         last = {"last_success": known.succeeded, "last_error": known.error}
-        return {**head, "reasons": reasons, **last, **_stored(stage)}
+        job = inspector.jobs.get(stage)
+        spec = job.spec if job else None
+        stored = _stored(stage) | _dependencies(stage, spec)
+        for name, memo in spec.memos.items() if spec else ():
+            unused = {"hits": 0, "calls": 0, "bytes": size(stage.memos, name)}
+            stored["memos"][name] = unused | stored["memos"].get(name, {})
+            stored["answers"][name] = memo._asdict() if memo else {}
+        return {**head, "reasons": reasons, **last, **stored}
 
 
 def _judged(inspector: Inspector, stage: Stage) -> tuple[str, list[str]]:
@@ -108,6 +119,7 @@ def _stored(stage: Stage) -> Status:
         "runs": store.get("runs", []),
         "counters": total_counters(batches, partitions),
         "memos": _memos(stage),
+        "answers": {},
         "skipped": [
             skip._asdict() for skip in skips.located(skips.skips_of(batches), store.state.splits)
         ],
@@ -123,13 +135,34 @@ def _stored(stage: Stage) -> Status:
     }
 
 
+def _dependencies(stage: Stage, spec: JobSpec | None) -> Status:
+    """How reads are seen, and what the last run's results rest on besides their inputs."""
+    state = stage.store.state
+    sides = {"map": stage.store.generations.get(state.generation), "reduce": state.reduce_side}
+    found: dict[str, str] = {}
+    for title, side in sides.items():
+        seen = side.loaded | side.observed if side else {}
+        # A job's values follow from its code, and the rest is the same for every job.
+        keys = [key for key in seen if key[0] not in ("mrun", "python", "constant")]
+        absent = {key for key in keys if is_absent(key, seen[key])}
+        # Programs and packages are sought in many places.
+        shown = [k for k in keys if k not in absent or k[0] == "file" or not os.path.isabs(k[1])]
+        shown = [k for k in shown if k not in absent or k[0] not in ("package", "build")]
+        missing = set(describe(absent))
+        for text in describe(shown):
+            found.setdefault(f"{text} (missing)" if text in missing else text.rstrip(","), title)
+    return {
+        "observer": spec and ("python" if spec.blind else "kernel"),
+        "observer_reason": (spec and spec.blind) or None,
+        "dependencies": [{"dependency": text, "side": side} for text, side in found.items()],
+    }
+
+
 def _memos(stage: Stage) -> dict[str, dict[str, int]]:
     """Each one's hits and calls in the last run that used it, and its size now."""
     found: dict[str, dict[str, int]] = {}
     for run in stage.store.get("runs", []):
         for name, use in run.get("memos", {}).items():
-            from mr_cli.memos.usage import size
-
             if use["hits"] or use["calls"] or name not in found:
                 found[name] = {**use, "bytes": size(stage.memos, name)}
     return found

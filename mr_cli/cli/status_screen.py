@@ -11,9 +11,10 @@ from rich.text import Text
 from mr_cli.cli import tables
 from mr_cli.cli.tables import plain
 from mr_cli.report import FIRST_RUN
-from mr_cli.text import counted, size_text
+from mr_cli.text import counted, listed, size_text
 
 _SHOWN_RUNS = 5
+_SHOWN_DEPENDENCIES = 40
 _COLOURS = {"current": "green", "stale": "yellow", "error": "red"}
 
 Status = dict[str, Any]  # The object that `status --json` prints.
@@ -43,6 +44,16 @@ def details(one: Status) -> None:
     terminal.print(plain(f"{one['job']} ({one['file']}):", "bold"), _state(one))
     for reason in _reasons(one):
         terminal.print(plain(f"  {reason}"), soft_wrap=True)
+    for name, answers in one["answers"].items():
+        terminal.print(plain(f"  memo {name}: {_answers(answers)}"), soft_wrap=True)
+    if one["observer"] == "kernel":
+        terminal.print("The kernel tells mrun which files the job reads.")
+    elif one["observer"]:
+        text = (
+            f"The kernel cannot tell which files the job reads: {one['observer_reason']}. mrun"
+            " goes by Python's own reads, the files that strings name, and DEPENDS."
+        )
+        terminal.print(plain(text), soft_wrap=True)
     if not (runs := one["runs"]):
         return
     results, store = (size_text(one["disk"][part]) for part in ("results", "store"))
@@ -58,10 +69,22 @@ def details(one: Status) -> None:
     _section(terminal, ("counter", "total"), one["counters"].items())
     memos = [(n, m["hits"], m["calls"], size_text(m["bytes"])) for n, m in one["memos"].items()]
     _section(terminal, ("memo", "hits", "calls", "size"), memos)
+    dependencies = [tuple(row.values()) for row in one["dependencies"]]
+    if more := dependencies[_SHOWN_DEPENDENCIES:]:
+        dependencies[_SHOWN_DEPENDENCIES:] = [(f"and {len(more):,} more, which --json lists", None)]
+    _section(terminal, ("depends on", "side"), dependencies)
     _section(terminal, ("largest keys", "values"), map(dict.values, one["largest_keys"]))
     slowest = [(split["input"], _seconds(split["seconds"])) for split in one["slowest_inputs"]]
     _section(terminal, ("slowest inputs", "seconds"), slowest)
     _section(terminal, ("skipped record", "reason"), map(dict.values, one["skipped"]))
+
+
+def _answers(state: dict[str, Any]) -> str:
+    text = f"{counted(state['standing'], 'answer')} standing"
+    if state["at_stake"]:
+        text += f", {state['at_stake']:,} at stake, since {listed(state['causes'])} changed"
+        text += ". A run will stop and ask" if state["stops"] else ""
+    return text + (f". {state['old']:,} old" if state["old"] else "")
 
 
 def _section(terminal: Console, names: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:

@@ -1,57 +1,35 @@
-"""Looking at what a job depends on besides its inputs, and saying what has changed."""
+"""Looking at one thing that a job depends on, to get a digest that can be compared later."""
 
+import errno
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from typing import Any
 
 from xxhash import xxh3_128_digest
 
 from mr_cli.dependencies import packages
 from mr_cli.stamps import file_digest, stamp_now, stamp_of
-from mr_cli.store.records import Dependencies, Fingerprint, Seen
-from mr_cli.worker_environment import ENVIRONMENT
+from mr_cli.store.records import Dependencies, Seen
+from mr_cli.worker_environment import ENVIRONMENT, UNOBSERVED
+
+Key = tuple[str, str]  # A dependency's kind and name.
+# A path's mode and stamp, or the number of the error that asking for them gave.
+Status = tuple[int, ...] | int
 
 ALL_VARIABLES = "*"  # Stands for the list of their names.
 # Set by mrun for its workers, or by a shell for each command.
 PASSING_VARIABLES = {*ENVIRONMENT, "LC_CTYPE", "_", "OLDPWD", "SHLVL"}
+# The kinds whose name is a path: absolute, or from the project's root if it lies there.
+PATH_KINDS = ("file", "program", "path", "time", "link", "listing", "code")
 
-# Every kind of dependency with its wording, in the order in which they best explain a run.
-_WORDING = {
-    "mrun": "mrun's {}",
-    "python": "Python's {}",
-    "parameter": "the parameter {}",
-    "environment": "the environment variable {}",
-    "secret": "the secret {}",  # It is in no fingerprint, but a cluster must be sent it.
-    "results": "the results of {}",
-    "package": "the package {}",  # Its version.
-    "build": "the package {}",  # Its files, which may differ on a cluster's machines.
-    "program": "the program {}",
-    "file": "{}",  # Read through Python.
-    "opened": "{}",  # Read by native code or by a subprocess.
-    "database": "{}",  # Opened with sqlite3.
-    "spelt": "{}",  # Named in the job, and out of sight of inotify.
-    "output": "{}",  # Both written and read by the job. It counts as the run left it.
-    "missing": "{}",  # Named in the job, and not there.
-    "path": "{}",  # Its existence and size.
-    "link": "the link {}",
-    "time": "the time of {}",
-    "listing": "the listing of {}",
-    "matches": "the list of files that match {}",
-    "glob": "{} of DEPENDS",
-    "code": "the code of {}",
-    "constant": "the value of {}",
-    "date": "the date, which {} reads,",
-    "clock": "the time of day, which {} reads,",
-    # These two are marks on a file that the job writes. Only its "output" can then be outdated.
-    "written": "{}",
-    "writing": "{}",  # The run that wrote it did not end, so not even "output" can.
-}
-CONTENT_KINDS = ("file", "opened", "database", "spelt", "output")
-PATH_KINDS = (*CONTENT_KINDS, "missing", "path", "link", "time", "listing", "code")
+# Ends the name of the file that holds a database's latest commits. An empty one counts as missing,
+# since SQLite makes one even to read.
+SQLITE_LOG = "-wal"
+
 UNMATCHED = Seen(None, b"")  # No look at anything gives this.
+WRITTEN = Seen(None, b"written")  # The job is writing the path, so any look matches this.
 _DEFERRED = b"deferred"
 LOOK_HERE = Seen(None, _DEFERRED)  # From another machine, whose own version does not count.
 
@@ -62,56 +40,85 @@ def digest(value: object) -> bytes:
 
 def look(kind: str, name: str, root: str, before: Seen | None = None) -> Seen:
     """A dependency as it is now. Files are read only if their stamps differ from `before`."""
+    if before == WRITTEN:
+        return WRITTEN
+    path = os.path.join(root, name)
     try:
         if kind == "glob":
             return _files(root, matches(name, root), file_digest, before)
         if kind == "code":
             return _files(root, [name], _code_file_digest, before)
-        if kind in CONTENT_KINDS or kind == "program":
-            if name.endswith("-wal") and not os.path.getsize(os.path.join(root, name)):
-                raise FileNotFoundError  # SQLite makes an empty log just for reading.
-            return _files(root, [name], file_digest, before)
-        return Seen(None, digest(_value(kind, name, root)))
-    except (OSError, SyntaxError, ValueError) as error:
+        if kind in ("file", "program", "path", "time"):
+            seen = from_status(kind, name, status_of(path))
+            deferred = seen.digest == _DEFERRED
+            return _files(root, [name], file_digest, before) if deferred else seen
+        if kind == "listing":
+            return from_names(os.listdir(path))
+        return Seen(None, digest(_value(kind, name, path)))
+    except OSError as error:
+        return _failed(error.errno)
+    except (SyntaxError, ValueError) as error:
         return Seen(None, digest(type(error).__name__))
 
 
-def defer(kind: str, name: str, root: str, least_size: int = 1) -> Seen:
-    """As `look`, but for a file of this size or more just the stamp, to be given to `complete`.
+def look_again(dependencies: Dependencies, root: str) -> Dependencies:
+    return {key: look(*key, root, seen) for key, seen in dependencies.items()}
 
-    The coordinator may know the digest from an earlier run, and otherwise it reads the file once
-    for all workers.
+
+def status_of(path: str) -> Status:
+    """Requires an absolute path."""
+    try:
+        status = os.stat(path, dir_fd=UNOBSERVED)
+    except OSError as error:
+        return error.errno or 0
+    except ValueError:  # Text that cannot be a path.
+        return errno.EINVAL
+    return status.st_mode, *stamp_of(status)
+
+
+def from_status(kind: str, name: str, status: Status) -> Seen:
+    """As `look`, but of a file's content this gives just the stamp, which `complete` fills in.
+
+    The coordinator may know the digest from an earlier run, and otherwise reads the file once for
+    all workers. A worker that closed a database would also drop the job's locks on it.
     """
-    with suppress(OSError, ValueError):
-        status = os.stat(os.path.join(root, name))
-        if stat.S_ISREG(status.st_mode) and status.st_size >= least_size:
-            return Seen([(name, stamp_of(status))], _DEFERRED)
-    return look(kind, name, root)
+    if isinstance(status, int):
+        return _failed(status)
+    mode, size, modified, *_ = status
+    if not stat.S_ISREG(mode):  # Reading a pipe would take what the job is about to read.
+        return Seen(None, digest(stat.S_IFMT(mode)))
+    if not size and name.endswith(SQLITE_LOG):
+        return _failed(errno.ENOENT)
+    if kind in ("path", "time"):
+        return Seen(None, digest(size if kind == "path" else modified))
+    return Seen([(name, status[1:])], _DEFERRED)
 
 
-def complete(key: tuple[str, str], seen: Seen, root: str, known: Seen | None = None) -> Seen:
+def from_names(names: list[str]) -> Seen:
+    return Seen(None, digest(sorted(set(names) - {"__pycache__"})))
+
+
+def complete(key: Key, seen: Seen, root: str, known: Seen | None = None) -> Seen:
     """Fill in a deferred digest. If the file has changed since, nothing can match it."""
     if seen.digest != _DEFERRED:
         return seen
     now = look(*key, root, known)
-    return now if seen == LOOK_HERE or _version(defer(*key, root)) == _version(seen) else UNMATCHED
-
-
-def read_anew(key: tuple[str, str], before: Seen, root: str, told: bool) -> Seen | None:
-    """What to report of a file that the job reads again, or None if it is as it was `before`.
-
-    Unless `before` has been `told`, one report must stand for both versions.
-    """
-    if before == UNMATCHED or _version(now := defer(*key, root, 0)) == _version(before):
-        return None
-    if told:
-        return now  # The coordinator compares the contents.
-    same = before.digest != _DEFERRED and (now := look(*key, root)).digest == before.digest
-    return now if same else UNMATCHED
+    # Taken after the reading, so that an edit during it shows too.
+    after = from_status(*key, status_of(os.path.join(root, key[1])))
+    return now if seen == LOOK_HERE or same_version(after, seen) else UNMATCHED
 
 
 def complete_all(dependencies: Dependencies, root: str, known: Dependencies) -> Dependencies:
     return {key: complete(key, seen, root, known.get(key)) for key, seen in dependencies.items()}
+
+
+def same_version(one: Seen, other: Seen) -> bool:
+    """By their stamps if they have any, without the ctime, which SQLite changes even to read."""
+    if not (one.stamp and other.stamp):
+        return one.digest == other.digest
+    stamps: Any = one.stamp, other.stamp
+    mine, theirs = ([(s[0], s[1], s[3]) for _, s in side] for side in stamps)
+    return mine == theirs
 
 
 def matches(pattern: str, root: str) -> list[str]:
@@ -122,42 +129,8 @@ def matches(pattern: str, root: str) -> list[str]:
     return sorted(name for name in found if os.path.isfile(os.path.join(root, name)))
 
 
-def look_again(dependencies: Dependencies, root: str) -> Dependencies:
-    return {key: look(*key, root, seen) for key, seen in dependencies.items()}
-
-
-def differences(old: Dependencies, new: Dependencies) -> list[tuple[str, str]]:
-    both = {**old, **new}
-    return [key for key in both if old.get(key, UNMATCHED).digest != new.get(key, UNMATCHED).digest]
-
-
-def outdated(
-    before: Fingerprint, loaded: Dependencies, observed: Dependencies, ticking: bool
-) -> list[tuple[str, str]]:
-    """What has changed for work done under `before`. With `ticking`, the time of day has."""
-    keys = differences(before.loaded, loaded) + differences(before.observed, observed)
-    keys = [key for key in keys if not is_own(key, observed) and key[0] != "writing"]
-    keys += [key for key in observed if ticking and key[0] == "clock"]
-    # A constant changes with whatever it is computed from, and an edit brings in dependencies.
-    kinds = {kind for kind, _ in keys}
-    if kinds - {"constant"}:
-        keys = [key for key in keys if key[0] != "constant"]
-    if "code" in kinds:
-        keys = [key for key in keys if key[0] == "code" or key in before.loaded.keys() & loaded]
-    return keys
-
-
-def is_own(key: tuple[str, str], marks: Dependencies) -> bool:
-    """Whether a change in this dependency is to be put down to the job's own writing."""
-    kind, name = key
-    written = ("written", name) in marks and kind != "output"
-    return kind in PATH_KINDS and kind != "listing" and (written or ("writing", name) in marks)
-
-
-def describe(keys: Iterable[tuple[str, str]]) -> list[str]:
-    ordered = sorted(keys, key=lambda key: list(_WORDING).index(key[0]))
-    names = ((k, n.partition("\t")[0] if k in ("date", "clock") else n) for k, n in ordered)
-    return list(dict.fromkeys(_WORDING[kind].format(name) for kind, name in names))
+def is_absent(key: Key, seen: Seen) -> bool:
+    return seen.digest == (digest([]) if key[0] in ("package", "build") else MISSING.digest)
 
 
 def clock_name(line: str, offset: int | None) -> str:
@@ -165,27 +138,18 @@ def clock_name(line: str, offset: int | None) -> str:
     return line if offset is None else f"{line}\t{offset}"
 
 
-def file_seen(name: str, content: bytes) -> Seen:
-    """What `look` gives for a file with this content."""
-    return Seen(None, digest([[name], [xxh3_128_digest(content)]]))
+def content_seen(name: str, content_digest: bytes) -> Seen:
+    """What `look` gives for a "file" or for "code" whose content has this digest."""
+    return Seen(None, digest([[name], [content_digest]]))
 
 
-def code_seen(name: str, source: bytes) -> Seen:
-    """What `look` gives for a module with this source."""
-    try:
-        return Seen(None, digest([[name], [_code_digest(source)]]))
-    except (SyntaxError, ValueError) as error:
-        return Seen(None, digest(type(error).__name__))
+def _failed(number: int | None) -> Seen:
+    # The numbers differ between systems. A missing folder and a file in its place are alike.
+    name = errno.errorcode.get(number or 0)
+    return Seen(None, digest("ENOENT" if name == "ENOTDIR" else name))
 
 
-def _version(deferred: Seen) -> object:
-    """A stamp without its ctime, which SQLite changes even when it only reads."""
-    stamps: Any = deferred.stamp or []
-    return [(stamp[0], stamp[1], stamp[3]) for _, stamp in stamps]
-
-
-def _value(kind: str, name: str, root: str) -> object:
-    path = os.path.join(root, name)
+def _value(kind: str, name: str, path: str) -> object:
     match kind:
         case "environment" if name == ALL_VARIABLES:
             return sorted(set(map(os.fsdecode, os.environb)) - PASSING_VARIABLES)
@@ -195,20 +159,9 @@ def _value(kind: str, name: str, root: str) -> object:
             return packages.versions(name)
         case "build":
             return packages.build(name)
-        case "missing":
-            return os.path.exists(path)
-        case "path":
-            status = os.stat(path)
-            return stat.S_ISDIR(status.st_mode) or status.st_size
         case "link":
             return os.readlink(path)
-        case "time":
-            return os.stat(path).st_mtime_ns
-        case "listing":
-            return sorted(set(os.listdir(path)) - {"__pycache__"})
-        case "matches":
-            return matches(name, root)
-        case "date" | "clock":  # For the time of day too: `outdated` sees to the rest.
+        case "date" | "clock":  # For the time of day too: `compare.outdated` sees to the rest.
             now, offset = time.time(), name.partition("\t")[2]
             return (time.gmtime(now + int(offset)) if offset else time.localtime(now))[:3]
     return None
@@ -221,17 +174,14 @@ def _files(
     stamps = [(name, stamp_now(path)) for name, path in zip(names, paths)]
     if before and before.stamp == stamps:
         return before
-    # Reading a pipe or a device would take what the job is about to read.
-    contents = [os.path.isfile(path) and content(path) for path in paths]
-    return Seen(stamps, digest([names, contents]))
+    return Seen(stamps, digest([names, list(map(content, paths))]))
 
 
 def _code_file_digest(path: str) -> bytes:
+    from mr_cli.dependencies.syntax import Module
+
     with open(path, "rb") as file:
-        return _code_digest(file.read())
+        return Module(path, file.read()).digest
 
 
-def _code_digest(source: bytes) -> bytes:
-    from mr_cli.dependencies import syntax
-
-    return digest(syntax.dump(syntax.parse(source)))
+MISSING = _failed(errno.ENOENT)

@@ -4,22 +4,13 @@
 """
 
 import os
+import re
 import sys
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 from mr_cli.stamps import Stamp, file_digest, stamp_now
-
-LIBRARY = os.path.dirname(os.__file__)
-OWN = os.path.dirname(os.path.dirname(__file__))
-_INSTALLATION = (f"{LIBRARY}/", f"{LIBRARY}.zip", f"{OWN}/")
-
-
-def installed(path: str) -> bool:
-    """Whether the path belongs to Python, to mrun or to a package, and not to a job."""
-    return path.startswith(_INSTALLATION) or "/site-packages/" in path or "/dist-packages/" in path
-
 
 # Taken before a job can change `sys.path`, so that the coordinator and its workers agree.
 _SITES = list(dict.fromkeys(os.path.abspath(p) for p in sys.path if p.endswith("-packages")))
@@ -61,6 +52,29 @@ def build(package: str) -> list[object]:
                 if os.stat(module).st_mtime_ns > stamp[1]:  # An installer writes RECORD last.
                     found.append(file_digest(module))
     return found
+
+
+def needed_by(users: set[str], loaded: set[str]) -> set[str]:
+    """The `users`, and those of the `loaded` packages that they require, at whatever remove."""
+    found, pending = set(users), list(users)
+    for user in pending:
+        wanted = {name for path in _providers(user) for name in _requirements(path)}
+        more = {p for p in loaded - found if wanted & set(map(_distribution, versions(p)))}
+        found |= more
+        pending += more
+    return found
+
+
+@lru_cache(1024)
+def _requirements(metadata: str) -> list[str]:
+    with suppress(OSError), open(f"{metadata}/METADATA", errors="replace") as file:
+        names = re.findall(r"(?m)^Requires-Dist: *([\w.-]+)", file.read())
+        return [_distribution(name.replace("-", "_")) for name in names]
+    return []
+
+
+def _distribution(metadata: str) -> str:
+    return metadata.partition("-")[0].replace(".", "_").lower()
 
 
 def _providers(package: str) -> list[str]:

@@ -6,14 +6,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
+from xxhash import xxh3_128_digest
+
 from mr_cli import config
-from mr_cli.dependencies.look import differences, look_again
+from mr_cli.dependencies.compare import differences
+from mr_cli.dependencies.look import WRITTEN, content_seen, look_again
 from mr_cli.engine.scan import selected
 from mr_cli.engine.stage import Lineage, LoadedJob, Setup, Stage
 from mr_cli.errors import UsageError, suggestion
 from mr_cli.executors.base import Executor
 from mr_cli.executors.pool import Pool
 from mr_cli.protocol.job import JobRef, JobSpec
+from mr_cli.store.records import Dependencies
 from mr_cli.store.results import Snapshot
 from mr_cli.text import shown
 
@@ -47,6 +51,10 @@ class Chains(ABC):
     @abstractmethod
     def side_results(self, job: LoadedJob) -> Snapshot:
         """The results of a job that another reads at its top level."""
+
+    def adjusted(self, stage: Stage, ref: JobRef) -> JobRef:
+        """With what this command asks of a job's memos."""
+        return ref
 
     def target(self, path: str) -> Stage:
         """The stage of a job that the user names."""
@@ -147,14 +155,14 @@ class Chains(ABC):
             ref = ref._replace(
                 earlier=_refs(lenders or _lenders(list(sides.values()))),
                 input=options.input,
-                own=(options.output, options.layout.folder, options.layout.groups),
                 memos=stage.memos.folder,
+                no_kernel=options.no_kernel,
             )
-            answer = executor.load(ref)
+            answer = executor.load(ref := self.adjusted(stage, ref))
             if isinstance(answer, JobSpec):
                 break
             add_side_input(answer.job)
-        self.jobs[stage] = LoadedJob(stage, executor, ref, answer, dict(answer.touched), sides)
+        self.jobs[stage] = LoadedJob(stage, executor, ref, answer, _cached(answer, ref.root), sides)
         self.warm.add(stage)
         return self.jobs[stage]
 
@@ -182,6 +190,19 @@ class Chains(ABC):
             self._executors[new] = self.executor(new)
             self.stages[key] = new
         return self.stages[key]
+
+
+def _cached(spec: JobSpec, root: str) -> Dependencies:
+    """What a worker that has just loaded the job may hold in its memory."""
+    read, written = spec.observed.read, {name for _, name in spec.observed.written}
+    folders = {("listing", os.path.dirname(name) or ".") for name in written}
+    found = {key: WRITTEN if key[1] in written or key in folders else read[key] for key in read}
+    sides = spec.map_side | spec.reduce_side
+    found |= {key: seen for key, seen in sides.items() if key[0] in ("package", "build")}
+    for path, source in spec.sources.items():
+        name = os.path.relpath(path, root)
+        found["file", name] = content_seen(name, xxh3_128_digest(source))
+    return found
 
 
 def _unchanged(job: LoadedJob) -> bool:

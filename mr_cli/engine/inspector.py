@@ -16,6 +16,7 @@ from mr_cli.engine.verdict import judge
 from mr_cli.errors import DamagedError, MrunError, UsageError
 from mr_cli.executors.base import Executor
 from mr_cli.executors.pool import Pool
+from mr_cli.protocol.job import JobRef
 from mr_cli.report import FIRST_RUN
 from mr_cli.store.results import Snapshot
 from mr_cli.store.store import Store
@@ -33,6 +34,7 @@ class Inspector(Chains):
         super().__init__(flags, setup)
         self._open = ExitStack()
         self._opened: set[Stage] = set()
+        self.cleaned: Stage | None = None  # Loading this job removes its memos' old answers.
         self.reasons = cache(self._reasons)
 
     def close(self) -> None:
@@ -41,6 +43,9 @@ class Inspector(Chains):
 
     def executor(self, stage: Stage) -> Executor:
         return Pool(stage.options.workers, lambda text: None)
+
+    def adjusted(self, stage: Stage, ref: JobRef) -> JobRef:
+        return ref._replace(inspected=True, drop_old_answers=stage is self.cleaned)
 
     def open(self, stage: Stage) -> Store:
         """The job's store as it is now. Its segments stay until `close`."""

@@ -8,9 +8,9 @@ from typing import Any
 
 from mr_cli import formats, machine
 from mr_cli.config import DEFAULT_MEMORY
+from mr_cli.dependencies.tracker import Tracker
 from mr_cli.engine import plan, skips
 from mr_cli.engine.dispatch import Lanes, dispatch, task_seconds
-from mr_cli.engine.ledger import Ledger
 from mr_cli.engine.map_phase import MapQueue, divided
 from mr_cli.engine.members import EarlierCuts
 from mr_cli.engine.stage import LoadedJob
@@ -36,9 +36,12 @@ _ALL_HASHES = 1 << 20  # The progress of the reduce phase is the share of this t
 
 class Phases:
     def __init__(
-        self, job: LoadedJob, seconds: dict[str, float] | None = None, ledger: Ledger | None = None
+        self,
+        job: LoadedJob,
+        seconds: dict[str, float] | None = None,
+        tracker: Tracker | None = None,
     ) -> None:
-        """`seconds` gains each phase's time. Only `split` can do without a `ledger`."""
+        """`seconds` gains each phase's time. Only `split` can do without a `tracker`."""
         self.mapped_files: set[str] = set()
         self.segments = job.stage.store.segments  # Where workers write.
         self.retry_skipped = False
@@ -46,7 +49,7 @@ class Phases:
         self._job, self._stage, self._store = job, job.stage, job.stage.store
         self._listener, self._shape = job.stage.setup.listener, job.shape
         self._seconds = {} if seconds is None else seconds
-        self._ledger = ledger
+        self._tracker = tracker
 
     @property
     def _memory(self) -> int:
@@ -215,8 +218,8 @@ class Phases:
         self._listener.phase(self._stage.name, name, total)
         with self.timed(name):
             for units, done in dispatch(self._job, self.segments, lambda: step, queue):
-                if self._ledger:
-                    self._ledger.note(done.observations, steps.on_map_side(step))
+                if self._tracker:
+                    self._tracker.note(done.observations, steps.on_map_side(step))
                 if done.error:
                     raise done.error
                 yield from zip(units, done.outcomes)
@@ -225,7 +228,7 @@ class Phases:
         self, batches: MapQueue, step: steps.MapStep, queue: deque[MapUnit]
     ) -> Iterator[tuple[MapUnit, Mapped]]:
         """As `_run`, but all that a task has mapped is kept, even if the task then failed."""
-        assert self._ledger
+        assert self._tracker
         job, tally = self._job, MapTally(batches.missing)
         # `try` shows one call after another, and never needs to resume.
         trying, concurrency = self._stage.setup.sample, job.spec.settings.concurrency
@@ -238,9 +241,10 @@ class Phases:
         self._listener.advance(0, tally.counts())
         with self.timed("map"):
             for units, done in dispatch(job, self.segments, paced, queue, divided, lanes):
-                self._ledger.note(done.observations, mapping=True)
-                if new := [mapped.batch for mapped in done.outcomes if mapped.batch]:
-                    self._store.record_progress(step.generation, new, self._ledger.unsaved())
+                self._tracker.note(done.observations, mapping=True)
+                new = [mapped.batch for mapped in done.outcomes if mapped.batch]
+                if new or done.observations.written:
+                    self._store.record_progress(step.generation, new, self._tracker.unsaved())
                 for mapped in done.outcomes:
                     self.mapped_files.update(mapped.files)
                     self._mapped_results += mapped.results

@@ -4,10 +4,11 @@ import time
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
-from mr_cli.dependencies.look import differences, look_again, matches
+from mr_cli.dependencies.compare import differences
+from mr_cli.dependencies.look import look_again, matches
+from mr_cli.dependencies.tracker import Tracker
 from mr_cli.engine import changes, plan, skips
 from mr_cli.engine.guards import check_members
-from mr_cli.engine.ledger import Ledger
 from mr_cli.engine.members import file_of
 from mr_cli.engine.phases import Phases
 from mr_cli.engine.publishing import output_place, prepare, publications
@@ -44,6 +45,7 @@ class Run:
         self._listener = job.stage.setup.listener
         self._report = report
         self._demands = demands
+        self._tracker: Tracker | None = None
         self._workers_ended = False  # New ones would load the job, and write its output again.
 
     def execute(self) -> None:
@@ -53,6 +55,7 @@ class Run:
                     self._execute()
             except MrunError as error:
                 self._job.executor.cancel()
+                self._count_memos()
                 if not isinstance(error, ChangedError | DamagedError | UsageError):
                     with suppress(MrunError, OSError):  # The disk that failed may fail this too.
                         self._store.tidy(failed=True)
@@ -66,8 +69,8 @@ class Run:
         verdict = self._judge()
         if verdict.rereduce:
             job.executor.prepare(much=False)
-        ledger = Ledger(job, verdict.map_side, verdict.reduce_side, report.memos)
-        phases = Phases(job, report.phases, ledger)
+        self._tracker = tracker = self._track(verdict)
+        phases = Phases(job, report.phases, tracker)
         phases.retry_skipped = self._demands.retry_skipped
         phases.mapped_files = self._mapped_files
         counted = phases.mapped
@@ -106,7 +109,9 @@ class Run:
         state, changed = phases.sort(store.state, reduced, afresh=verdict.rereduce)
         # Otherwise the pages that it changed were not those that were last reported.
         comparable = not verdict.rereduce and store.state.reported == store.state.results
-        self._check_steady(ledger, verdict.generation, worked=bool(phases.mapped or report.reduced))
+        self._check_steady(
+            tracker, verdict.generation, worked=bool(phases.mapped or report.reduced)
+        )
 
         state = state._replace(
             batches=[batch.id for batch in after],
@@ -143,6 +148,26 @@ class Run:
                 job.executor.close()
         return verdict
 
+    def _track(self, verdict: Verdict) -> Tracker:
+        job, state = self._job, self._store.state
+        earlier = (self._store.generations.get(state.generation), state.reduce_side)
+        observed = [side.observed if side else {} for side in earlier]
+        tracker = Tracker(
+            job.ref.root, (verdict.map_side, verdict.reduce_side), job.cached, observed
+        )
+        tracker.note(job.spec.observed._replace(memos=dict.fromkeys(job.spec.memos, (0, 0))), True)
+        return tracker
+
+    def _count_memos(self) -> None:
+        """Add this attempt's hits and calls to the report."""
+        tracker, self._tracker, totals = self._tracker, None, self._report.memos
+        for name, (hits, calls) in tracker.memos.items() if tracker else ():
+            from mr_cli.memos.usage import size
+
+            old = totals.get(name, {"hits": 0, "calls": 0})
+            use = {"hits": old["hits"] + hits, "calls": old["calls"] + calls}
+            totals[name] = {**use, "bytes": size(self._stage.memos, name)}
+
     def _known_splits(self, verdict: Verdict) -> dict[str, KnownSplits]:
         """Of the inputs whose leaves all stand, so that their bytes will not be needed."""
         state = self._store.state
@@ -157,17 +182,20 @@ class Run:
             self._report["reason"] = reason
             self._listener.reason(self._stage.name, reason)
 
-    def _check_steady(self, ledger: Ledger, generation: str, worked: bool) -> None:
+    def _check_steady(self, tracker: Tracker, generation: str, worked: bool) -> None:
         """If a side file has changed since the job read it, two versions may have been used."""
-        if ledger.reads_own_output() and not self._stage.setup.watching:
+        if tracker.reads_own_output() and not self._stage.setup.watching:
             self._job.executor.close()  # The job may finish writing only as its process ends.
             self._workers_ended = True
-        ledger.settle()
-        if worked and (moved := listed(ledger.changed())):
-            self._store.record_progress(generation, [], ledger.unsaved())
+        tracker.settle()
+        if worked and (moved := listed(tracker.changed())):
+            self._store.record_progress(generation, [], tracker.unsaved())
             if not self._demands.last_attempt:
                 raise ChangedError(moved)
-            self._listener.warn(f"{moved} keeps changing, so the next run starts over")
+            self._listener.warn(
+                f"{moved} keeps changing, so the next run starts over. If it cannot change a"
+                ' result, leave it out with a "!" in DEPENDS.'
+            )
 
     def _commit_and_publish(
         self, state: State, verdict: Verdict, removals: bool
@@ -195,6 +223,7 @@ class Run:
         changed: int | None,
     ) -> None:
         stage, store, report = self._stage, self._store, self._report
+        self._count_memos()
         results = stage.results()
         reported = None if state.reported is None else results._replace(pages=state.reported)
         delta = Delta(results, reported, state.history, output_named(state.output).keeps_groups)

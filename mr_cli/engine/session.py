@@ -1,5 +1,6 @@
 """Bringing chains up to date: in a *round* each job runs at most once, the earlier ones first."""
 
+import os
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -20,6 +21,7 @@ from mr_cli.errors import (
     as_mrun_error,
 )
 from mr_cli.executors.base import ATTEMPTS
+from mr_cli.protocol.job import JobRef
 from mr_cli.report import Report
 from mr_cli.store import health
 from mr_cli.store.results import Snapshot
@@ -42,7 +44,24 @@ class Session(Chains):
         self._started_over: set[Stage] = set()
         self._succeeded: set[Stage] = set()
         self._pins = ExitStack()
+        self._tally, self._tally_file = "", ExitStack()  # It counts calls for --max-calls.
         self._began = time.time()  # Of the next job's run, whose time includes loading it.
+
+    def close(self) -> None:
+        super().close()
+        self._tally_file.close()
+
+    def adjusted(self, stage: Stage, ref: JobRef) -> JobRef:
+        most = stage.options.max_calls
+        if most is not None and not os.path.exists(self._tally):
+            from tempfile import NamedTemporaryFile
+
+            file = NamedTemporaryFile(prefix="mrun-")  # noqa: SIM115
+            self._tally = self._tally_file.enter_context(file).name
+        return ref._replace(
+            keep_answers=stage.options.keep_answers and stage not in self._succeeded,
+            most_calls=None if most is None else (most, self._tally),
+        )
 
     def run(self, path: str) -> Report:
         with self.round():
@@ -73,7 +92,7 @@ class Session(Chains):
             with suppress(MrunError):
                 self.bring_up(self.held(stage), alone=False)
             if not self.setup.watching:
-                self.close()
+                super().close()
         return self._errors
 
     def bring_up(self, target: Stage, alone: bool) -> Report:
@@ -140,6 +159,8 @@ class Session(Chains):
             if report.reason:
                 self._started_over.add(stage)
         self._succeeded.add(stage)
+        if job.ref.keep_answers:  # That holds for today's code, and not for a watch's later edits.
+            self.warm.discard(stage)
         stage.packed.clear()
         self.reports[stage], self._running, self._began = report, None, time.time()
 

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from mr_cli.dependencies.look import complete_all, describe, digest, look_again, outdated
+from mr_cli.dependencies.compare import as_loading_found, describe, outdated
+from mr_cli.dependencies.look import digest, look_again
 from mr_cli.engine.stage import LoadedJob
 from mr_cli.report import FIRST_RUN
 from mr_cli.store import generations
@@ -35,8 +36,7 @@ def judge(job: LoadedJob, full: bool, ticking: bool = True) -> Verdict:
     stage, spec, root = job.stage, job.spec, job.ref.root
     state, known = stage.store.state, stage.store.generations
     committed = known.get(state.generation)
-    stamps = {key: seen for side in known.values() for key, seen in side.loaded.items()}
-    loaded = complete_all(spec.map_side, root, stamps | (committed.loaded if committed else {}))
+    loaded = dict(spec.map_side)
     loaded["mrun", "shape"] = Seen(None, digest(job.shape))
     if spec.settings.format == "path":  # Such a job sees where its inputs lie.
         loaded["mrun", "input folder"] = Seen(None, digest(stage.options.input))
@@ -50,6 +50,7 @@ def judge(job: LoadedJob, full: bool, ticking: bool = True) -> Verdict:
         if not causes or not outdated(before, loaded, observed, ticking):
             observed = look_again({k: looked.get(k, seen) for k, seen in observed.items()}, root)
             looked |= observed
+        observed = as_loading_found(before.observed, observed, spec.observed)
         if found := outdated(before, loaded, observed, ticking):
             causes = causes or found
         elif name == state.generation:

@@ -100,6 +100,7 @@ class _Worker:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             self.status = process.reap(wait=True)
+            _readable([process.replies], _EXIT_SECONDS)  # The worker may outlive its listener.
         self.relay(everything=True)
         for descriptor in (process.replies, process.output, process.lifeline):
             os.close(descriptor)
@@ -132,7 +133,7 @@ class Pool:
             self._grow(1)
             _, answer = self._next()
         if isinstance(answer, JobSpec):
-            self._ref = ref._replace(sources=answer.sources, listings=answer.listings)
+            self._ref = ref._replace(sources=answer.sources)
             self._timeout = answer.settings.timeout
             self._grace = (self._timeout or _PAID_CALL_SECONDS) if answer.memos else 0
         return answer

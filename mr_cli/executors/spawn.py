@@ -10,12 +10,19 @@ from _signal import SIGIO, SIGKILL  # type: ignore[import-not-found]  # `signal`
 
 from mr_cli.worker_environment import ENVIRONMENT, LIFELINE
 
-_MAIN = "import sys; sys.path += sys.argv[1:]; import mr_cli.worker.main as w; w.main()"
+_MAIN = (
+    "import sys; sys.path += sys.argv[1:];"
+    "import mr_cli.dependencies.kernel.parent as p; p.fork();"
+    "import mr_cli.worker.main as w; w.main()"
+)
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 
 
 class Process:
-    """A worker in a process group of its own, with this side's ends of its pipes."""
+    """A worker in a process group of its own, with this side's ends of its pipes.
+
+    On Linux `pid` is that of the worker's listener, which ends as the worker does.
+    """
 
     def __init__(self) -> None:
         their_requests, self.requests = _pipe()
@@ -60,7 +67,7 @@ def drop_spares() -> None:
     while _spares:
         spare = _spares.pop()
         if spare.reap(wait=False) is None:
-            os.kill(spare.pid, SIGKILL)
+            os.killpg(spare.pid, SIGKILL)
             spare.reap(wait=True)
 
 

@@ -13,6 +13,7 @@ from mr_cli.errors import ChangedError, MrunError
 from mr_cli.inputs.patterns import Matcher
 from mr_cli.stamps import Stamp, cautious, file_digest, settled_before, stamp_of
 from mr_cli.text import shown
+from mr_cli.worker_environment import UNOBSERVED
 
 _Identity = tuple[int, int]
 _Follow = Callable[[str], bool]  # Tells whether a link is one to follow.
@@ -201,7 +202,8 @@ class Folder:
 
     def _open(self, name: str) -> int:
         try:
-            return os.open(f"{self.place}/{name}", os.O_RDONLY | os.O_NONBLOCK)
+            flags = os.O_RDONLY | os.O_NONBLOCK
+            return os.open(f"{self.place}/{name}", flags, dir_fd=UNOBSERVED)
         except (FileNotFoundError, NotADirectoryError):
             raise ChangedError(self.title(name)) from None
         except OSError as error:

@@ -1,13 +1,12 @@
 """The functions that a job may call, and the state behind them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
+from mr_cli.dependencies.calls import map_call, memo_call
 from mr_cli.errors import UsageError
 from mr_cli.protocol.job import JobRef
-from mr_cli.store.records import Dependencies
 from mr_cli.store.results import Results
 
 T = TypeVar("T")
@@ -15,24 +14,6 @@ T = TypeVar("T")
 
 class SideInputMissing(BaseException):
     """Ends the loading of a job until the coordinator has run another. Jobs must not catch it."""
-
-
-class MapCall(NamedTuple):
-    """What belongs to one call of `map`, and not to those that overlap with it."""
-
-    counters: dict[str, int]
-    record: Any
-
-
-class MemoCall:
-    """A call of a memo's function that is under way."""
-
-    def __init__(self, outer: "MemoCall | None", keys: set[tuple[str, bytes]]) -> None:
-        self.outer, self.keys = outer, keys
-        self.read: Dependencies = {}
-        self.written: set[str] = set()
-        self.given: set[str] = set()  # The last parts of the paths that its arguments may name.
-        self.counts: dict[str, int] = {}  # They are kept with the answer, and counted at each use.
 
 
 class Context:
@@ -43,6 +24,8 @@ class Context:
         self.side_inputs: dict[str, Mapping[Any, Any]] = {}
         # None inside `combine` and `unreduce`, and where each call has counters of its own.
         self.counters: dict[str, int] | None = {}
+        # Hears each request for a parameter or a side input, by its kind and name.
+        self.on_request: Callable[[str, str], None] = lambda kind, name: None
 
     def side_input(self, job: str) -> Mapping[Any, Any]:
         if job not in self.side_inputs:
@@ -51,13 +34,12 @@ class Context:
             if job not in self.ref.side_inputs:
                 raise SideInputMissing(job)
             self.side_inputs[job] = Results(self.ref.side_inputs[job])
+        self.on_request("results", job)
         return self.side_inputs[job]
 
 
 # None when a job is imported like any module, as by a unit test.
 current: Context | None = None
-map_call: ContextVar[MapCall | None] = ContextVar("map_call", default=None)  # With CONCURRENCY.
-memo_call: ContextVar[MemoCall | None] = ContextVar("memo_call", default=None)
 
 
 @contextmanager
@@ -91,6 +73,7 @@ def param(name: str, default: T) -> T:
             kind = type(default).__name__
             raise UsageError(f"the parameter {name} takes a {kind} value, not {given!r}") from None
     current.parameters[name] = value
+    current.on_request("parameter", name)
     return value
 
 

@@ -1,6 +1,5 @@
 """A loaded job: its functions, and the wording of their failures."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -8,32 +7,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
 
 from mr_cli import formats
-from mr_cli.dependencies import packages, syntax
-from mr_cli.dependencies.look import PATH_KINDS, file_seen
+from mr_cli.dependencies.arguments import sees_name
+from mr_cli.dependencies.compiling import Compiler
+from mr_cli.dependencies.look import Key, digest
+from mr_cli.dependencies.observer import Observer
+from mr_cli.dependencies.sides import Sides, Value, top_level_values
+from mr_cli.dependencies.sources import Sources
 from mr_cli.errors import DamagedError, MrunError, UsageError
-from mr_cli.job import context, fingerprint, settings
-from mr_cli.job.arguments import sees_name
+from mr_cli.job import context, settings
 from mr_cli.job.importer import Importer, module_name
-from mr_cli.job.observer import NATIVE_MODULES, Observer
-from mr_cli.protocol.job import JobRef, JobSpec, MemoUse, Observations, SideInputWanted
-from mr_cli.store.records import Dependencies
+from mr_cli.protocol.job import JobRef, JobSpec, MemoState, MemoUse, Observations, SideInputWanted
+from mr_cli.store.records import Seen
 from mr_cli.text import masked
 
 if TYPE_CHECKING:
     from mr_cli.job.async_map import AsyncMap
     from mr_cli.protocol.beacon import Beacon
 
-_OUTDATE_A_WORKER = {*PATH_KINDS, "package", "build", "matches", "date", "clock", "secret"}
-_OUTDATE_A_WORKER -= {"code"}
-
 
 class Memos(Protocol):
     """What a job with memos must tell them."""
 
-    def loaded(self) -> list[str]:
-        """Returns their names."""
+    refusal: MrunError | None  # Why a memo would not go on. The job cannot catch that for good.
 
-    def begin_task(self) -> None: ...
+    def loaded(self) -> dict[str, MemoState | None]: ...
+
+    def begin_task(self, phase: str) -> None: ...
 
     def end_task(self) -> MemoUse: ...
 
@@ -54,8 +53,14 @@ class Job:
     def __init__(self, ref: JobRef) -> None:
         self.ref = ref
         self.context = context.Context(ref)
-        self.importer = Importer(ref.sources)
-        self.observer = Observer(ref, self.importer)
+        self.sources = Sources(ref.sources)
+        self.observer = Observer(ref, self.sources)
+        self.compiler = Compiler(self.observer)
+        self.importer = Importer(self.sources, self.compiler)
+        self.context.on_request = self._tell_request
+        # For memos: each top-level value as loading left it, by its file and its name.
+        self.values: dict[str, dict[str, Value]] = {}
+        self._reduce_lines: list[range] = []  # Those of the job's file that `map` cannot reach.
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -68,27 +73,54 @@ class Job:
         finally:
             current, context.current = outer
 
-    def begin_task(self) -> None:
-        self.observer.begin_task()
+    def begin_task(self, phase: str) -> None:
         if self.memos:
-            self.memos.begin_task()
+            self.memos.begin_task(phase)
 
     def end_task(self, phase: str, mapping: bool, error: MrunError | None) -> Observations:
-        news = self.observer.news(phase, mapping)
-        news = news._replace(fatal=self.observer.recorder.fatal(error and error.__cause__))
+        observer = self.observer
+        news = observer.news(phase)._replace(
+            fatal=observer.recorder.fatal(error and error.__cause__)
+        )
+        # A warm worker remembers the clocks of an earlier reduce phase, which map cannot have read.
+        for (path, site), key in (
+            observer.clock.counted.items() if observer.clock and mapping else ()
+        ):
+            if path == self.ref.path and any(site.line in lines for lines in self._reduce_lines):
+                news.read.pop(key, None)
         return news._replace(memos=self.memos.end_task()) if self.memos else news
 
     @contextmanager
     def calling(self, counters: dict[str, int] | None) -> Iterator[None]:
         """Surrounds calls of the job's code, and none of mrun's own reading and writing."""
-        outer = self.context.counters, self.observer.active
-        self.context.counters, self.observer.active = counters, True
-        muted = self.observer.mute(False)
+        outer, self.context.counters = self.context.counters, counters
+        active, muted = self.observer.set_active(True), self.observer.mute(False)
         try:
             yield
         finally:
-            self.context.counters, self.observer.active = outer
+            self.context.counters = outer
+            self.observer.set_active(active)
             self.observer.mute(muted)
+
+    def given(self, key: Key) -> Seen | None:
+        """A parameter or a side input, if the job has asked for it."""
+        kind, name = key
+        asked = self.context.parameters if kind == "parameter" else self.context.side_inputs
+        if name not in asked:
+            return None
+        encoder = self.observer.recorder.encoder()
+        found = encoder.digest(asked[name])
+        # What an opaque value lacks shows in the text that was given. So does a path in a project
+        # that has been copied, since it no longer means the file that was tracked.
+        text = self.ref.parameters.get(name) if kind == "parameter" else None
+        return Seen(
+            None, digest((found, text if encoder.opaque or self.ref.root in str(text) else 0))
+        )
+
+    def _tell_request(self, kind: str, name: str) -> None:
+        if self.observer.recorder.hear and (seen := self.given((kind, name))):
+            with self.observer.muted():
+                self.observer.recorder.tell(kind, name, seen)
 
     def load(self) -> JobSpec | SideInputWanted:
         path = self.ref.path
@@ -99,7 +131,7 @@ class Job:
             level = logging.INFO if self.ref.verbose == 1 else logging.DEBUG
             logging.basicConfig(level=level, format="%(levelname)s %(name)s: %(message)s")
         name = module_name(path)
-        self.importer.add_jobs({name: path})
+        self.sources.add_jobs({name: path})
         for results in self.ref.side_inputs.values():
             self.add_jobs(results.modules)
         try:
@@ -112,11 +144,13 @@ class Job:
         except UsageError as error:
             raise UsageError(f"{title}: {error}") from None
         except (Exception, SystemExit) as error:
+            if self.memos and self.memos.refusal:
+                raise self.memos.refusal from None
             if self.refused(error):
                 raise UsageError(masked(f"{title}: {error}")) from None
             raise UsageError(f"{title} failed to load\n{self.traceback(error)}") from error
-        self.context.loading = False
-        used = syntax.names_read(self.importer.sources[path])
+        self.context.loading = self.compiler.loading = False
+        used = self.sources.module(path).names_read
         try:
             self.settings, self.reading, self.expressions = settings.read(namespace, used)
         except UsageError as error:
@@ -135,48 +169,46 @@ class Job:
         return spec
 
     def _spec(self, module: str) -> JobSpec:
-        observer = self.observer
-        sides = fingerprint.Sides(
-            self.context, self.importer, module, observer.recorder, self.settings.tables
-        )
+        observer, clock, depends = self.observer, self.observer.clock, self.settings.depends
+        observer.recorder.excluded = tuple(glob[1:] for glob in depends if glob.startswith("!"))
+        self.settings = self.settings._replace(depends=tuple(g for g in depends if g[0] != "!"))
+        asked = [("parameter", name) for name in self.context.parameters]
+        asked += [("results", name) for name in self.context.side_inputs]
+        given = {key: seen for key in asked if (seen := self.given(key))}
+        sides = Sides(observer, module, given, self.settings.tables)
         map_side, reduce_side = sides.map_side(), sides.reduce_side()
-        by_path = self.settings.format == "path"
-        self.sees_name = by_path or sees_name(self.map, self.importer, sides.imports)
-        observer.reduce_lines = sides.reduce_lines()
-        observer.recorder.input_globs = self.settings.input
-        clocks = observer.top_level_clocks or []
-        for path, line, key in clocks:
-            if not sides.holds(path, line):
-                observer.recorder.add(*key)
-        # A function may import one of these later, when mrun has already loaded it for itself.
-        imports = sides.imports - self.importer.loaded.keys()
-        if imports & NATIVE_MODULES or any(map(packages.versions, syntax.packages(imports))):
-            observer.aside(observer.expect_native_reads)
-        if observer.native:
-            observer.native.note_values(sides.constants.texts)
-        memos = self.memos.loaded() if self.memos else []
-        read = observer.loaded()
-        every = map_side | reduce_side | read | observer.recorder.seen
-        touched = {key: every[key] for key in every if key[0] in _OUTDATE_A_WORKER}
+        self.sees_name = self.settings.format == "path" or sees_name(self.map, self.sources)
+        self._reduce_lines = sides.reduce_lines()
+        reads_clock = bool(clock and clock.loaded(sides.is_compared))
+        observer.hear_kernel()
+        if self.settings.tables:  # Its frames can read files, whatever it imports.
+            observer.start_kernel()
+        observer.on_values([*sides.encoder.texts, *map(str, self.ref.parameters.values())])
+        if self.compiler.traces():
+            self.values = top_level_values(observer)
+        memos = self.memos.loaded() if self.memos else {}
+        observed = observer.news("loading")
+        if self.ref.inspected:
+            observer.start_kernel()
         return JobSpec(
             settings=self.settings,
             modules={module: self.ref.path},
             parameters=list(self.context.parameters),
-            map_side=map_side | read,
+            map_side=map_side,
             reduce_side=reduce_side,
-            touched=touched | self._sources(),
-            sources=self.importer.sources,
-            listings=observer.native.listings if observer.native else {},
+            observed=observed,
+            sources=self.sources.texts,
             sees_name=self.sees_name,
             reads_by_name=self.reading.format == "parquet"
             or type(self.reading.encoding) is not str,
-            loading_reads_clock=bool(clocks),
-            memos=tuple(memos),
+            loading_reads_clock=reads_clock,
+            memos=memos,
+            blind=observer.blind,
         )
 
     def add_jobs(self, modules: dict[str, str]) -> None:
         """Make earlier jobs importable, since their classes may turn up in values."""
-        self.importer.add_jobs({name: self.ref.mirror + path for name, path in modules.items()})
+        self.sources.add_jobs({name: self.ref.mirror + path for name, path in modules.items()})
 
     @cached_property
     def reader(self) -> formats.Reader:
@@ -205,14 +237,13 @@ class Job:
         """The usual text, with only the job's own frames."""
         from traceback import TracebackException
 
-        active, self.observer.active = self.observer.active, False
         cause: TracebackException | None
-        cause = report = TracebackException.from_exception(error)
+        with self.observer.muted():
+            cause = report = TracebackException.from_exception(error)
         while cause:
-            cause.stack[:] = [f for f in cause.stack if f.filename in self.importer.sources]
+            cause.stack[:] = [f for f in cause.stack if f.filename in self.sources.texts]
             cause = cause.__cause__ or cause.__context__
         text = "".join(report.format()).replace(f'File "{self.ref.root}/', 'File "')
-        self.observer.active = active
         return masked(text).rstrip()
 
     def raised(self, error: BaseException) -> bool:
@@ -220,7 +251,7 @@ class Job:
         from traceback import walk_tb
 
         frames = (frame for frame, _ in walk_tb(error.__traceback__))
-        if any(frame.f_code.co_filename in self.importer.sources for frame in frames):
+        if any(frame.f_code.co_filename in self.sources.texts for frame in frames):
             return True
         # Python wraps a generator's StopIteration outside the generator's frame.
         return isinstance(error.__cause__, StopIteration) and self.raised(error.__cause__)
@@ -233,10 +264,6 @@ class Job:
             return False
         *_, (origin, _) = walk_tb(error.__traceback__)
         return not origin.f_globals.get("__name__", "").startswith("mr_cli.")
-
-    def _sources(self) -> Dependencies:
-        names = {os.path.relpath(path, self.ref.root): path for path in self.importer.sources}
-        return {("file", n): file_seen(n, self.importer.sources[path]) for n, path in names.items()}
 
 
 current: Job | None = None  # The one that this process has entered.

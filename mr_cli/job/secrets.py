@@ -10,7 +10,6 @@ def secret(name: str) -> str:
     """The value of an environment variable, such as an API key."""
     if loader.current:
         loader.current.observer.note_secret(name)
-    # The observer does not hear reads of `environb`.
     if not (value := os.environb.get(os.fsencode(name))):
         state = "is not set" if value is None else "is empty"
         raise MrunError(f"the secret {name} {state}. Give it as an environment variable.")

@@ -1,97 +1,18 @@
-"""Spelling a call's arguments as bytes: by value and type, and the same in every process.
-
-These spellings are part of the memos' format. A change to one would orphan users' answers.
-"""
+"""Encoding a call's arguments for its key. A change to these bytes would orphan users' answers."""
 
 import inspect
 import os
-from collections import OrderedDict, deque
 from collections.abc import Callable
-from contextlib import suppress
-from enum import Enum
-from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
-from xxhash import xxh3_128_digest
-
-from mr_cli import masking
-
-# Their `str` says all about a value.
-_SPELT_OUT = {"datetime", "decimal", "fractions", "uuid", "ipaddress", "zoneinfo", "pathlib"}
-_LONGEST_NAME = 1024
+from mr_cli.dependencies.look import digest
+from mr_cli.dependencies.values import ArgumentEncoder
+from mr_cli.job.loader import Job
+from mr_cli.stamps import Stamp, file_digest, stamp_now
 
 
 class Incomparable(Exception):
     """Its text describes the value."""
-
-
-class Spelling:
-    """Spells values, and collects those among them that may name files."""
-
-    def __init__(self, content: Callable[[str], bytes]) -> None:
-        """`content` gives the digest of a file or a folder."""
-        self.paths: list[str] = []
-        self.texts: list[str] = []
-        self._content = content
-
-    def of(self, value: Any) -> bytes:
-        kind = type(value)
-        if kind is str:
-            if len(value) < _LONGEST_NAME:
-                self.texts.append(value)
-            return _tagged(b"s", masking.named(value).encode("utf-8", "surrogatepass"))
-        if kind is int:
-            return b"i%x;" % value
-        if kind is bytes:
-            secret = masking.found_in(value)
-            return _tagged(
-                b"b", os.fsencode(masking.named(os.fsdecode(value))) if secret else value
-            )
-        if value is None or kind in (bool, float, complex, range):
-            return _tagged(b"r", repr(value).encode())
-        name = kind.__qualname__
-        if isinstance(value, os.PathLike) and hasattr(value, "stat"):
-            self.paths.append(os.fspath(value))
-            return _tagged(b"p", self._content(self.paths[-1]))
-        return _tagged(b"o", name.encode()) + _tagged(b"(", b"".join(self._parts(value)))
-
-    def _parts(self, value: Any) -> list[bytes]:
-        kind = type(value)
-        library = kind.__module__.partition(".")[0]
-        if isinstance(value, Enum):
-            return [self.of(value.name), self.of(value.value)]
-        if library == "numpy" and hasattr(value, "dtype"):
-            return self._array(value)
-        if isinstance(value, dict | MappingProxyType):
-            items = [self.of(key) + self.of(item) for key, item in value.items()]
-            return (items if isinstance(value, OrderedDict) else sorted(items)) + self._own(value)
-        if isinstance(value, set | frozenset):
-            return sorted(map(self.of, value)) + self._own(value)
-        if isinstance(value, list | tuple | deque):
-            return [*map(self.of, value), *self._own(value)]
-        if isinstance(value, bytes | bytearray):
-            return [bytes(value), *self._own(value)]
-        if isinstance(value, str):
-            return [self.of(str.__str__(value)), *self._own(value)]
-        if library in _SPELT_OUT or kind.__module__.startswith("pandas._libs.tslibs"):
-            return [self.of(str(value)), self.of(getattr(getattr(value, "tzinfo", 0), "key", None))]
-        if (fields := _fields(value)) is not None:
-            return [self.of(fields)]
-        raise Incomparable(f"a value of type {kind.__name__}")
-
-    def _own(self, container: Any) -> list[bytes]:
-        """The attributes that a subclass adds."""
-        attributes = getattr(container, "__dict__", None)
-        return [b".", self.of(attributes)] if attributes else []
-
-    def _array(self, array: Any) -> list[bytes]:
-        kind = array.dtype
-        # Such arrays hold pointers, padding or hidden cells, which differ between equal ones.
-        if kind.hasobject or kind.names or kind.kind == "T" or hasattr(array, "mask"):
-            cells = self.of(array.tolist())
-        else:
-            cells = xxh3_128_digest(array.tobytes())
-        return [self.of(str(kind)), self.of(array.shape), cells]
 
 
 class Parameters:
@@ -101,50 +22,66 @@ class Parameters:
         self.signature = inspect.signature(function)
         self._all = self.signature.parameters
         plain = all(p.kind <= p.POSITIONAL_OR_KEYWORD for p in self._all.values())
-        self._positions = len(self._all) if plain else -1
+        self._names = list(self._all) if plain else None
 
-    def spell(
-        self, spelling: Spelling, given: tuple[Any, ...], named: dict[str, Any], start: int = 0
+    def encode(
+        self,
+        encoder: ArgumentEncoder,
+        given: tuple[Any, ...],
+        named: dict[str, Any],
+        start: int = 0,
     ) -> bytes:
         """The arguments from position `start` on."""
-        if not named and len(given) == self._positions:
-            with suppress(Incomparable):
-                return b"".join(map(spelling.of, given[start:]))
-        bound = self.signature.bind(*given, **named)
-        bound.apply_defaults()
+        if self._names is not None and not named and len(given) == len(self._names):
+            arguments = list(zip(self._names, given))
+        else:
+            bound = self.signature.bind(*given, **named)
+            bound.apply_defaults()
+            arguments = list(bound.arguments.items())
         parts = []
-        for name, value in list(bound.arguments.items())[start:]:
+        for name, value in arguments[start:]:
             parameter = self._all[name]
+            label = b"=" + name.encode() if parameter.kind is parameter.KEYWORD_ONLY else b""
             try:
-                label = (
-                    b"=" + spelling.of(name) if parameter.kind is parameter.KEYWORD_ONLY else b""
-                )
-                parts.append(label + spelling.of(value))
+                parts.append(label + encode(encoder, value))
             except Incomparable as error:
                 if value is not parameter.default:  # Such as a client, which is part of the code.
                     raise Incomparable(f"{error} in its argument {name}") from None
         return b"".join(parts)
 
 
-def _tagged(tag: bytes, data: bytes) -> bytes:
-    return b"%b%d:%b" % (tag, len(data), data)
+def encode(encoder: ArgumentEncoder, value: Any) -> bytes:
+    data = encoder.encode(value)
+    if encoder.opaque:
+        kind, encoder.opaque = encoder.opaque[0], []
+        raise Incomparable(f"a value of type {kind.__name__}")
+    return data
 
 
-def _fields(value: Any) -> dict[str, Any] | None:
-    """Those of a dataclass, or of its like from attrs, msgspec or pydantic."""
-    kind = type(value)
-    if kind is SimpleNamespace:
-        return dict(vars(value))
-    if hasattr(kind, "__pydantic_fields__") and hasattr(kind, "model_dump"):
-        return dict(value)
-    if hasattr(kind, "__dataclass_fields__"):
-        from dataclasses import fields
+class Paths:
+    """The files and folders that are given as a `Path`. Requires `Session.unobserved`."""
 
-        names = [field.name for field in fields(value)]
-    elif hasattr(kind, "__attrs_attrs__"):
-        names = [field.name for field in kind.__attrs_attrs__]
-    elif hasattr(kind, "__struct_fields__"):
-        names = kind.__struct_fields__
-    else:
-        return None
-    return {name: getattr(value, name, None) for name in names}
+    def __init__(self, job: Job) -> None:
+        self._job, self._recorder = job, job.observer.recorder
+        self._digests: dict[str, tuple[Stamp, bytes]] = {}
+
+    def encode(self, path: str) -> bytes:
+        """Its name and its content. An input has the same name wherever the input folder lies."""
+        full, ref = os.path.abspath(path), self._job.ref
+        name = self._recorder.inputs.get(full) or full.removeprefix(f"{ref.input}/")
+        return digest((name.removeprefix(f"{ref.root}/"), self._tree(full)))
+
+    def content(self, path: str) -> bytes:
+        stamp, known = stamp_now(path), self._digests.get(path)
+        if not known or known[0] != stamp:
+            known = self._digests[path] = stamp, file_digest(path)
+        return known[1]
+
+    def _tree(self, path: str) -> object:
+        os.stat(path)  # A missing file is an error.
+        kind = "listing" if os.path.isdir(path) else "file"
+        if name := self._recorder.name(path):
+            self._job.observer.depend((kind, name), self._recorder.now(kind, name))
+        if kind == "file":
+            return self.content(path)
+        return [(entry, self._tree(f"{path}/{entry}")) for entry in sorted(os.listdir(path))]

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial, wraps
 from typing import Any, TypeVar, cast, overload
 
+from mr_cli.dependencies.values import Encoder
 from mr_cli.errors import MrunError, UsageError
 from mr_cli.job import loader
 from mr_cli.memos.arguments import Parameters
+from mr_cli.memos.memo import Decorated
 from mr_cli.memos.request import Request, checked
-from mr_cli.memos.session import Memo, Session
+from mr_cli.memos.session import Session
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -18,25 +20,28 @@ F = TypeVar("F", bound=Callable[..., Any])
 @overload
 def memo(function: F, /) -> F: ...
 @overload
-def memo(*, version: int | str | None = None, batch: int | None = None) -> Callable[[F], F]: ...
-def memo(
-    function: Any = None, /, *, version: int | str | None = None, batch: int | None = None
-) -> Any:
+def memo(*, version: object = None, batch: int | None = None) -> Callable[[F], F]: ...
+def memo(function: Any = None, /, *, version: object = None, batch: int | None = None) -> Any:
     """Keep the function's answers in `fs/memo/`, so that no call is made twice.
 
-    They are kept under the arguments and all that the function depends on or, with `version`,
-    under the arguments and the version alone. With `batch`, the function takes a list of at most
-    so many items, and returns an answer for each. Outside a run, the function is simply called.
+    An answer is served while all the code, values and files that went into it are unchanged. With
+    `version`, a change stops the run in place of calling again, and packages do not count. With
+    `batch`, the function takes a list of at most so many items, and returns an answer for each.
+    Outside a run, the function is simply called.
     """
-    if version is not None and type(version) not in (int, str):
-        raise UsageError(f"a memo's version is a whole number or a string, not {version!r}")
+    (plainness := Encoder(())).digest(version)
+    if plainness.opaque or plainness.code:
+        raise UsageError(
+            f"a memo's version is a plain value such as 1 or (1, MODEL), not {version!r}"
+        )
     if batch is not None and (type(batch) is not int or batch < 1):
         raise UsageError(f"a memo's batch is a whole number above 0, not {batch!r}")
     if function is None:
         return partial(memo, version=version, batch=batch)
     inner = inspect.unwrap(function)
     if not inspect.isroutine(inner) or inspect.ismethod(inner):
-        raise UsageError(f"memo takes a function, not {function!r}. Write `@memo(version=1)`.")
+        advice = "Call it from a `def`." if callable(function) else "Write `@memo(version=1)`."
+        raise UsageError(f"memo takes a function, not {function!r}. {advice}")
     if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
         raise UsageError(f"the memo {inner.__name__} yields. Let it return a list.")
     if version is not None and inner.__name__ == "<lambda>":
@@ -57,18 +62,20 @@ class _Caller:
     def __init__(self, function: Any, inner: Any, version: object, batch: int | None) -> None:
         self._function, self._name, self._batch = function, inner.__name__, batch
         self._parameters = Parameters(function)
-        job = loader.current
-        self._memo = job and Memo(Session.of(job), function, inner, version)
+        self._memo = None
+        if job := loader.current:
+            self._session = Session.of(job)
+            self._memo = self._session.add(Decorated(function, inner, version))
 
     def call(self, given: tuple[Any, ...], named: dict[str, Any]) -> Any:
         items, given, named = self._items(given, named)
         if not self._memo:
             calls = self._unkept(items, given)
             return self._joined(calls, [self._function(*one, **named) for one in calls])
-        request = Request(self._memo, self._parameters, given, named, items)
+        request = Request(self._session, self._memo, self._parameters, given, named, items)
         request.find()
         while request.missing:
-            with self._memo.session.flight.joined():
+            with self._session.flight.joined():
                 try:
                     if claimed := request.claim(self._batch or 1):
                         with request.calling(bool(self._batch)) as returned:
@@ -86,11 +93,11 @@ class _Caller:
         if not self._memo:
             calls = self._unkept(items, given)
             return self._joined(calls, [await self._function(*one, **named) for one in calls])
-        request = Request(self._memo, self._parameters, given, named, items)
-        step = _in_thread if self._memo.session.shelf.distant else _here
+        request = Request(self._session, self._memo, self._parameters, given, named, items)
+        step = _in_thread if self._session.answers.remote else _here
         await step(request.find)
         while request.missing:
-            with self._memo.session.flight.joined():
+            with self._session.flight.joined():
                 try:
                     if claimed := await step(request.claim, self._batch or 1):
                         with request.calling(bool(self._batch)) as returned:

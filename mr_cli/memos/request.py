@@ -2,21 +2,26 @@
 
 import os
 import pickle
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from xxhash import xxh3_128_digest
 
-from mr_cli.dependencies.look import defer
+from mr_cli.dependencies.calls import MemoCall, in_flight, memo_call
+from mr_cli.dependencies.look import LOOK_HERE
+from mr_cli.dependencies.values import ArgumentEncoder
 from mr_cli.errors import MrunError
-from mr_cli.job.context import MemoCall, count, memo_call
-from mr_cli.memos import answers, notes
-from mr_cli.memos.arguments import Incomparable, Parameters, Spelling
-from mr_cli.memos.log import Record
-from mr_cli.memos.session import Memo
-from mr_cli.memos.shelf import Found
+from mr_cli.job.context import count
+from mr_cli.memos import arguments, pickling
+from mr_cli.memos.bases import LASTING, OF_CALL
+from mr_cli.memos.memo import Memo
+from mr_cli.memos.records import Answer, Found
+from mr_cli.memos.session import Session
+from mr_cli.text import counted
+
+T = TypeVar("T")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.05
 _MORE_OFFERED = 1024  # Keys beyond one batch, in case other callers hold the first ones.
@@ -27,54 +32,57 @@ class Request:
 
     def __init__(
         self,
+        session: Session,
         memo: Memo,
-        parameters: Parameters,
+        parameters: arguments.Parameters,
         given: tuple[Any, ...],
         named: dict[str, Any],
         items: list[Any] | None = None,
     ) -> None:
         """`items` is the first argument of a function that takes batches."""
-        self._memo, self._session = memo, memo.session
-        self._spelling = spelling = Spelling(self._content)
-        identity = memo.identity or self._session.aside(memo.identify)
+        session.prepare(memo)
+        self._session, self._memo, self._arguments = session, memo, (given, named, items)
+        self._encoder = encoder = ArgumentEncoder(session.job.sources.loaded, self._path)
         try:
-            if items is None:
-                self._keys = [xxh3_128_digest(identity + parameters.spell(spelling, given, named))]
-            else:
-                rest = parameters.spell(spelling, given, named, start=1)
-                self._keys = [xxh3_128_digest(identity + spelling.of(i) + rest) for i in items]
-        except (Incomparable, RecursionError) as error:
-            what = error if isinstance(error, Incomparable) else "a value that contains itself"
+            rest = parameters.encode(encoder, given, named, start=items is not None)
+            firsts = [b""] if items is None else [arguments.encode(encoder, i) for i in items]
+        except (arguments.Incomparable, RecursionError) as error:
+            what = "a value so deeply nested" if isinstance(error, RecursionError) else error
             raise MrunError(
                 f"the memo {memo.name} cannot compare {what}. Pass plain data, a dataclass, an"
                 " array or a Path, and reach a client or a model by a name at the top level."
             ) from None
+        self._keys = [xxh3_128_digest(memo.identity + first + rest) for first in firsts]
         self.missing = dict(zip(self._keys, items or [None]))  # With the item of each.
         self._held: list[bytes] = []
-        self._records: list[Record] = []  # Given, and not yet kept.
-        self._known: dict[bytes, tuple[bytes, notes.Notes]] = {}
+        self._new: list[Answer] = []  # Given, and not yet kept.
+        self._known: dict[bytes, Answer] = {}
         self._bought = 0
         self._pause = _FIRST_PAUSE
 
     def find(self) -> None:
-        self._take(self._session.shelf.find(self._memo.name, list(self.missing)))
+        self._take(self._stored(self._session.answers.find, list(self.missing)))
+        if self.missing and self._memo.adoption:
+            self._session.unobserved(self._adopt)
 
     def claim(self, most: int) -> list[Any]:
         """The items that this caller is to compute now. Call `release` after it in any case."""
-        shelf, name = self._session.shelf, self._memo.name
+        answers = self._session.answers
         while len(self._held) < most:
             wanted = (key for key in self.missing if key not in self._held)
             if not (offered := list(islice(wanted, most + _MORE_OFFERED))):
                 break
-            found = shelf.claim(name, offered, most - len(self._held))
+            found = self._stored(answers.claim, offered, most - len(self._held))
             self._held += found
             self._take(found)
             if not (answered := [key for key in found if key not in self.missing]):
                 break
             self._held = [key for key in self._held if key in self.missing]
-            shelf.release(name, answered, [])
+            self._stored(answers.release, answered, [], [])
         if not self._held:
             self._check_not_waiting_for_itself()
+        elif self._session.job.ref.most_calls:
+            self._keep_within(*self._session.job.ref.most_calls)
         return [self.missing[key] for key in self._held]
 
     def pause(self) -> float:
@@ -85,46 +93,45 @@ class Request:
     @contextmanager
     def calling(self, batched: bool) -> Iterator[list[Any]]:
         """Surrounds the call. Put what it returns into the list."""
-        memo, session, spelling = self._memo, self._session, self._spelling
-        call = MemoCall(memo_call.get(), {(memo.name, key) for key in self._held})
-        began = session.aside(memo.begin)
-        session.aside(self._note_inputs, call)
+        memo, session, call = self._memo, self._session, self._call()
         session.tally(memo.name, 0, len(self._held))
         returned: list[Any] = []
+        session.job.observer.hear_kernel()
         outer = memo_call.set(call)
+        in_flight.add(call)
         try:
             yield returned
+            session.job.observer.hear_kernel()
         finally:
+            in_flight.discard(call)
             memo_call.reset(outer)
         results = checked(memo.name, returned[0], len(self._held)) if batched else returned
-        entries = session.aside(memo.entries, call, began, spelling.texts, spelling.paths)
-        read = session.aside(session.notary.judge, notes.encoded(entries, {}))
-        counts = call.counts  # Those of a batch stay with its first item.
+        basis, counts = session.unobserved(self._basis_of, call), call.counts
         for key, result in zip(self._held, results):
-            record = Record(key, notes.encoded(entries, counts), self._dumps(result))
-            self._records.append(record)
-            self._known[key] = record.answer, notes.Notes(read.read if read else call.read, counts)
-            del self.missing[key]
+            self._give(Answer(key, basis, counts, self._pickled(result)))
             self._bought += 1
-            counts = {}
+            counts = {}  # Those of a batch stay with its first item.
 
     def release(self) -> None:
-        held, records, self._held, self._records = self._held, self._records, [], []
-        if held:
-            self._session.shelf.release(self._memo.name, held, records)
+        held, new, self._held, self._new = self._held, self._new, [], []
+        if held or new:
+            checker = self._memo.checker
+            bases = [b for id in {a.basis for a in new} for b in checker.chain(id, checker.saved)]
+            self._stored(self._session.answers.release, held, new, bases)
+            checker.saved.update(basis.id for basis in bases)
 
     def answers(self) -> list[Any]:
         """A copy for each item. Even the caller that paid gets what a later one would."""
         self._session.tally(self._memo.name, len(self._keys) - self._bought, 0)
         outer, copies = memo_call.get(), []
         for key in self._keys:
-            data, (read, counts) = self._known[key]
+            answer = self._known[key]
             if outer:
-                outer.read = read | outer.read
-            for name, number in counts.items():
+                self._session.unobserved(self._pass_on, answer.basis, outer)
+            for name, number in answer.counts.items():
                 count(name, number)
             try:
-                copies.append(answers.loads(data))
+                copies.append(pickling.loads(answer.value))
             except (AttributeError, ImportError, TypeError, pickle.UnpicklingError) as error:
                 raise MrunError(
                     f"an answer of the memo {self._memo.name} cannot be read: {error}. Bring that"
@@ -132,32 +139,112 @@ class Request:
                 ) from None
         return copies
 
-    def _take(self, found: Found) -> None:
-        notary = self._session.notary
-        for key, records in found.items():
-            for record in records:
-                verdict = notary.verdicts.get(record.notes, False)
-                if verdict is False:
-                    verdict = self._session.aside(notary.judge, record.notes)
-                if isinstance(verdict, notes.Notes):
-                    self._known[key] = record.answer, verdict
-                    del self.missing[key]
-                    break
-
-    def _content(self, path: str) -> bytes:
-        return self._session.aside(self._session.notary.content, path)
-
-    def _note_inputs(self, call: MemoCall) -> None:
-        """The observer passes over an input, but one that is named by a string must count."""
-        recorder = self._session.job.observer.recorder
-        call.given = set(map(os.path.basename, (*self._spelling.texts, *self._spelling.paths)))
-        for path in recorder.inputs.intersection(self._spelling.texts):
-            if name := recorder.name(path, even_input=True):
-                call.read["file", name] = defer("file", name, recorder.root, 0)
-
-    def _dumps(self, result: object) -> bytes:
+    def _stored(self, method: Callable[..., T], *more: Any) -> T:
+        """A request to the store. It may wait for the network, so it holds no lock."""
+        mute = self._session.job.observer.mute
+        muted = mute(True)
         try:
-            return answers.dumps(result)
+            return method(self._memo.name, *more)
+        finally:
+            mute(muted)
+
+    def _take(self, found: Found) -> None:
+        used = self._memo.checker.used
+        for key, answers in found.items():
+            if answers:
+                first = answers[0]
+                if (
+                    answer := first
+                    if first.basis in used
+                    else self._session.unobserved(self._standing, answers)
+                ):
+                    self._known[key] = answer
+                    del self.missing[key]
+
+    def _standing(self, answers: list[Answer]) -> Answer | None:
+        memo, checker = self._memo, self._memo.checker
+        changes = [checker.changes(answer.basis) for answer in answers]
+        if () in changes:
+            checker.use((answer := answers[changes.index(())]).basis)
+            return answer
+        if memo.version and any(changes):
+            if not self._session.job.ref.keep_answers:
+                raise self._session.refuse(memo.review().refusal())
+            memo.accept()  # The job is still loading, so this has not been done yet.
+            return answers[0]
+        return None
+
+    def _call(self) -> MemoCall:
+        encoder = self._encoder
+        call = MemoCall(memo_call.get(), {(self._memo.name, key) for key in self._held})
+        call.absorbed = self._memo.builder.absorbed
+        call.words = {os.path.normpath(text) for text in encoder.texts if text and "\n" not in text}
+        call.folders = tuple(f"{os.path.abspath(path)}/" for path in encoder.paths)
+        return call
+
+    def _basis_of(self, call: MemoCall) -> bytes:
+        memo = self._memo
+        assert memo.today
+        id = memo.builder.basis_of(call, memo.today.definitions.names_of_code(self._encoder.code))
+        memo.checker.use(id)
+        return id
+
+    def _give(self, answer: Answer) -> None:
+        self._new.append(answer)
+        self._known[answer.key] = answer
+        del self.missing[answer.key]
+
+    def _adopt(self) -> None:
+        assert self._memo.adoption
+        adopted = []
+        for at, old, read, counts in self._memo.adoption.find(
+            *self._arguments, self._session.paths.content
+        ):
+            if self._keys[at] in self.missing:
+                call = self._call()
+                call.read = dict.fromkeys(read, LOOK_HERE)
+                self._give(Answer(self._keys[at], self._basis_of(call), counts, old.value))
+                adopted.append(old.key)
+        self.release()
+        # An old key has no name of a `Path` in it, so one answer may serve several calls.
+        if adopted and not self._encoder.paths:
+            self._session.answers.remove_version1(self._memo.name, adopted)
+
+    def _pass_on(self, id: bytes, outer: MemoCall) -> None:
+        """A memo that calls another rests on all that the other's answer does."""
+        for basis in self._memo.checker.chain(id, outer.absorbed):
+            if (tier := basis.id[:1]) == LASTING:
+                outer.absorbing.add(basis.id)
+            holder = (
+                outer.shared if tier == LASTING else outer.read if tier == OF_CALL else outer.named
+            )
+            holder.update(basis.entries)
+        recorder = self._session.job.observer.recorder
+        for path in self._encoder.paths:
+            if name := recorder.name(path):
+                outer.read["glob" if os.path.isdir(path) else "file", name] = LOOK_HERE
+
+    def _keep_within(self, most: int, tally: str) -> None:
+        """Give up the claims that the run's limit on calls leaves no room for."""
+        session = self._session
+        room = most - session.unobserved(session.answers.spend, tally, len(self._held))
+        if room <= 0:
+            raise session.refuse(
+                MrunError(
+                    f"the memo {self._memo.name} needs another call, but --max-calls allows"
+                    f" {counted(most, 'call')}. All answers so far are kept."
+                )
+            )
+        self._held, spare = self._held[:room], self._held[room:]
+        if spare:
+            self._stored(session.answers.release, spare, [], [])
+
+    def _path(self, path: str) -> bytes:
+        return self._session.unobserved(self._session.paths.encode, path)
+
+    def _pickled(self, result: object) -> bytes:
+        try:
+            return pickling.dumps(result)
         except (pickle.PicklingError, TypeError, AttributeError, RecursionError) as error:
             raise MrunError(
                 f"an answer of the memo {self._memo.name} cannot be kept: {error}. Return plain"

@@ -1,31 +1,27 @@
 """The memos of one loaded job, in one process."""
 
 import os
-import re
-import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from traceback import walk_stack
 from typing import Any, TypeVar
 from weakref import WeakSet
 
-from mr_cli.dependencies.look import code_seen, digest
+from mr_cli.dependencies import hooks
+from mr_cli.dependencies.calls import follow_into_pools, in_flight
+from mr_cli.dependencies.recorder import Read
+from mr_cli.dependencies.sides import top_level_values
 from mr_cli.errors import MrunError
-from mr_cli.job.constants import Constants
-from mr_cli.job.context import MemoCall
 from mr_cli.job.loader import Job
-from mr_cli.job.recorder import Read
-from mr_cli.job.threads import follow_into_pools
 from mr_cli.layout import MemoPaths
-from mr_cli.memos.fingerprint import Fingerprint
+from mr_cli.memos.arguments import Paths
+from mr_cli.memos.bases import Today
 from mr_cli.memos.flight import Flight
-from mr_cli.memos.notes import Notary
-from mr_cli.memos.reach import Modules
-from mr_cli.memos.shelf import LocalShelf, Shelf, local_shelf
-from mr_cli.memos.trail import Share, Trail
-from mr_cli.protocol.job import JobRef, MemoUse
-from mr_cli.store.records import Seen
+from mr_cli.memos.local import LocalAnswers, local_answers
+from mr_cli.memos.memo import Decorated, Memo
+from mr_cli.memos.reads import Lasting, Reads
+from mr_cli.memos.records import Answers
+from mr_cli.protocol.job import JobRef, MemoState, MemoUse
 
 T = TypeVar("T")
 
@@ -33,16 +29,24 @@ T = TypeVar("T")
 class Session:
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.notary = Notary(job)
-        self.modules = Modules(job.importer)
-        self.memos: WeakSet[Memo] = WeakSet()
-        self.names: set[str] = set()
+        self.refusal: MrunError | None = None
+        self.reads = Reads(recorder := job.observer.recorder)
+        self.paths = Paths(job)
+        self._memos: WeakSet[Memo] = WeakSet()
+        self._names: set[str] = set()
+        self._today: Today | None = None  # Once the job has loaded.
+        self._unheard = job.compiler.early_reads  # What a statement can remember depends on values.
+        self._latest: Today | None = None
+        self._phase = ""
         self._use: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0])
         self._start_afresh(job.supervised)
-        self.shelf = self.aside(_shelf, job.ref)
+        self.answers = self.unobserved(_answers, job.ref)
         os.register_at_fork(after_in_child=self._start_afresh)
-        self.trail = self.aside(Trail, job, self.modules)
-        job.observer.recorder.hear = self._hear
+        if not recorder.hear:  # No stack was kept of the reads so far, so all of them count.
+            for key, seen in recorder.seen.items():
+                if key[0] not in ("date", "clock", "secret", "code"):
+                    self.reads.lasting.append(Lasting(key, seen, frozenset(), frozenset()))
+        recorder.hear = self._hear
         follow_into_pools()
 
     @classmethod
@@ -51,14 +55,33 @@ class Session:
             job.memos = cls(job)
         return job.memos
 
-    def _start_afresh(self, supervised: bool = False) -> None:
-        self._lock = threading.RLock()
-        self.flight = Flight(supervised)
+    def add(self, decorated: Decorated) -> Memo:
+        memo = self.unobserved(Memo, self.job, self.answers, self.reads, decorated)
+        self._memos.add(memo)
+        self._names.add(memo.name)
+        return memo
 
-    def aside(self, work: Callable[..., T], *arguments: Any) -> T:
+    def unobserved(self, work: Callable[..., T], *arguments: Any) -> T:
         """Do mrun's own work, one thread at a time, and out of the observer's sight."""
-        with self._lock, self.job.observer.looking():
-            return work(*arguments)
+        mute = self.job.observer.mute
+        with self._lock:
+            muted = mute(True)
+            try:
+                return work(*arguments)
+            finally:
+                mute(muted)
+
+    def prepare(self, memo: Memo) -> None:
+        """Before each request."""
+        if self.refusal:
+            raise self.refusal
+        if memo.today is not self._today or not memo.checked:
+            self.job.observer.hear_kernel()
+            self.unobserved(self._prepare, memo)
+
+    def refuse(self, error: MrunError) -> MrunError:
+        self.refusal = self.refusal or error
+        return self.refusal
 
     def tally(self, name: str, hits: int, calls: int) -> None:
         with self._lock:
@@ -66,108 +89,92 @@ class Session:
             use[0] += hits
             use[1] += calls
 
-    def loaded(self) -> list[str]:
-        self.aside(self.trail.catch_up, True)  # As a model that the top level has opened.
-        first: dict[tuple[str, bytes], Memo] = {}
-        for memo in list(self.memos):
-            twin = first.setdefault((memo.name, self.aside(memo.identify)), memo)
-            self.aside(memo.check_told_from, twin)
-        self.shelf.settle()
+    def loaded(self) -> dict[str, MemoState | None]:
+        if self.refusal:
+            raise self.refusal
+        states: dict[str, MemoState | None] = dict.fromkeys(sorted(self._names))
+        states |= self.unobserved(self._review_all)
+        self.answers.sync()
         self.flight.busy = False
-        return sorted(self.names)
+        return states
 
-    def begin_task(self) -> None:
+    def begin_task(self, phase: str) -> None:
         self.flight.busy = True
-        self.notary.verdicts.clear()
-        if isinstance(self.shelf, LocalShelf):
-            self.shelf.drop_removed()
+        if phase != self._phase:  # Under `watch`, anything may have changed since the last one.
+            self._phase, self.refusal = phase, None
+            for memo in list(self._memos):
+                memo.forget_checks()
+        if isinstance(self.answers, LocalAnswers):
+            self.answers.drop_removed()
 
     def end_task(self) -> MemoUse:
-        self.shelf.settle()
+        for memo in list(self._memos):
+            self.unobserved(memo.forget_own_files)
+        self.answers.sync()
         self.flight.busy = False
         with self._lock:
             use = {name: (hits, calls) for name, (hits, calls) in self._use.items()}
             self._use.clear()
         return use
 
+    def _prepare(self, memo: Memo) -> None:
+        today = self._current()
+        if memo.today is not today:
+            memo.identify(today)
+        if today is self._today and not memo.checked:
+            try:
+                memo.check()
+            except MrunError as error:
+                raise self.refuse(error) from None
+
+    def _current(self) -> Today:
+        """While the job is being imported, its values may change from one request to the next."""
+        job, today = self.job, self._today
+        if not today:
+            tops = (frame for frame in hooks.frames() if frame.f_code.co_name == "<module>")
+            importing = any(top.f_code.co_filename in job.sources.texts for top in tops)
+            # A process that the job has spawned imports the job, but never ends its loading.
+            if job.context.loading and not importing and job.compiler.traces():
+                job.values = top_level_values(job.observer)
+            today = Today(job, importing and job.context.loading)
+            self._today = None if today.importing else today
+        self._latest = today
+        for read in self._unheard:
+            self.reads.hear(read, today.definitions)
+        self._unheard.clear()
+        return today
+
+    def _review_all(self) -> dict[str, MemoState]:
+        today, by_name = self._current(), defaultdict[str, list[Memo]](list)
+        first: dict[tuple[str, bytes], Memo] = {}
+        for memo in list(self._memos):
+            memo.identify(today)
+            memo.check_told_from(first.setdefault((memo.name, memo.identity), memo))
+            by_name[memo.name].append(memo)
+        states = {}
+        for name, memos in by_name.items() if self.job.ref.inspected else ():
+            versions = {memo.version for memo in memos}
+            states[name] = memos[0].state(versions)
+            if self.job.ref.drop_old_answers:
+                memos[0].review().remove_old(versions)
+        return states
+
+    def _start_afresh(self, supervised: bool = False) -> None:
+        self._lock = threading.RLock()
+        self.flight = Flight(supervised)
+
     def _hear(self, read: Read) -> None:
         with self._lock:
-            self.trail.hear(read)
+            today = self._today or (self._latest if in_flight else None)
+            if today:
+                self.reads.hear(read, today.definitions)
+            else:
+                self._unheard.append(read)
 
 
-class Memo:
-    """One decorated function. Its methods require `Session.aside`."""
-
-    def __init__(self, session: Session, function: Any, inner: Any, version: object) -> None:
-        """`inner` is the function without the decorators that stand below `@memo`."""
-        self.session = session
-        self.name = _name(inner, session.job)
-        self.identity = b""  # It goes into each key. Until the job has loaded it may change.
-        self._function, self._inner, self._version = function, inner, version
-        self._fingerprint: Fingerprint | None = None
-        self._share: Share | None = None
-        session.memos.add(self)
-        session.names.add(self.name)
-
-    def identify(self) -> bytes:
-        session, job = self.session, self.session.job
-        recorder, root = job.observer.recorder, job.ref.root
-        if self._version is None:
-            self._fingerprint = found = Fingerprint(self._function, job, session.modules)
-            self._share = Share(session.trail, found, root)
-            for module in found.reach.late:  # A hit does not import them.
-                name = os.path.relpath(module.path, root)
-                recorder.note("code", name, code_seen(name, module.source))
-            identity = found.digest
-        else:
-            # Two closures of one function differ by what they enclose, as by an argument.
-            cells = self._enclosed()
-            enclosed = Constants(recorder, ()).digest(cells) if cells else None
-            identity = digest((self._version, enclosed))
-        # A process that the job has spawned imports the job, but never ends its loading.
-        tops = (f for f, _ in walk_stack(sys._getframe()) if f.f_code.co_name == "<module>")
-        importing = any(top.f_code.co_filename in job.importer.sources for top in tops)
-        self.identity = b"" if importing else identity
-        return identity
-
-    def check_told_from(self, twin: "Memo") -> None:
-        """`twin` has the same identity, so the two would share their answers."""
-        for own, other in zip(self._enclosed(), twin._enclosed()) if twin is not self else ():
-            constants = Constants(self.session.job.observer.recorder, ())
-            if own is not other and constants.digest(own) and constants.opaque:
-                raise MrunError(
-                    f"two memos named {self.name} differ only by a {type(own).__name__} that they"
-                    " enclose, which mrun cannot compare. Let each also use a text that tells them"
-                    " apart, such as its URL."
-                )
-
-    def _enclosed(self) -> list[Any]:
-        return [cell.cell_contents for cell in getattr(self._inner, "__closure__", None) or ()]
-
-    def begin(self) -> int:
-        return self.session.trail.catch_up() if self._share else 0
-
-    def entries(self, call: MemoCall, began: int, texts: list[str], paths: list[str]) -> list[Any]:
-        """What a call that has just ended rests on, for its notes."""
-        if not (self._share and self._fingerprint):
-            return []
-        read = self._share.of(call, began, texts)
-        read |= {("package", name): Seen(None, b"") for name in self._fingerprint.reach.packages}
-        return self.session.notary.write(read, call, paths)
-
-
-def _shelf(ref: JobRef) -> Shelf:
+def _answers(ref: JobRef) -> Answers:
     if not ref.memo_relay:
-        return local_shelf(MemoPaths(ref.memos))
-    from mr_cli.memos.distant import DistantShelf
+        return local_answers(MemoPaths(ref.memos))
+    from mr_cli.memos.remote import RemoteAnswers
 
-    return DistantShelf(ref.memo_relay)
-
-
-def _name(function: Any, job: Job) -> str:
-    """Such as `jobs.search.embed`. It is the name of a folder."""
-    path = getattr(getattr(function, "__code__", None), "co_filename", "")
-    module = str(function.__module__)
-    if path in job.importer.sources and path.startswith(f"{job.ref.root}/"):
-        module = path.removeprefix(f"{job.ref.root}/").removesuffix(".py")
-    return re.sub(r"[<>]", "", f"{module}.{function.__qualname__}").replace("/", ".")
+    return RemoteAnswers(ref.memo_relay)

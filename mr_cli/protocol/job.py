@@ -5,8 +5,6 @@ from typing import NamedTuple
 from mr_cli.store.records import Dependencies, KeyColumns
 from mr_cli.store.results import Snapshot
 
-# For each folder: its ctime, and the names of its subfolders and links.
-Listings = dict[str, tuple[int, list[str]]]
 MemoUse = dict[str, tuple[int, int]]  # The hits and the calls of each memo.
 
 
@@ -23,9 +21,13 @@ class JobRef(NamedTuple):
     # By module name: the earlier jobs that must load as they did, to give their classes.
     earlier: tuple[tuple[str, "JobRef"], ...] = ()
     input: str = ""
-    own: tuple[str, ...] = ()  # The places that mrun writes to, which hold no side files.
     memos: str = ""  # The folder of their answers.
-    listings: Listings = {}  # noqa: RUF012  # As the first worker found them.
+    no_kernel: bool = False
+    inspected: bool = False  # The spec is to say how reads are seen, and whether answers stand.
+    keep_answers: bool = False
+    drop_old_answers: bool = False
+    # The most calls of memos that may be made, and the file in which all workers count them.
+    most_calls: tuple[int, str] | None = None
     # On a cluster: the folder under which the job's files stand again, and its variables.
     mirror: str = ""
     memo_relay: str = ""  # A socket that stands in for `memos`, if that cannot be seen.
@@ -48,6 +50,29 @@ class Settings(NamedTuple):
     tables: bool = False  # It has `map_table` in place of `map`.
 
 
+class Observations(NamedTuple):
+    """What a job has read and written while it ran."""
+
+    read: Dependencies
+    written: Dependencies  # Files and folders, each as it was before the job first wrote it.
+    memos: MemoUse = {}  # noqa: RUF012
+    # A missing file or variable that ended the task, and that no other call has asked for.
+    fatal: tuple[str, str] | None = None
+    ignored: frozenset[str] = frozenset()  # Paths that have turned out to be a library's own.
+    exact: bool = False  # The kernel has told of the reads that Python cannot see.
+    blind: bool = False  # There may be such reads, but the kernel cannot tell.
+
+
+class MemoState(NamedTuple):
+    """What today's code makes of one memo's answers."""
+
+    standing: int
+    at_stake: int  # They stood when a run last used the memo, and do not now.
+    old: int  # Those of earlier code and versions.
+    causes: list[str]  # Of those at stake.
+    stops: bool  # Whether a run would stop and ask what to do with them.
+
+
 class JobSpec(NamedTuple):
     """What a worker found on loading a job."""
 
@@ -56,26 +81,23 @@ class JobSpec(NamedTuple):
     parameters: list[str]  # Those that it reads.
     map_side: Dependencies
     reduce_side: Dependencies
-    touched: Dependencies  # What loading read. The spec holds until any of this changes.
+    observed: Observations  # While it loaded.
     sources: dict[str, bytes]
-    listings: Listings
     sees_name: bool  # Whether `map` can tell the name of its input.
     reads_by_name: bool  # Whether an input's name may decide what its records are.
     loading_reads_clock: bool  # If so, its constants can go out of date with no file changing.
-    memos: tuple[str, ...] = ()  # The names of those that it defines or imports.
+    # Those that it defines or imports. They have a state only if the job is inspected.
+    memos: dict[str, MemoState | None]
+    blind: str  # Why the kernel cannot tell what it reads, if it was asked to.
+
+    def loaded(self) -> Dependencies:
+        """All that is known once the job has loaded, without what it has written itself."""
+        written = {name for _, name in self.observed.written}
+        read = {key: seen for key, seen in self.observed.read.items() if key[1] not in written}
+        return self.map_side | self.reduce_side | read
 
 
 class SideInputWanted(NamedTuple):
     """In place of a spec: loading cannot go on without the results of this job."""
 
     job: str
-
-
-class Observations(NamedTuple):
-    """What a job has read and written while it ran."""
-
-    read: Dependencies
-    written: set[str]  # Files, and folders that the job made.
-    memos: MemoUse = {}  # noqa: RUF012
-    # A missing file or variable that ended the task, and that no other call has asked for.
-    fatal: tuple[str, str] | None = None

@@ -5,10 +5,11 @@ job, or of anything that it reads, finds that generation again, with whatever is
 """
 
 import os
+from bisect import bisect_left
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from mr_cli.store.records import Fingerprint, Seen
+from mr_cli.store.records import Fingerprint
 
 _PREFIX = "generation "
 
@@ -17,9 +18,15 @@ def new_name() -> str:
     return _PREFIX + os.urandom(8).hex()
 
 
-def addition_name(generation: str) -> str:
-    """For a record of what was observed since the fingerprint was last written whole."""
-    return f"{generation}+{os.urandom(8).hex()}"
+def addition_name(generation: str, records: Mapping[Any, Any]) -> str:
+    """For a record of what was observed since the fingerprint was last written whole.
+
+    Additions are numbered, since a later one overrides an earlier one.
+    """
+    taken = bisect_left(
+        range(len(records)), True, key=lambda n: f"{generation}+{n:09}" not in records
+    )
+    return f"{generation}+{taken:09}"
 
 
 def read(records: Mapping[Any, Any]) -> dict[str, Fingerprint]:
@@ -27,10 +34,8 @@ def read(records: Mapping[Any, Any]) -> dict[str, Fingerprint]:
     found = {name: records[name] for name in names if "+" not in name}
     for generation in {name.partition("+")[0] for name in names if "+" in name}:
         observed = dict(found[generation].observed)
-        for name in (name for name in names if name.startswith(f"{generation}+")):
-            for key, seen in records[name].items():
-                # A key comes twice only if two versions were read, and then nothing may match it.
-                observed[key] = Seen(None, b"") if key in observed else seen
+        for name in sorted(name for name in names if name.startswith(f"{generation}+")):
+            observed |= records[name]
         found[generation] = found[generation]._replace(observed=observed)
     return found
 

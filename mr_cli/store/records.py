@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from mr_cli.stamps import Stamp
 from mr_cli.store.segments import Pack
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # An input's name and the number of its split, or an earlier job's name and a result's token.
 SplitName = tuple[str, Any]

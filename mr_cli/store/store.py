@@ -187,7 +187,7 @@ class Store:
         """Keep what has been mapped, and in the same transaction what mapping it has read."""
         records: dict[Any, object] = {batch.id: batch for batch in batches}
         if observed:
-            records[generations.addition_name(generation)] = observed
+            records[generations.addition_name(generation, self._records)] = observed
         self.record(records)
 
     def record_run(self, run: dict[str, Any], **records: object) -> None:

@@ -39,7 +39,7 @@ def interests_of(chains: Chains, files: Iterable[str]) -> Interests:
             found.globs.add((os.path.dirname(stage.path), "*.py"))
             continue
         settings = chains.jobs[stage].spec.settings
-        for glob in (*settings.depends, *(name for kind, name in cached if kind == "matches")):
+        for glob in (*settings.depends, *(name for kind, name in cached if kind == "glob")):
             start = "/" if os.path.isabs(glob) else root
             found.globs.update([_narrowed(start, glob), _narrowed(start, f"{glob}/**")])
         if not settings.after and not is_url(place):

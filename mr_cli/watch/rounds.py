@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from mr_cli.config import CONFIG_FILE, Options, resolve
-from mr_cli.dependencies.look import differences, look, look_again
+from mr_cli.dependencies.compare import differences
+from mr_cli.dependencies.look import look, look_again
 from mr_cli.discovery import all_jobs, jobs_in
 from mr_cli.engine.session import Session
 from mr_cli.engine.stage import Setup
@@ -85,7 +86,7 @@ class Rounds:
         now = look_again(self._configuration, "/")
         if differences(self._configuration, now):
             self._session.close()
-            self._begin({**self._session.flags, "full": False})
+            self._begin({**self._session.flags, "full": False, "keep_answers": False})
         self._configuration = now
 
     def _note_configuration(self, root: str) -> None:

@@ -25,9 +25,12 @@ class _Program(str):
 
         if get_spawning_popen() is None:  # The job itself is copying it.
             return str, (str(self),)
-        importer = self.job.importer
-        ref = self.job.ref._replace(sources=importer.sources, listings={})
-        return _inherit, (str(self), ref, importer.jobs)
+        job, observer = self.job, self.job.observer
+        with observer.muted():
+            observer.children_run_the_job()
+        ref = job.ref._replace(sources=job.sources.texts)
+        kernel = observer.kernel.address if observer.kernel else ()
+        return _inherit, (str(self), ref, job.sources.jobs, kernel)
 
 
 @contextmanager
@@ -48,13 +51,11 @@ def _program(name: str, job: Job) -> str:
     return program
 
 
-def _inherit(program: str, ref: JobRef, modules: dict[str, str]) -> str:
+def _inherit(program: str, ref: JobRef, modules: dict[str, str], kernel: tuple[str, ...]) -> str:
     sys.set_int_max_str_digits(0)
     job = Job(ref)
-    job.importer.add_jobs(modules)
-    if job.importer.spells(b"memo"):  # Its answers must list what they rest on.
-        job.observer.install()
-        job.observer.active = True
+    job.sources.add_jobs(modules)
+    job.observer.join(kernel)
     stack = ExitStack()
     stack.enter_context(job.entered())
     atexit.register(stack.close)  # A child stays inside its job until it ends.

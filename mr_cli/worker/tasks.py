@@ -51,7 +51,7 @@ def run_task(task: Task, job: Job) -> Done:
     writer = _Writer(task.segments, job)
     module, name = _FUNCTIONS[type(task.step)]
     function = getattr(import_module(f"mr_cli.worker.{module}"), name)
-    job.begin_task()
+    job.begin_task(task.phase)
     began, processed = time.monotonic(), time.process_time()
     outcomes, error = [], None
     if isinstance(task.step, steps.MapStep):  # It may have several units under way at once.
@@ -64,6 +64,8 @@ def run_task(task: Task, job: Job) -> Done:
                     break
         except MrunError as failure:
             error = failure
+    if job.memos and job.memos.refusal:  # The job may have caught it, and emitted something else.
+        outcomes, error = [], job.memos.refusal
     writer.flush()
     seconds = time.monotonic() - began
     busy = seconds > _BUSY_SECONDS and time.process_time() - processed > _BUSY_SHARE * seconds

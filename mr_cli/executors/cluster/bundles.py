@@ -1,19 +1,17 @@
 """What travels with a job to a cluster: its code, side files and environment variables."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from mr_cli.dependencies import syntax
-from mr_cli.dependencies.look import ALL_VARIABLES, CONTENT_KINDS, matches
+from mr_cli.dependencies import named, syntax
+from mr_cli.dependencies.look import ALL_VARIABLES, PASSING_VARIABLES, matches
 from mr_cli.layout import STATE_FOLDER
 from mr_cli.worker_environment import ENVIRONMENT
 
 _NOT_CODE = (STATE_FOLDER, "fs_map", "__pycache__", "node_modules")
-_IMPORTS_MEMO = re.compile(rb"mr_cli(?s:.*)\bmemo\b").search
-_VARIABLE = re.compile(rb"""(?:environ(?:\.get)?|getenv)[(\[]\s*["'](\w+)""")
 
 
 class Bundle(NamedTuple):
@@ -24,7 +22,7 @@ class Bundle(NamedTuple):
 
 def travels(kind: str, name: str) -> bool:
     """Packages, and files outside the root, must be on the workers already."""
-    by_path = kind in (*CONTENT_KINDS, "missing", "path", "listing", "glob", "matches", "code")
+    by_path = kind in ("file", "path", "listing", "glob", "code")
     return kind in ("environment", "secret") or (by_path and not os.path.isabs(name))
 
 
@@ -37,7 +35,7 @@ def pack(root: str, dependencies: Iterable[tuple[str, str]], paths: Iterable[str
             environment.update(os.environ | ENVIRONMENT)
         elif kind in ("environment", "secret"):
             environment[name] = os.environ.get(name)
-        elif kind in ("glob", "matches"):
+        elif kind == "glob":
             wanted.update(os.path.normpath(f"{root}/{match}") for match in matches(name, root))
         elif kind == "listing" and os.path.isdir(path):
             wanted.update([path, *(f"{path}/{entry}" for entry in os.listdir(path))])
@@ -50,18 +48,23 @@ def pack(root: str, dependencies: Iterable[tuple[str, str]], paths: Iterable[str
     return Bundle(files, environment)
 
 
-def import_memo(modules: Iterable[str]) -> bool:
-    return any(_IMPORTS_MEMO(Path(path).read_bytes()) for path in filter(os.path.isfile, modules))
+def define_memos(paths: Iterable[str]) -> bool:
+    for path in filter(os.path.isfile, paths):
+        with suppress(SyntaxError, ValueError):  # The job reports it if it imports the module.
+            if syntax.parse(path, Path(path).read_bytes()).uses(syntax.MEMO):
+                return True
+    return False
 
 
-def named(root: str, sources: Iterable[bytes]) -> Iterator[tuple[str, str]]:
-    """The variables and files that the code spells.
+def named_by(root: str, sources: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:
+    """The variables and files that the code's strings name.
 
     Other tasks may run once without these, but a memo would keep what it answered meanwhile.
     """
-    for source in sources:
-        yield from (("environment", name.decode()) for name in _VARIABLE.findall(source))
-        for text in syntax.strings(syntax.parse(source)):
+    for module in (syntax.parse(*source) for source in sources.items()):
+        for text in named.strings(module.statements):
+            if text.isidentifier() and text not in PASSING_VARIABLES and text in os.environ:
+                yield "environment", text
             if not text.startswith("..") and os.path.isfile(os.path.join(root, text)):
                 yield "file", os.path.normpath(text)
 

@@ -12,7 +12,8 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from mr_cli.config import Options
-from mr_cli.dependencies.look import LOOK_HERE, UNMATCHED, complete_all, describe, look
+from mr_cli.dependencies.compare import describe
+from mr_cli.dependencies.look import LOOK_HERE, UNMATCHED, complete_all, look
 from mr_cli.errors import MrunError, UsageError
 from mr_cli.executors.cluster import bundles
 from mr_cli.executors.pool import Pool
@@ -207,7 +208,7 @@ class Cluster:
             if reason:
                 raise MrunError(f"the worker {address} {reason}")
         spec = self._spec
-        loaded = spec.map_side | spec.reduce_side
+        loaded = spec.loaded()
         fixed = ("package", "file", "path", "listing")
         installed = {k: v for k, v in loaded.items() if k[0] in fixed and not bundles.travels(*k)}
         installed = complete_all(installed, self._ref.root, {})
@@ -215,13 +216,13 @@ class Cluster:
         deployment = supervisor.Deployment(_bundle_key(), self._ref, installed)
         globs = [("glob", pattern) for pattern in spec.settings.depends]
         code = [path for job in task.modules.values() for path in bundles.modules_beside(job)]
-        if spec.memos or bundles.import_memo(code):
+        if spec.memos or bundles.define_memos(code):
             from mr_cli.executors.cluster.memo_relay import Keeper
 
             self._keeper = keeper = Keeper(self._client, deployment.id, self._ref.memos)
             deployment = deployment._replace(memos=keeper.identity if self._shares_state else ())
-            globs += bundles.named(self._ref.root, spec.sources.values())
-        self._ship([*loaded, *spec.touched, *globs, ("environment", "TZ")], code, deployment)
+            globs += bundles.named_by(self._ref.root, spec.sources)
+        self._ship([*loaded, *globs, ("environment", "TZ")], [*code, *spec.sources], deployment)
         return deployment.id
 
     def _ship(
@@ -252,7 +253,7 @@ class Cluster:
                 continue
             if bundles.travels(*key):
                 lacked.append(key)
-            elif seen != UNMATCHED and key[0] in ("package", "file", "opened", "database"):
+            elif seen != UNMATCHED and key[0] in ("package", "file"):
                 # A file that changed while it was read is instead dealt with as in a local run.
                 raise MrunError(f"{describe([key])[0]} is missing or differs on a worker")
         if unsent := [key for key in lacked if key not in self._shipped]:

@@ -9,8 +9,9 @@ from mr_cli.errors import MrunError
 from mr_cli.executors.cluster.bundles import Bundle
 from mr_cli.protocol.job import JobRef, Observations
 
-# A cluster's machines may have other builds of one package, and other shells.
-_PER_MACHINE = ("build", "program")
+# A cluster's machines may have other builds of one package, and other shells. A copy has a time
+# of its own.
+_PER_MACHINE = ("build", "program", "time")
 
 
 class Mirror:
@@ -56,14 +57,17 @@ class Mirror:
         """As a local run would have them. What the job sought outside the root is linked in."""
         read = {}
         for (kind, name), seen in observations.read.items():
-            seen = complete((kind, name), seen, self.folder + self._ref.root)
-            if kind in _PER_MACHINE:
-                seen = LOOK_HERE
-            elif name.startswith(f"{self.folder}/"):
+            if name.startswith(f"{self.folder}/"):
                 self.link(name := name.removeprefix(self.folder))
                 seen = look(kind, name, self._ref.root)
+            if kind in _PER_MACHINE:
+                seen = LOOK_HERE
+            elif seen != LOOK_HERE:
+                seen = complete((kind, name), seen, self.folder + self._ref.root)
             read[kind, name] = seen
-        written = {name.removeprefix(self.folder) for name in observations.written}
+        written = {
+            (k, n.removeprefix(self.folder)): s for (k, n), s in observations.written.items()
+        }
         return observations._replace(read=read, written=written)
 
     def plain_error(self, error: MrunError) -> MrunError:

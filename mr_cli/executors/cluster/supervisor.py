@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 from distributed import get_worker
 from distributed.utils import sync
 
-from mr_cli.dependencies.look import complete_all, describe, differences
+from mr_cli.dependencies.compare import describe, differences
+from mr_cli.dependencies.look import LOOK_HERE, complete_all
 from mr_cli.errors import MrunError
 from mr_cli.executors.cluster.bundles import Bundle
 from mr_cli.executors.cluster.mirror import Mirror
@@ -94,7 +95,7 @@ class _Slot:
         done = self._pool.wait()[1]
         observations = self._mirror.plain_observations(done.observations)
         self._read |= observations.read
-        self._written |= observations.written
+        self._written |= {name for _, name in observations.written}
         self._read = {key: seen for key, seen in self._read.items() if key[1] not in self._written}
         error = done.error and self._mirror.plain_error(done.error)
         return done._replace(observations=observations, error=error)
@@ -103,8 +104,8 @@ class _Slot:
         self._version, self._read = self._mirror.version, {}
         spec = self._pool.load(self._mirror.ref())
         assert isinstance(spec, JobSpec)
-        here, installed = spec.map_side | spec.reduce_side, self._deployment.installed
-        common = {key: seen for key, seen in here.items() if key in installed}
+        here, installed = spec.loaded(), self._deployment.installed
+        common = {key: seen for key, seen in here.items() if key in installed and seen != LOOK_HERE}
         common = complete_all(common, "/", {})
         if unlike := describe(differences({key: installed[key] for key in common}, common)):
             raise MrunError(f"{unlike[0]} differs on the worker {get_worker().address}")

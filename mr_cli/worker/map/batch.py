@@ -1,7 +1,6 @@
 """Bringing one batch up to date: reuse the leaves that still hold, and map the rest."""
 
 import time
-from _thread import get_ident
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pickle import PicklingError
@@ -211,12 +210,12 @@ class BatchMapper:
 
     def _observed(self, function: Callable[[Any], T], argument: Any) -> T:
         """For what calls the job's code, as reading does with a converter in COLUMNS."""
-        muted, thread = self._job.observer.muted, get_ident()
-        muted.discard(thread)
+        mute = self._job.observer.mute
+        mute(False)
         try:
             return function(argument)
         finally:
-            muted.add(thread)
+            mute(True)
 
     def _keep(
         self,

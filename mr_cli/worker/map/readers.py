@@ -140,9 +140,9 @@ class _FileReader(SplitReader):
         elif self._format == "path":
             self._held = ExitStack()
             self._path = self._held.enter_context(self._folder.local(self._name))
-            self._held.enter_context(self._job.observer.given_input(self._path))
+            self._held.enter_context(self._job.observer.given_input(self._name, self._path))
             digest = file_digest(self._path)
-            if self._job.importer.spells(b"mtime"):  # Then `touch` may change what it emits.
+            if self._job.observer.reads_times:  # Then `touch` may change what it emits.
                 digest = xxh3_128_digest(digest + ascii(modified(self.stamps[at])).encode())
         else:
             formats.check_size(self._name, size, self._format)

@@ -94,7 +94,7 @@ def place_of(job: Job, name: str) -> str:
     """The job's file, and the line that defines one of its names."""
     lines = [
         statement.lineno
-        for statement in ast.parse(job.importer.sources[job.ref.path]).body
+        for statement in job.sources.module(job.ref.path).tree.body
         for node in ast.walk(statement)
         if getattr(node, "name", None) == name
         or (isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store))

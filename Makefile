@@ -2,16 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCH ?=
 HISTORIES ?= 50
-LOWEST_TESTS ?= tests/test_examples.py tests/test_watch.py
+LOWEST_TESTS ?= tests/commands/test_examples.py tests/commands/test_watch.py
 
-.PHONY: demo test test-lowest test-newest lint bench soak
+.PHONY: demo test test-slow test-all test-lowest test-newest lint bench soak
 
 demo: .venv/installed
 	$(BIN)/mrun jobs/pokemon.py
 	$(BIN)/mrun show pokemon
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --dist loadgroup
+	$(BIN)/pytest -q -n auto --dist loadgroup tests/unit tests/commands
+
+# These compare long histories with a model, or need servers or real models.
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -q -n auto --dist loadgroup tests/models tests/services
+
+test-all: test test-slow
 
 # uv takes the oldest release that pyproject.toml allows of each dependency.
 test-lowest: .venv/installed-dev
@@ -24,7 +30,7 @@ test-lowest: .venv/installed-dev
 test-newest: .venv/installed-dev
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/newest -c conda-forge python
 	$(BIN)/uv pip install --quiet --python .venv/newest/bin/python --compile-bytecode '.[tables]'
-	TEST_VENV=.venv/newest TEST_DATA= $(BIN)/pytest -q tests/test_examples.py tests/test_own_processes.py
+	TEST_VENV=.venv/newest TEST_DATA= $(BIN)/pytest -q tests/commands/test_examples.py tests/commands/test_own_processes.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -38,7 +44,7 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(BENCH)
 
 soak: .venv/installed-dev
-	TEST_HISTORIES=$(HISTORIES) $(BIN)/pytest -q -n auto tests/test_histories.py tests/test_collect_model.py
+	TEST_HISTORIES=$(HISTORIES) $(BIN)/pytest -q -n auto tests/models/test_histories.py tests/models/test_collect_model.py
 	$(BIN)/python -m benchmarks soak
 
 .venv/installed: pyproject.toml

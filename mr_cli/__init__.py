@@ -4,12 +4,12 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from mr_cli.api import results, run, simulate
-    from mr_cli.errors import MrunError
+    from mr_cli.base.errors import MrunError
+    from mr_cli.base.version import __version__
+    from mr_cli.engine.report import Report
     from mr_cli.job.context import count, param
     from mr_cli.job.secrets import secret
     from mr_cli.memos.decorator import memo
-    from mr_cli.report import Report
-    from mr_cli.version import __version__
 
 __all__ = [
     "MrunError",
@@ -29,9 +29,9 @@ _HOMES = {
     **dict.fromkeys(("count", "param"), "job.context"),
     "memo": "memos.decorator",
     "secret": "job.secrets",
-    "MrunError": "errors",
-    "Report": "report",
-    "__version__": "version",
+    "MrunError": "base.errors",
+    "Report": "engine.report",
+    "__version__": "base.version",
 }
 
 if not TYPE_CHECKING:

@@ -11,15 +11,15 @@ from typing import Any, BinaryIO
 
 from xxhash import xxh3_64_hexdigest
 
-from mr_cli.config import Options, input_subfolder
-from mr_cli.disk import Disk
-from mr_cli.errors import MrunError
+from mr_cli.base.config import Options, input_subfolder
+from mr_cli.base.disk import Disk
+from mr_cli.base.errors import MrunError
+from mr_cli.base.text import os_error_text, shown
 from mr_cli.inputs.patterns import Matcher
-from mr_cli.keys import Key, token
 from mr_cli.outputs.destination import Destination
 from mr_cli.outputs.lines import DECODER
 from mr_cli.outputs.names import caseless, file_name
-from mr_cli.text import os_error_text, shown
+from mr_cli.store.keys import Key, token
 
 _LONGEST_LINE = 256 << 20
 _LOG = ".feed"

@@ -12,8 +12,8 @@ from rich.text import Text
 
 from mr_cli.cli.console import summary
 from mr_cli.cli.tables import plain, terminal
+from mr_cli.engine.report import Count, Report
 from mr_cli.outputs.lines import key_and_value
-from mr_cli.report import Count, Report
 from mr_cli.store.results import Delta
 
 _SHOWN_CHANGES = 5

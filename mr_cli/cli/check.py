@@ -4,7 +4,7 @@ import re
 import time
 from typing import Any
 
-from mr_cli.errors import UsageError
+from mr_cli.base.errors import UsageError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _PART = r"(\d+(?:\.\d+)?) *([smhdw]) *"

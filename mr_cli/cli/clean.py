@@ -5,14 +5,14 @@ import shutil
 from contextlib import closing, suppress
 from typing import Any
 
-from mr_cli import config
+from mr_cli.base import config
+from mr_cli.base.errors import DamagedError, MrunError
+from mr_cli.base.text import counted, is_url, shown
 from mr_cli.cli.console import Console
 from mr_cli.engine.inspector import Inspector, locate
 from mr_cli.engine.publishing import publications, results_publication
 from mr_cli.engine.stage import Setup, Stage
-from mr_cli.errors import DamagedError, MrunError
 from mr_cli.store.records import State
-from mr_cli.text import counted, is_url, shown
 
 
 def clean(job: str, flags: dict[str, Any], memo: bool = False) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from glob import glob
 
+from mr_cli.base.config import Options, input_subfolder
+from mr_cli.base.disk import Disk
+from mr_cli.base.errors import MrunError, UsageError
+from mr_cli.base.text import counted, listed, shown
 from mr_cli.cli.console import Console
 from mr_cli.collect.collector import collect
-from mr_cli.config import Options, input_subfolder
-from mr_cli.disk import Disk
-from mr_cli.errors import MrunError, UsageError
-from mr_cli.text import counted, listed, shown
 
 
 def collect_logs(options: Options, name: str, files: Sequence[str]) -> None:

@@ -8,10 +8,10 @@ from dataclasses import is_dataclass
 from types import GeneratorType
 from typing import Any, NamedTuple
 
+from mr_cli.base.text import brief
 from mr_cli.job.loader import Job
-from mr_cli.keys import Key, label
 from mr_cli.outputs.json_text import dumps
-from mr_cli.text import brief
+from mr_cli.store.keys import Key, label
 
 _ASSOCIATIVE = "It must be associative, and return a value of the kind that it gets."
 _ONE_TOTAL = "After combine, reduce gets a list of one total, not the values."

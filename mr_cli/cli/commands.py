@@ -10,11 +10,11 @@ from typing import Any, NoReturn
 
 import click
 
-from mr_cli import config
+from mr_cli.base import config
+from mr_cli.base.errors import MrunError, UsageError, suggestion
+from mr_cli.base.text import os_error_text, printable
+from mr_cli.base.version import __version__
 from mr_cli.cli import options
-from mr_cli.errors import MrunError, UsageError, suggestion
-from mr_cli.text import os_error_text, printable
-from mr_cli.version import __version__
 
 
 class _Signalled(KeyboardInterrupt):
@@ -245,7 +245,7 @@ def try_(job: str, inputs: tuple[str, ...], debug: bool, **flags: Any) -> None:
     \b
     Example: mrun try jobs/bestsellers.py --pdb
     """
-    from mr_cli.worker_environment import ENVIRONMENT
+    from mr_cli.base.worker_environment import ENVIRONMENT
 
     # This process calls the job, so it needs a worker's hash seed and BLAS threads.
     if any(os.environ.get(name) != value for name, value in ENVIRONMENT.items()):

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, TextIO
 
-from mr_cli.config import Options
-from mr_cli.report import FIRST_RUN, Count, Listener, Report
+from mr_cli.base.config import Options
+from mr_cli.base.text import counted, printable, shown, size_text
+from mr_cli.engine.report import FIRST_RUN, Count, Listener, Report
 from mr_cli.store.results import Delta
-from mr_cli.text import counted, printable, shown, size_text
 
 if TYPE_CHECKING:
     from mr_cli.cli.progress import Bars

@@ -6,8 +6,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from mr_cli.errors import UsageError
-from mr_cli.text import printable
+from mr_cli.base.errors import UsageError
+from mr_cli.base.text import printable
 
 _PACKAGE = Path(__file__).parent.parent
 

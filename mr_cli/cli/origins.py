@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from tempfile import TemporaryDirectory
 
+from mr_cli.base.errors import ChangedError, MrunError
 from mr_cli.cli.typed_keys import candidates, result_of, unknown_key
 from mr_cli.engine import plan
 from mr_cli.engine.dispatch import in_order
@@ -11,7 +12,6 @@ from mr_cli.engine.inspector import Inspector
 from mr_cli.engine.members import file_of
 from mr_cli.engine.phases import Phases
 from mr_cli.engine.stage import LoadedJob, Stage
-from mr_cli.errors import ChangedError, MrunError
 from mr_cli.inputs import folder_at
 from mr_cli.outputs.json_text import dumps
 from mr_cli.outputs.lines import key_text

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from rich import progress
 from rich.text import Text
 
+from mr_cli.base.text import printable
 from mr_cli.cli.tables import terminal
-from mr_cli.report import Count
-from mr_cli.text import printable
+from mr_cli.engine.report import Count
 
 
 class Bars:

@@ -6,10 +6,10 @@ from heapq import nlargest
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from mr_cli.errors import UsageError, suggestion
+from mr_cli.base.errors import UsageError, suggestion
+from mr_cli.base.text import listed
 from mr_cli.outputs.lines import parse
 from mr_cli.store.results import Snapshot
-from mr_cli.text import listed
 
 _NUMBERS = (int, Decimal)
 

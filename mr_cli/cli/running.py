@@ -3,13 +3,13 @@
 from contextlib import closing
 from typing import Any
 
-from mr_cli import config
+from mr_cli.base import config
+from mr_cli.base.errors import MrunError
+from mr_cli.base.text import counted, listed
 from mr_cli.cli.console import Console
-from mr_cli.discovery import all_jobs
+from mr_cli.engine.discovery import all_jobs
 from mr_cli.engine.session import Session
 from mr_cli.engine.stage import Setup
-from mr_cli.errors import MrunError
-from mr_cli.text import counted, listed
 
 
 def run_all(flags: dict[str, Any]) -> None:

@@ -4,14 +4,14 @@ import sys
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mr_cli import config
+from mr_cli.base import config
+from mr_cli.base.errors import MrunError, UsageError
 from mr_cli.cli.console import Console, write
 from mr_cli.cli.origins import origins
 from mr_cli.cli.ranking import Ranking, rank
 from mr_cli.cli.typed_keys import result_of, unknown_key
 from mr_cli.engine.inspector import Inspector, locate, repeatable
 from mr_cli.engine.stage import Setup, Stage
-from mr_cli.errors import MrunError, UsageError
 from mr_cli.store.results import Snapshot
 
 if TYPE_CHECKING:

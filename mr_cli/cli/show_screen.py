@@ -5,17 +5,17 @@ from contextlib import suppress
 from itertools import chain, dropwhile, islice, takewhile
 from typing import Any
 
+from mr_cli.base.errors import MrunError
+from mr_cli.base.text import counted, listed
 from mr_cli.cli import tables
 from mr_cli.cli.ranking import Ranking
 from mr_cli.cli.tables import Column, plain
-from mr_cli.errors import MrunError
-from mr_cli.keys import token
 from mr_cli.outputs import tabular
 from mr_cli.outputs.lines import cell, keys_and_values, parse
+from mr_cli.store.keys import token
 from mr_cli.store.pages import text_columns
 from mr_cli.store.records import KeyColumns
 from mr_cli.store.results import Snapshot
-from mr_cli.text import counted, listed
 
 _MOST_ROWS = 100
 _LEAST_ROWS = 10  # Of each of several tables.

@@ -5,19 +5,19 @@ from contextlib import closing, suppress
 from heapq import nlargest
 from typing import Any
 
-from mr_cli import config
+from mr_cli.base import config
+from mr_cli.base.errors import DamagedError, MrunError, UsageError
 from mr_cli.cli.check import alarm, parse_age
 from mr_cli.cli.console import write_json
 from mr_cli.dependencies.compare import describe
 from mr_cli.dependencies.look import is_absent
-from mr_cli.discovery import jobs_in
 from mr_cli.engine import skips
+from mr_cli.engine.discovery import jobs_in
 from mr_cli.engine.inspector import Inspector, locate, repeatable
+from mr_cli.engine.report import FIRST_RUN, Listener
 from mr_cli.engine.stage import Setup, Stage
-from mr_cli.errors import DamagedError, MrunError, UsageError
 from mr_cli.memos.usage import size
 from mr_cli.protocol.job import JobSpec
-from mr_cli.report import FIRST_RUN, Listener
 from mr_cli.store import trust
 from mr_cli.store.health import Health, health
 from mr_cli.store.records import total_counters

@@ -8,10 +8,10 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from mr_cli.base.text import counted, listed, size_text
 from mr_cli.cli import tables
 from mr_cli.cli.tables import plain
-from mr_cli.report import FIRST_RUN
-from mr_cli.text import counted, listed, size_text
+from mr_cli.engine.report import FIRST_RUN
 
 _SHOWN_RUNS = 5
 _SHOWN_DEPENDENCIES = 40

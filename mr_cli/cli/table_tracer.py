@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from mr_cli.base.text import brief, counted
 from mr_cli.cli.combine_check import alike, check_combine
 from mr_cli.cli.tracer import RECORD, Tracer
 from mr_cli.job.loader import Job
-from mr_cli.keys import Key, label
 from mr_cli.store.blocks import Block
-from mr_cli.text import brief, counted
+from mr_cli.store.keys import Key, label
 from mr_cli.worker.tables.expressions import FAILURES, aggregated, combined
 from mr_cli.worker.tables.frames import Frame, joined
 from mr_cli.worker.tables.mapper import pairs_of

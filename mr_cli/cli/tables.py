@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from mr_cli.base.text import printable
 from mr_cli.outputs.lines import cell
-from mr_cli.text import printable
 
 _BAR_WIDTH = 20
 _EIGHTHS = " ▏▎▍▌▋▊▉"

@@ -8,20 +8,20 @@ from itertools import chain, islice
 from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
-from mr_cli import config
+from mr_cli.base import config
+from mr_cli.base.errors import MrunError
+from mr_cli.base.text import counted, printable
 from mr_cli.cli.console import Console, Unsummarized, write
 from mr_cli.cli.tracer import RECORD, Row, Tracer
+from mr_cli.engine.report import Report
 from mr_cli.engine.session import Session
 from mr_cli.engine.stage import LoadedJob, Sample, Setup, Stage
-from mr_cli.errors import MrunError
 from mr_cli.executors.base import Executor
 from mr_cli.executors.inline import Inline
 from mr_cli.job.loader import Job
 from mr_cli.outputs.lines import key_and_value
 from mr_cli.protocol.shape import Shape
-from mr_cli.report import Report
 from mr_cli.store.results import Snapshot
-from mr_cli.text import counted, printable
 
 _SAMPLE = Sample(inputs=10, records=50)
 _SHAPE = Shape(split_bytes=1 << 16)  # Only a file's first split is read.

@@ -9,11 +9,11 @@ from decimal import Decimal
 from itertools import islice, product
 from typing import Any
 
-from mr_cli.errors import MrunError, suggestion
-from mr_cli.keys import Key, token
+from mr_cli.base.errors import MrunError, suggestion
+from mr_cli.base.text import listed
 from mr_cli.outputs import lines
+from mr_cli.store.keys import Key, token
 from mr_cli.store.results import Snapshot
-from mr_cli.text import listed
 
 _MOST = 500
 _NEAR_PAGES = 4  # On each side.

@@ -5,16 +5,16 @@ from itertools import islice
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from mr_cli import config
+from mr_cli.base import config
+from mr_cli.base.errors import MrunError, UsageError
+from mr_cli.base.text import counted, listed
 from mr_cli.cli.console import Unsummarized, write_json
 from mr_cli.engine.inspector import Inspector, locate
 from mr_cli.engine.publishing import results_publication
 from mr_cli.engine.session import Session
 from mr_cli.engine.stage import Setup, Stage
-from mr_cli.errors import MrunError, UsageError
 from mr_cli.outputs.lines import key_and_value, key_text
 from mr_cli.store.results import Delta
-from mr_cli.text import counted, listed
 
 _SHOWN = 5
 _LONGEST_VALUE = 100

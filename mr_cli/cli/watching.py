@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
-from mr_cli import config
+from mr_cli.base import config
 from mr_cli.cli.console import Console, summary
-from mr_cli.report import Count, Report
+from mr_cli.engine.report import Count, Report
 from mr_cli.store.results import Delta
 from mr_cli.watch.loop import watch
 from mr_cli.watch.rounds import Rounds, View

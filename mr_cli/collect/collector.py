@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
+from mr_cli.base.disk import Disk
+from mr_cli.base.errors import ChangedError, MrunError
+from mr_cli.base.text import counted, shown
 from mr_cli.collect.content import DamagedFileError, Overlap
 from mr_cli.collect.copies import Copies, Copy, locked
 from mr_cli.collect.duplicates import is_being_compressed, seconds_in_doubt
@@ -13,10 +16,7 @@ from mr_cli.collect.index import State
 from mr_cli.collect.matching import Matcher
 from mr_cli.collect.sources import Listing, Source
 from mr_cli.collect.taking import compress, record, take
-from mr_cli.disk import Disk
-from mr_cli.errors import ChangedError, MrunError
-from mr_cli.report import Listener
-from mr_cli.text import counted, shown
+from mr_cli.engine.report import Listener
 
 _ATTEMPTS = 20
 _SETTLE_SECONDS = 0.01

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import dropwhile
 from typing import BinaryIO, NamedTuple
 
-from mr_cli.errors import ChangedError, UnreadableError
+from mr_cli.base.errors import ChangedError, UnreadableError
 from mr_cli.formats.model import BadFileError
 from mr_cli.formats.packed import compression_of, unpack
 from mr_cli.formats.signatures import HEAD

@@ -10,12 +10,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 
+from mr_cli.base.disk import Disk
+from mr_cli.base.text import shown
 from mr_cli.collect import index
 from mr_cli.collect.content import Content
 from mr_cli.collect.index import Entry, State
 from mr_cli.collect.names import copy_name, parse_copy_name
-from mr_cli.disk import Disk
-from mr_cli.text import shown
 
 
 @dataclass(eq=False)

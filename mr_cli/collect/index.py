@@ -6,8 +6,8 @@ from enum import StrEnum
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from mr_cli.errors import MrunError
-from mr_cli.text import shown
+from mr_cli.base.errors import MrunError
+from mr_cli.base.text import shown
 
 VERSION = 1
 

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from stat import S_ISREG
 
+from mr_cli.base.errors import ChangedError
+from mr_cli.base.stamps import cautious, stamp_of
 from mr_cli.collect.content import Content
 from mr_cli.collect.names import LIVE, Order, Rotation, rotation_of
-from mr_cli.errors import ChangedError
-from mr_cli.stamps import cautious, stamp_of
 
 _QUIET_SECONDS = 3600
 

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
+from mr_cli.base.errors import ChangedError
 from mr_cli.collect.access import share_like
 from mr_cli.collect.content import Content, Overlap
 from mr_cli.collect.copies import Copies, Copy
 from mr_cli.collect.index import State
 from mr_cli.collect.matching import continuation
 from mr_cli.collect.sources import Listing, Source
-from mr_cli.errors import ChangedError
 
 
 def take(listing: Listing, source: Source, copies: Copies, copy: Copy, shared: Overlap) -> int:

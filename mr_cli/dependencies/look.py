@@ -9,10 +9,10 @@ from typing import Any
 
 from xxhash import xxh3_128_digest
 
+from mr_cli.base.stamps import file_digest, stamp_now, stamp_of
+from mr_cli.base.worker_environment import ENVIRONMENT, UNOBSERVED
 from mr_cli.dependencies import packages
-from mr_cli.stamps import file_digest, stamp_now, stamp_of
 from mr_cli.store.records import Dependencies, Seen
-from mr_cli.worker_environment import ENVIRONMENT, UNOBSERVED
 
 Key = tuple[str, str]  # A dependency's kind and name.
 # A path's mode and stamp, or the number of the error that asking for them gave.

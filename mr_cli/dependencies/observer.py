@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 # Side inputs are tracked by their content, and not as the files that hold them.
 _STORE = f"{OWN}/store/"
-_STORAGE = f"{OWN}/remote.py"
+_STORAGE = f"{OWN}/base/remote.py"
 _STANDARD = ("<frozen", LIBRARY)
 _READS_FOR_ITS_CALLER = ("<frozen", f"{LIBRARY}/string", f"{LIBRARY}/collections/")
 _SHOWS_CODE = (f"{LIBRARY}/tokenize.py", f"{LIBRARY}/linecache.py")
@@ -144,7 +144,7 @@ class Observer:
             recorder, raw = self.recorder, os.environb.get(os.fsencode(name), b"")
             if (name, raw) in self._secrets:
                 return
-            from mr_cli import masking
+            from mr_cli.base import masking
 
             masking.add(name, value := os.fsdecode(raw))
             if self._announce_on is not None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from mr_cli.stamps import Stamp, file_digest, stamp_now
+from mr_cli.base.stamps import Stamp, file_digest, stamp_now
 
 # Taken before a job can change `sys.path`, so that the coordinator and its workers agree.
 _SITES = list(dict.fromkeys(os.path.abspath(p) for p in sys.path if p.endswith("-packages")))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from mr_cli.base.text import masked
 from mr_cli.dependencies import hooks
 from mr_cli.dependencies.calls import Line, map_call
 from mr_cli.dependencies.look import (
@@ -22,7 +23,6 @@ from mr_cli.dependencies.sources import Sources
 from mr_cli.dependencies.values import Encoder
 from mr_cli.protocol.job import JobRef, Observations
 from mr_cli.store.records import Dependencies, Seen
-from mr_cli.text import masked
 
 WRITE = "write"  # In place of a kind, for memos.
 
@@ -202,4 +202,4 @@ class Recorder:
 
 
 def _holds_secret(path: str) -> bool:
-    return sys.modules["mr_cli.masking"].found_in(os.fsencode(path)) is not None
+    return sys.modules["mr_cli.base.masking"].found_in(os.fsencode(path)) is not None

@@ -10,13 +10,13 @@ from typing import NamedTuple
 from xxhash import xxh3_128_digest
 
 from mr_cli import formats
+from mr_cli.base.stamps import file_digest
 from mr_cli.dependencies import slices, syntax
 from mr_cli.dependencies.calls import Line
 from mr_cli.dependencies.look import content_seen, digest, look
 from mr_cli.dependencies.observer import Observer
 from mr_cli.dependencies.syntax import Statement
 from mr_cli.dependencies.values import Encoder
-from mr_cli.stamps import file_digest
 from mr_cli.store.records import Dependencies, Seen
 
 _READING = ("FORMAT", "ENCODING", "ENCODING_ERRORS", "RECORD_START", "COLUMNS", "DIALECT")

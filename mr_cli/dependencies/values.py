@@ -81,7 +81,7 @@ class Encoder:
         if kind is int:
             return b"i%x;" % value
         if kind is bytes:
-            masking = sys.modules.get("mr_cli.masking")
+            masking = sys.modules.get("mr_cli.base.masking")
             secret = masking and masking.found_in(value)
             return _tagged(
                 b"b", os.fsencode(without_secrets(os.fsdecode(value))) if secret else value
@@ -293,7 +293,7 @@ def enclosed(function: Any) -> list[Any]:
 
 def without_secrets(text: str) -> str:
     """A process that knows no secret has not loaded `masking`."""
-    masking = sys.modules.get("mr_cli.masking")
+    masking = sys.modules.get("mr_cli.base.masking")
     return masking.named(text) if masking and hasattr(masking, "named") else text
 
 

@@ -8,18 +8,18 @@ from typing import Any
 
 from xxhash import xxh3_128_digest
 
-from mr_cli import config
+from mr_cli.base import config
+from mr_cli.base.errors import UsageError, suggestion
+from mr_cli.base.text import shown
 from mr_cli.dependencies.compare import differences
 from mr_cli.dependencies.look import WRITTEN, content_seen, look_again
 from mr_cli.engine.scan import selected
 from mr_cli.engine.stage import Lineage, LoadedJob, Setup, Stage
-from mr_cli.errors import UsageError, suggestion
 from mr_cli.executors.base import Executor
 from mr_cli.executors.pool import Pool
 from mr_cli.protocol.job import JobRef, JobSpec
 from mr_cli.store.records import Dependencies
 from mr_cli.store.results import Snapshot
-from mr_cli.text import shown
 
 _CLASS = re.compile(rb"(?m)^\s*class |namedtuple\(")
 

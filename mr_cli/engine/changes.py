@@ -3,17 +3,17 @@
 from collections.abc import Callable, Mapping, Set
 from typing import NamedTuple
 
+from mr_cli.base.stamps import Stamp
+from mr_cli.base.text import listed
 from mr_cli.engine import plan
 from mr_cli.engine.phases import Phases
 from mr_cli.engine.scan import scan
 from mr_cli.engine.stage import LoadedJob
 from mr_cli.inputs import folder_at
 from mr_cli.protocol.steps import WHOLE, FileSplits
-from mr_cli.stamps import Stamp
 from mr_cli.store.leaves import LeafInfo, read_index
 from mr_cli.store.records import Batch, SplitName
 from mr_cli.store.store import Store
-from mr_cli.text import listed
 
 
 class Changes(NamedTuple):

@@ -4,15 +4,15 @@ import os
 from collections.abc import Collection
 from glob import escape
 
+from mr_cli.base.errors import MrunError, UsageError
+from mr_cli.base.places import lies_in, path_within
+from mr_cli.base.text import listed, shown
 from mr_cli.engine.stage import LoadedJob, Stage
-from mr_cli.errors import MrunError, UsageError
 from mr_cli.inputs.folder import Folder
 from mr_cli.inputs.mounts import Mounts
 from mr_cli.inputs.patterns import Matcher, fixed_folder, included
 from mr_cli.outputs.names import parents
-from mr_cli.places import lies_in, path_within
 from mr_cli.store.records import InputFolders
-from mr_cli.text import listed, shown
 
 _ADVICE = "Use --allow-empty if that is right."
 

@@ -6,21 +6,21 @@ from contextlib import ExitStack
 from functools import cache
 from typing import Any
 
-from mr_cli import config
-from mr_cli.disk import Disk
+from mr_cli.base import config
+from mr_cli.base.disk import Disk
+from mr_cli.base.errors import DamagedError, MrunError, UsageError
+from mr_cli.base.text import counted, listed, shown
 from mr_cli.engine import changes
 from mr_cli.engine.chains import Chains
 from mr_cli.engine.publishing import results_publication
+from mr_cli.engine.report import FIRST_RUN
 from mr_cli.engine.stage import LoadedJob, Setup, Stage
 from mr_cli.engine.verdict import judge
-from mr_cli.errors import DamagedError, MrunError, UsageError
 from mr_cli.executors.base import Executor
 from mr_cli.executors.pool import Pool
 from mr_cli.protocol.job import JobRef
-from mr_cli.report import FIRST_RUN
 from mr_cli.store.results import Snapshot
 from mr_cli.store.store import Store
-from mr_cli.text import counted, listed, shown
 
 
 class NeverRunError(MrunError):

@@ -4,8 +4,8 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from functools import cached_property
 
+from mr_cli.base.stamps import Stamp
 from mr_cli.protocol.steps import Cut, StoredSplit
-from mr_cli.stamps import Stamp
 from mr_cli.store.records import KnownSplits
 
 Found = dict[str, Cut]  # For a file, or for an archive and its members.

@@ -6,13 +6,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from mr_cli import formats, machine
-from mr_cli.config import DEFAULT_MEMORY
+from mr_cli import formats
+from mr_cli.base import machine
+from mr_cli.base.config import DEFAULT_MEMORY
+from mr_cli.base.stamps import Stamp
 from mr_cli.dependencies.tracker import Tracker
 from mr_cli.engine import plan, skips
 from mr_cli.engine.dispatch import Lanes, dispatch, task_seconds
 from mr_cli.engine.map_phase import MapQueue, divided
 from mr_cli.engine.members import EarlierCuts
+from mr_cli.engine.report import Count
 from mr_cli.engine.stage import LoadedJob
 from mr_cli.engine.tally import MapTally
 from mr_cli.engine.tree import tree_change
@@ -20,8 +23,6 @@ from mr_cli.engine.verdict import Verdict
 from mr_cli.inputs import folder_at
 from mr_cli.protocol import steps
 from mr_cli.protocol.steps import Mapped, MapUnit, Reduced
-from mr_cli.report import Count
-from mr_cli.stamps import Stamp
 from mr_cli.store.records import Batch, KnownSplits, Partition, State
 
 _LEAST_DEPTH = 5  # 32 partitions, so that a few slow keys spread over the cores.

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
+from mr_cli.base.stamps import Stamp
 from mr_cli.engine.stage import LoadedJob
 from mr_cli.engine.tree import ENDS_A_SPAN, gather
 from mr_cli.formats import Split
-from mr_cli.pickles import stable_pickle
 from mr_cli.protocol.steps import (
     WHOLE,
     Changes,
@@ -19,8 +19,8 @@ from mr_cli.protocol.steps import (
     ResultSplits,
     SortUnit,
 )
-from mr_cli.stamps import Stamp
 from mr_cli.store.leaves import leaf_key, short_key, short_keys
+from mr_cli.store.pickles import stable_pickle
 from mr_cli.store.records import Batch, KnownSplits, Page, SplitName
 
 Splits = Mapping[str, Cut]  # For each input that is not mapped whole.

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Collection
 from itertools import zip_longest
 
+from mr_cli.base.text import is_url, redacted
 from mr_cli.engine.dispatch import dispatch
 from mr_cli.engine.stage import LoadedJob, Stage
 from mr_cli.outputs import output_named
@@ -13,7 +14,6 @@ from mr_cli.outputs.drafts import write_drafts
 from mr_cli.outputs.publish import Publication
 from mr_cli.protocol.steps import DraftStep
 from mr_cli.store.records import State
-from mr_cli.text import is_url, redacted
 
 _FEW_DRAFTS = 500  # Fewer are written in less time than it takes to hand them out.
 

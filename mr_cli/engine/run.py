@@ -4,6 +4,8 @@ import time
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
+from mr_cli.base.errors import ChangedError, DamagedError, MrunError, UsageError, as_mrun_error
+from mr_cli.base.text import listed
 from mr_cli.dependencies.compare import differences
 from mr_cli.dependencies.look import look_again, matches
 from mr_cli.dependencies.tracker import Tracker
@@ -12,20 +14,18 @@ from mr_cli.engine.guards import check_members
 from mr_cli.engine.members import file_of
 from mr_cli.engine.phases import Phases
 from mr_cli.engine.publishing import output_place, prepare, publications
+from mr_cli.engine.report import Report
 from mr_cli.engine.scan import scan
 from mr_cli.engine.skips import skips_of
 from mr_cli.engine.stage import LoadedJob
 from mr_cli.engine.tree import retyped
 from mr_cli.engine.verdict import UNFINISHED, Verdict, judge
-from mr_cli.errors import ChangedError, DamagedError, MrunError, UsageError, as_mrun_error
 from mr_cli.outputs import output_named
 from mr_cli.outputs.publish import Published
-from mr_cli.report import Report
 from mr_cli.store import history
 from mr_cli.store.pages import digest_of
 from mr_cli.store.records import Batch, KnownSplits, State, total_counters
 from mr_cli.store.results import Delta
-from mr_cli.text import listed
 
 
 class Demands(NamedTuple):

@@ -6,17 +6,17 @@ from functools import partial
 from typing import NamedTuple
 
 from mr_cli import formats
+from mr_cli.base.errors import MrunError
+from mr_cli.base.stamps import Stamp
+from mr_cli.base.text import is_url
 from mr_cli.engine.dispatch import in_order
 from mr_cli.engine.guards import check_folders, check_no_feedback, written_places
 from mr_cli.engine.stage import LoadedJob, Sample
-from mr_cli.errors import MrunError
 from mr_cli.inputs import folder_at
 from mr_cli.inputs.folder import Folder, Listed
 from mr_cli.inputs.patterns import Matcher
 from mr_cli.protocol.steps import StampStep
-from mr_cli.stamps import Stamp
 from mr_cli.store.records import InputFolders
-from mr_cli.text import is_url
 
 _SAMPLE_LOOKS_AT = 2000
 _MANY_FILES, _MUCH_BYTES = 500, 2 << 20

@@ -7,11 +7,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from mr_cli import config
-from mr_cli.engine.chains import Chains
-from mr_cli.engine.run import Demands, Run
-from mr_cli.engine.stage import LoadedJob, Setup, Stage
-from mr_cli.errors import (
+from mr_cli.base import config
+from mr_cli.base.errors import (
     BusyError,
     ChangedError,
     DamagedError,
@@ -20,9 +17,12 @@ from mr_cli.errors import (
     UsageError,
     as_mrun_error,
 )
+from mr_cli.engine.chains import Chains
+from mr_cli.engine.report import Report
+from mr_cli.engine.run import Demands, Run
+from mr_cli.engine.stage import LoadedJob, Setup, Stage
 from mr_cli.executors.base import ATTEMPTS
 from mr_cli.protocol.job import JobRef
-from mr_cli.report import Report
 from mr_cli.store import health
 from mr_cli.store.results import Snapshot
 

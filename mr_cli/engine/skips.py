@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
+from mr_cli.base.text import counted
 from mr_cli.formats import advised
 from mr_cli.protocol.job import Settings
 from mr_cli.store.records import Batch, KnownSplits, Skip
-from mr_cli.text import counted
 
 _LISTED = 10
 

@@ -4,14 +4,14 @@ import os
 from collections.abc import Sequence
 from typing import Final, NamedTuple
 
-from mr_cli.config import Options, job_stem
-from mr_cli.disk import Disk
-from mr_cli.errors import UsageError
+from mr_cli.base.config import Options, job_stem
+from mr_cli.base.disk import Disk
+from mr_cli.base.errors import UsageError
+from mr_cli.base.layout import Layout
+from mr_cli.engine.report import Listener
 from mr_cli.executors.base import Executor
-from mr_cli.layout import Layout
 from mr_cli.protocol.job import JobRef, JobSpec
 from mr_cli.protocol.shape import Shape
-from mr_cli.report import Listener
 from mr_cli.store.records import Dependencies
 from mr_cli.store.results import Snapshot
 from mr_cli.store.store import Store

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from mr_cli.engine.plan import Planned
+from mr_cli.engine.report import Count
 from mr_cli.protocol.steps import FileSplits, Mapped, MapUnit
-from mr_cli.report import Count
 
 
 class MapTally:

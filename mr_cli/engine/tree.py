@@ -9,7 +9,7 @@ from itertools import zip_longest
 
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
-from mr_cli.hunks import hunks
+from mr_cli.base.hunks import hunks
 from mr_cli.protocol.shape import Branch, Schemas, TreeChange
 from mr_cli.store.records import Batch, Node, SplitName
 

@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
+from mr_cli.base.text import listed
 from mr_cli.dependencies.compare import as_loading_found, describe, outdated
 from mr_cli.dependencies.look import digest, look_again
+from mr_cli.engine.report import FIRST_RUN
 from mr_cli.engine.stage import LoadedJob
-from mr_cli.report import FIRST_RUN
 from mr_cli.store import generations
 from mr_cli.store.records import Dependencies, Fingerprint, Seen
 from mr_cli.store.store import Store
-from mr_cli.text import listed
 
 UNFINISHED = "an earlier run did not finish, so every key is reduced"
 

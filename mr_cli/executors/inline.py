@@ -8,10 +8,10 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 
+from mr_cli.base.text import masked, printable
 from mr_cli.job.loader import Job
 from mr_cli.protocol.job import JobRef, JobSpec, SideInputWanted
 from mr_cli.protocol.tasks import Done, Task
-from mr_cli.text import masked, printable
 from mr_cli.worker import offspring
 from mr_cli.worker.tasks import run_task
 

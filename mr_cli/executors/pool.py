@@ -12,15 +12,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from mr_cli import machine
-from mr_cli.errors import MrunError
+from mr_cli.base import machine
+from mr_cli.base.errors import MrunError
+from mr_cli.base.text import masked
 from mr_cli.executors import spawn
 from mr_cli.executors.base import ATTEMPTS
 from mr_cli.protocol.beacon import Beacon
 from mr_cli.protocol.job import JobRef, JobSpec, SideInputWanted
 from mr_cli.protocol.pipes import receive, send
 from mr_cli.protocol.tasks import Done, Task
-from mr_cli.text import masked
 
 _EXIT_SECONDS = 0.5
 _PAID_CALL_SECONDS = 60  # How long a failed run waits for its memos' calls in flight.
@@ -71,7 +71,7 @@ class _Worker:
                 self.pipes.discard(self.process.output)
             self._unfinished += data
         if b"\0secret " in self._unfinished:
-            from mr_cli.masking import without_announcements
+            from mr_cli.base.masking import without_announcements
 
             self._unfinished = without_announcements(self._unfinished)
         lines, newline, rest = self._unfinished.rpartition(b"\n")

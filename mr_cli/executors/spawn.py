@@ -8,7 +8,7 @@ import os
 import sys
 from _signal import SIGIO, SIGKILL  # type: ignore[import-not-found]  # `signal` is slow to import.
 
-from mr_cli.worker_environment import ENVIRONMENT, LIFELINE
+from mr_cli.base.worker_environment import ENVIRONMENT, LIFELINE
 
 _MAIN = (
     "import sys; sys.path += sys.argv[1:];"

@@ -7,7 +7,8 @@ import codecs
 import re
 from collections.abc import Mapping
 
-from mr_cli.errors import UsageError, suggestion
+from mr_cli.base.errors import UsageError, suggestion
+from mr_cli.base.stamps import Stamp
 from mr_cli.formats.growing import finished_size, growing, is_growing
 from mr_cli.formats.model import MANY_RECORDS, Reading, Split, advised
 from mr_cli.formats.names import name_context
@@ -15,7 +16,6 @@ from mr_cli.formats.optional import unwrap
 from mr_cli.formats.packed import EXTENSIONS, check_size
 from mr_cli.formats.reader import Reader
 from mr_cli.inputs.patterns import ARCHIVE_ENDINGS
-from mr_cli.stamps import Stamp
 
 __all__ = [
     "MANY_RECORDS",

@@ -2,8 +2,8 @@
 
 from typing import BinaryIO
 
+from mr_cli.base.stamps import Stamp
 from mr_cli.formats.signatures import HEAD, kind_of
-from mr_cli.stamps import Stamp
 
 _GROWING = "growing"
 

@@ -1,6 +1,6 @@
 """Zstandard frames with a window of up to 2 GiB, as `zstd --long=31` writes them."""
 
-from mr_cli.compression import zstd
+from mr_cli.base.compression import zstd
 from mr_cli.formats.model import RefusedError
 
 _MAGIC = b"\x28\xb5\x2f\xfd"

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from operator import length_hint
 from typing import Any, NamedTuple, TypeVar
 
-from mr_cli.errors import UnreadableError
+from mr_cli.base.errors import UnreadableError
 
 T = TypeVar("T")
 

@@ -101,7 +101,7 @@ def _decompressor(extension: str) -> tuple[Callable[[], Any], type[Exception]]:
         import lzma
 
         return lzma.LZMADecompressor, lzma.LZMAError
-    from mr_cli.compression import zstd
+    from mr_cli.base.compression import zstd
     from mr_cli.formats.long_window import Decompressor
 
     return Decompressor, zstd.ZstdError

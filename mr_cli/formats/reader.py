@@ -6,7 +6,7 @@ from io import BytesIO
 from itertools import chain
 from typing import BinaryIO
 
-from mr_cli.errors import PackedError
+from mr_cli.base.errors import PackedError
 from mr_cli.formats.model import Bad, BadFileError, Cursor, Reading, RefusedError, Split, named
 from mr_cli.formats.names import encoding_of
 from mr_cli.formats.packed import chunks, compression_of, extension_of, joined, unpack

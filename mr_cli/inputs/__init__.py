@@ -1,7 +1,7 @@
 """Finding inputs, and fetching their bytes."""
 
+from mr_cli.base.text import is_url
 from mr_cli.inputs.folder import Folder
-from mr_cli.text import is_url
 
 
 def folder_at(place: str) -> Folder:

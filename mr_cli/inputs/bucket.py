@@ -9,12 +9,12 @@ from typing import Any, BinaryIO
 
 from xxhash import xxh3_128_digest
 
-from mr_cli.errors import ChangedError, MrunError
+from mr_cli.base.errors import ChangedError, MrunError
+from mr_cli.base.remote import Remote
+from mr_cli.base.stamps import Stamp
+from mr_cli.base.text import redacted
 from mr_cli.inputs.folder import DELTA_LOG, Folder, StampAll
 from mr_cli.inputs.patterns import Matcher
-from mr_cli.remote import Remote
-from mr_cli.stamps import Stamp
-from mr_cli.text import redacted
 
 _RANGE_BYTES = 4 << 20
 

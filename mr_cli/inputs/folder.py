@@ -9,11 +9,11 @@ from os import stat  # Before a worker wraps it, to observe the job.
 from stat import S_ISDIR, S_ISLNK, S_ISREG
 from typing import BinaryIO, NamedTuple
 
-from mr_cli.errors import ChangedError, MrunError
+from mr_cli.base.errors import ChangedError, MrunError
+from mr_cli.base.stamps import Stamp, cautious, file_digest, settled_before, stamp_of
+from mr_cli.base.text import shown
+from mr_cli.base.worker_environment import UNOBSERVED
 from mr_cli.inputs.patterns import Matcher
-from mr_cli.stamps import Stamp, cautious, file_digest, settled_before, stamp_of
-from mr_cli.text import shown
-from mr_cli.worker_environment import UNOBSERVED
 
 _Identity = tuple[int, int]
 _Follow = Callable[[str], bool]  # Tells whether a link is one to follow.

@@ -7,9 +7,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mr_cli.errors import UsageError
+from mr_cli.base.errors import UsageError
+from mr_cli.base.text import listed
 from mr_cli.inputs.patterns import Matcher
-from mr_cli.text import listed
 
 _BY_EXTENSION = {".json": "json", ".jsonl": "jsonl", ".csv": "csv"}
 _UNDECODED = frozenset({"bytes", "path"})

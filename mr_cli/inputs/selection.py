@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Sequence
 from glob import escape
 
-from mr_cli.errors import UsageError
+from mr_cli.base.errors import UsageError
+from mr_cli.base.stamps import Stamp
+from mr_cli.base.text import shown
 from mr_cli.inputs.patterns import Matcher
-from mr_cli.stamps import Stamp
-from mr_cli.text import shown
 
 Scan = Callable[[Sequence[str]], dict[str, Stamp]]
 

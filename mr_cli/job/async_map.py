@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any
 
-from mr_cli.values import ATOMS, freeze, thaw
+from mr_cli.store.values import ATOMS, freeze, thaw
 
 
 class AsyncMap:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from mr_cli.base.errors import UsageError
 from mr_cli.dependencies.calls import map_call, memo_call
-from mr_cli.errors import UsageError
 from mr_cli.protocol.job import JobRef
 from mr_cli.store.results import Results
 
@@ -95,7 +95,7 @@ def count(name: str, n: int = 1) -> None:
 
 
 def _like(default: Any, given: Any) -> Any:
-    from mr_cli.config import parse_switch
+    from mr_cli.base.config import parse_switch
 
     kind = type(default)
     if default is None or type(given) is kind:

@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from mr_cli.config import job_stem
+from mr_cli.base.config import job_stem
 from mr_cli.dependencies.places import installed
 from mr_cli.dependencies.sources import Sources
 from mr_cli.job import context

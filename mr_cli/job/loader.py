@@ -7,18 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
 
 from mr_cli import formats
+from mr_cli.base.errors import DamagedError, MrunError, UsageError
+from mr_cli.base.text import masked
 from mr_cli.dependencies.arguments import sees_name
 from mr_cli.dependencies.compiling import Compiler
 from mr_cli.dependencies.look import Key, digest
 from mr_cli.dependencies.observer import Observer
 from mr_cli.dependencies.sides import Sides, Value, top_level_values
 from mr_cli.dependencies.sources import Sources
-from mr_cli.errors import DamagedError, MrunError, UsageError
 from mr_cli.job import context, settings
 from mr_cli.job.importer import Importer, module_name
 from mr_cli.protocol.job import JobRef, JobSpec, MemoState, MemoUse, Observations, SideInputWanted
 from mr_cli.store.records import Seen
-from mr_cli.text import masked
 
 if TYPE_CHECKING:
     from mr_cli.job.async_map import AsyncMap

@@ -2,7 +2,7 @@
 
 import os
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
 from mr_cli.job import loader
 
 

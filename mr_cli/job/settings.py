@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from mr_cli import formats
-from mr_cli.errors import UsageError, suggestion
+from mr_cli.base.errors import UsageError, suggestion
 from mr_cli.job import table_settings
 from mr_cli.outputs import OUTPUTS
 from mr_cli.protocol.job import Settings

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
-from mr_cli.errors import UsageError
+from mr_cli.base.errors import UsageError
 from mr_cli.formats import MANY_RECORDS
 from mr_cli.protocol.job import Settings
 

@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from mr_cli.base.stamps import Stamp, file_digest, stamp_now
 from mr_cli.dependencies.look import digest
 from mr_cli.dependencies.values import ArgumentEncoder
 from mr_cli.job.loader import Job
-from mr_cli.stamps import Stamp, file_digest, stamp_now
 
 
 class Incomparable(Exception):

@@ -15,10 +15,10 @@ from typing import Any, TypeVar
 from msgspec import msgpack
 from xxhash import xxh3_64_intdigest
 
-from mr_cli.disk import Disk
-from mr_cli.errors import MrunError
+from mr_cli.base.disk import Disk
+from mr_cli.base.errors import MrunError
+from mr_cli.base.text import shown
 from mr_cli.memos.salvage import PAGE_BYTES, intact_rows, sealed, unsealed
-from mr_cli.text import shown
 
 T = TypeVar("T")
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial, wraps
 from typing import Any, TypeVar, cast, overload
 
+from mr_cli.base.errors import MrunError, UsageError
 from mr_cli.dependencies.values import Encoder
-from mr_cli.errors import MrunError, UsageError
 from mr_cli.job import loader
 from mr_cli.memos.arguments import Parameters
 from mr_cli.memos.memo import Decorated

@@ -6,9 +6,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from mr_cli.base.errors import MrunError
+from mr_cli.base.worker_environment import REPLIES, REQUESTS
 from mr_cli.dependencies.calls import memo_call
-from mr_cli.errors import MrunError
-from mr_cli.worker_environment import REPLIES, REQUESTS
 
 
 class Flight:

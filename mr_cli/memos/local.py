@@ -15,14 +15,14 @@ from typing import TypeVar
 
 from xxhash import xxh3_64_intdigest
 
-from mr_cli.disk import Disk
-from mr_cli.errors import DamagedError, MrunError, UsageError
-from mr_cli.layout import MemoPaths
+from mr_cli.base.disk import Disk
+from mr_cli.base.errors import DamagedError, MrunError, UsageError
+from mr_cli.base.layout import MemoPaths
+from mr_cli.base.text import shown
 from mr_cli.memos.database import SHARED_BASES, Database, Row, Table, Tables
 from mr_cli.memos.records import Answer, Basis, BasisUse, Definition, Found, Version1Answer
 from mr_cli.store import trust
 from mr_cli.store.records import Seen
-from mr_cli.text import shown
 
 T = TypeVar("T")
 

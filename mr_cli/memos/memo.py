@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from mr_cli.base.errors import MrunError
 from mr_cli.dependencies import hooks
 from mr_cli.dependencies.values import enclosed
-from mr_cli.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.memos import identity
 from mr_cli.memos.bases import Builder, Checker, Today

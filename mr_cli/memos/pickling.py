@@ -4,7 +4,7 @@ import pickle
 from io import BytesIO
 from typing import Any
 
-from mr_cli import masking
+from mr_cli.base import masking
 from mr_cli.job.secrets import secret
 
 _HAS_SECRETS = b"S"  # No pickle begins so.

@@ -4,7 +4,7 @@ import os
 import socket
 from typing import Any
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
 from mr_cli.memos.records import Answer, Basis, BasisUse, Definition, Found, Version1Answer
 from mr_cli.protocol.pipes import receive, send
 

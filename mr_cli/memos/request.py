@@ -9,17 +9,17 @@ from typing import Any, TypeVar
 
 from xxhash import xxh3_128_digest
 
+from mr_cli.base.errors import MrunError
+from mr_cli.base.text import counted
 from mr_cli.dependencies.calls import MemoCall, in_flight, memo_call
 from mr_cli.dependencies.look import LOOK_HERE
 from mr_cli.dependencies.values import ArgumentEncoder
-from mr_cli.errors import MrunError
 from mr_cli.job.context import count
 from mr_cli.memos import arguments, pickling
 from mr_cli.memos.bases import LASTING, OF_CALL
 from mr_cli.memos.memo import Memo
 from mr_cli.memos.records import Answer, Found
 from mr_cli.memos.session import Session
-from mr_cli.text import counted
 
 T = TypeVar("T")
 

@@ -6,17 +6,17 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 
+from mr_cli.base.errors import UsageError
+from mr_cli.base.text import counted, listed
 from mr_cli.dependencies.compare import describe
 from mr_cli.dependencies.look import UNMATCHED, Key
 from mr_cli.dependencies.syntax import FUNCTIONS
-from mr_cli.errors import UsageError
 from mr_cli.memos.bases import Checker, Today
 from mr_cli.memos.definitions import KIND
 from mr_cli.memos.records import Answers, Basis, BasisUse, Definition
 from mr_cli.memos.references import Name
 from mr_cli.protocol.job import MemoState
 from mr_cli.store.records import Seen
-from mr_cli.text import counted, listed
 
 
 class Review:

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+from mr_cli.base.errors import MrunError
+from mr_cli.base.layout import MemoPaths
 from mr_cli.dependencies import hooks
 from mr_cli.dependencies.calls import follow_into_pools, in_flight
 from mr_cli.dependencies.recorder import Read
 from mr_cli.dependencies.sides import top_level_values
-from mr_cli.errors import MrunError
 from mr_cli.job.loader import Job
-from mr_cli.layout import MemoPaths
 from mr_cli.memos.arguments import Paths
 from mr_cli.memos.bases import Today
 from mr_cli.memos.flight import Flight

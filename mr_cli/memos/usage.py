@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from mr_cli.layout import MemoPaths
+from mr_cli.base.layout import MemoPaths
 
 
 def size(paths: MemoPaths, name: str) -> int:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
 
-from mr_cli.keys import Key
+from mr_cli.base.stamps import Stamp
 from mr_cli.outputs.destination import Destination
-from mr_cli.stamps import Stamp
+from mr_cli.store.keys import Key
 from mr_cli.store.pages import ResultFile, Rows
 from mr_cli.store.records import KeyColumns, Page
 from mr_cli.store.results import Snapshot

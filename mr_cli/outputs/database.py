@@ -14,14 +14,14 @@ from stat import S_ISREG
 
 from xxhash import xxh3_128_digest
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
+from mr_cli.base.stamps import Stamp
+from mr_cli.base.text import shown
 from mr_cli.outputs.base import Left, Source
 from mr_cli.outputs.destination import Destination
 from mr_cli.outputs.sqlite_tables import TableWriter, additions, mark, quoted
 from mr_cli.outputs.tabular import parts_of, tables_of
-from mr_cli.stamps import Stamp
 from mr_cli.store.records import Page
-from mr_cli.text import shown
 
 _APPLICATION_ID = int.from_bytes(b"mrun")
 _COMPANIONS = ("-wal", "-shm", "-journal")

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from stat import S_ISDIR, S_ISREG
 
-from mr_cli.disk import Disk
-from mr_cli.errors import MrunError
-from mr_cli.layout import drafts_name
+from mr_cli.base.disk import Disk
+from mr_cli.base.errors import MrunError
+from mr_cli.base.layout import drafts_name
+from mr_cli.base.stamps import Stamp, stamp_of
+from mr_cli.base.text import shown
 from mr_cli.outputs.names import caseless, parents
-from mr_cli.stamps import Stamp, stamp_of
-from mr_cli.text import shown
 
 
 class Destination:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mr_cli.disk import Disk
+from mr_cli.base.disk import Disk
 from mr_cli.store.pages import FILES, column
 from mr_cli.store.records import Page
 from mr_cli.store.segments import Segments

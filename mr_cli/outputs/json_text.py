@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from mr_cli.keys import InvalidKeyError, Key, token
+from mr_cli.store.keys import InvalidKeyError, Key, token
 
 _OPTIONS = orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATACLASS
 _OPTIONS_FOR_LINES = _OPTIONS | orjson.OPT_APPEND_NEWLINE

@@ -7,10 +7,10 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest, xxh3_128_digest
 
-from mr_cli.errors import MrunError
-from mr_cli.keys import Key
+from mr_cli.base.errors import MrunError
 from mr_cli.outputs.base import Dumps, Files, Output, Source
 from mr_cli.outputs.names import caseless, file_name, parents
+from mr_cli.store.keys import Key
 from mr_cli.store.pages import ENCODED, FILES, LINES, ResultFile, Rows, column
 from mr_cli.store.records import KeyColumns, Page
 from mr_cli.store.segments import Segments

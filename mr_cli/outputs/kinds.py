@@ -11,7 +11,7 @@ from functools import reduce
 from itertools import chain
 from typing import Any, NamedTuple
 
-from mr_cli.values import EXACT_FLOAT
+from mr_cli.store.values import EXACT_FLOAT
 
 DIGITS = 38  # Of the widest decimal that all readers take.
 _MOST_FIELDS = 200

@@ -7,7 +7,7 @@ from datetime import date
 
 from xxhash import xxh3_64_hexdigest
 
-from mr_cli.keys import Key
+from mr_cli.store.keys import Key
 
 _UNSAFE = re.compile(r'[%/\\<>:"|?*]|\A[. ]|[. ]\Z')
 _SIMPLE = re.compile(r"[\w-]{1,200}", re.ASCII).fullmatch  # Such a key is its own name.

@@ -6,11 +6,11 @@ from importlib.util import find_spec
 from io import RawIOBase
 from typing import Any
 
-from mr_cli.errors import MrunError, UsageError
+from mr_cli.base.errors import MrunError, UsageError
+from mr_cli.base.stamps import stamp_of
 from mr_cli.outputs.base import Files, Source
 from mr_cli.outputs.kinds import DIGITS, NULL, TEXT, Kind, MisfitError, culprits, kind_of, merged
 from mr_cli.outputs.tabular import Column, Table, TabularOutput, key_label, tables_of
-from mr_cli.stamps import stamp_of
 from mr_cli.store.pages import Rows
 
 _ROW_GROUP_BYTES = 16 << 20

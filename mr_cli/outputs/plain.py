@@ -11,7 +11,7 @@ from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
 from mr_cli.outputs.json_text import dumps, simpler
 from mr_cli.outputs.lines import DECODER
 from mr_cli.outputs.tabular import Column, key_label

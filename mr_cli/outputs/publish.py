@@ -8,15 +8,15 @@ import os
 from collections.abc import Iterable
 from itertools import pairwise
 
-from mr_cli.errors import MrunError
-from mr_cli.layout import manifest_name
+from mr_cli.base.errors import MrunError
+from mr_cli.base.layout import manifest_name
+from mr_cli.base.text import shown
 from mr_cli.outputs import OUTPUTS, output_named
 from mr_cli.outputs.base import Files, Left
 from mr_cli.outputs.destination import Destination
 from mr_cli.outputs.drafts import PageDrafts, write_drafts
 from mr_cli.outputs.names import caseless, parents
 from mr_cli.store.results import Snapshot
-from mr_cli.text import shown
 
 Published = dict[str, Left]  # Each file, the manifest too.
 

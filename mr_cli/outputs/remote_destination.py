@@ -4,10 +4,10 @@ import os
 from collections.abc import Collection, Iterable
 from tempfile import gettempdir
 
-from mr_cli.disk import Disk
+from mr_cli.base.disk import Disk
+from mr_cli.base.remote import Remote, concurrently
+from mr_cli.base.stamps import Stamp
 from mr_cli.outputs.destination import Destination
-from mr_cli.remote import Remote, concurrently
-from mr_cli.stamps import Stamp
 
 
 class RemoteDestination(Destination):

@@ -6,7 +6,7 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
 from mr_cli.outputs.tabular import Part, Table, count_rows, key_label
 from mr_cli.store.records import Page
 

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest
 
-from mr_cli.errors import MrunError, suggestion
+from mr_cli.base.errors import MrunError, suggestion
+from mr_cli.base.text import counted
 from mr_cli.outputs.base import Output, Source
 from mr_cli.outputs.names import file_name
-from mr_cli.pickles import stable_pickle
 from mr_cli.store.pages import ENCODED, LINES, Rows, column
+from mr_cli.store.pickles import stable_pickle
 from mr_cli.store.records import KeyColumns, Page
 from mr_cli.store.results import Snapshot
-from mr_cli.text import counted
 
 ONLY_TABLE = ""  # Its name, if KEY_COLUMNS is not a dict.
 _LONGEST_KEY = 120

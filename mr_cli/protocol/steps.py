@@ -4,10 +4,10 @@ import pickle
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from mr_cli.base.stamps import Stamp
 from mr_cli.formats import Split
-from mr_cli.keys import Key
 from mr_cli.protocol.shape import Shape, TreeChange
-from mr_cli.stamps import Stamp
+from mr_cli.store.keys import Key
 from mr_cli.store.records import Batch, KeyColumns, Page, Partition, SplitName
 from mr_cli.store.results import Snapshot
 from mr_cli.store.segments import Pack, Segments

@@ -6,7 +6,7 @@ that it did not reach in time, so tasks size themselves to whatever the job cost
 
 from typing import Any, NamedTuple
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
 from mr_cli.protocol.job import Observations
 from mr_cli.protocol.steps import Step
 from mr_cli.store.segments import Segments

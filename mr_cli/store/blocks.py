@@ -14,10 +14,10 @@ from itertools import compress, pairwise
 from operator import iadd
 from typing import Any
 
-from mr_cli.keys import HASH_BITS, Key, hash_prefix, hashes, plain
-from mr_cli.pickles import quickly, repeated, stable_pickle
 from mr_cli.store.key_index import KeyIndex
-from mr_cli.values import any_frozen
+from mr_cli.store.keys import HASH_BITS, Key, hash_prefix, hashes, plain
+from mr_cli.store.pickles import quickly, repeated, stable_pickle
+from mr_cli.store.values import any_frozen
 
 Keys = Set[Key] | None  # None stands for all keys.
 Hashes = Callable[[list[Key]], list[int]]

@@ -9,10 +9,10 @@ from typing import Any
 
 from xxhash import xxh3_64_digest
 
-from mr_cli.disk import Disk
-from mr_cli.errors import DamagedError, MrunError
+from mr_cli.base.disk import Disk
+from mr_cli.base.errors import DamagedError, MrunError
+from mr_cli.base.text import shown
 from mr_cli.store.records import FORMAT_VERSION
-from mr_cli.text import shown
 
 _DISK_FAULTS = ("FULL", "IOERR", "READONLY", "CANTOPEN", "BUSY", "PERM", "NOMEM", "PROTOCOL")
 _LEAST_ROOM = 1 << 16

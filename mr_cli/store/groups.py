@@ -7,9 +7,9 @@ from heapq import nlargest
 from itertools import repeat
 from operator import is_, itemgetter
 
-from mr_cli.keys import Key
 from mr_cli.store.blocks import VALUE_BYTES, Block, Keys
-from mr_cli.values import Stored
+from mr_cli.store.keys import Key
+from mr_cli.store.values import Stored
 
 _COUNTED = (int, str, bool, type(None))  # Equal values of one of these types are the same to a job.
 _PAIRS_PER_PART = 128

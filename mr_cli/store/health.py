@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
-from mr_cli.layout import StorePaths
+from mr_cli.base.layout import StorePaths
 
 _KILLED = "it was killed, or its machine went down"
 _SUCCEEDED = "succeeded"  # Its mtime is the end of the last success.

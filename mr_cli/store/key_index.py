@@ -8,8 +8,8 @@ from itertools import accumulate, pairwise
 from operator import add
 from typing import NamedTuple
 
-from mr_cli.keys import Key
-from mr_cli.pickles import SEPARATOR, joined_text
+from mr_cli.store.keys import Key
+from mr_cli.store.pickles import SEPARATOR, joined_text
 
 _FEW = 1 / 12  # If more than this share of the keys is wanted, all are decoded sooner.
 _SEVEN_BITS = bytes(range(128)) * 2

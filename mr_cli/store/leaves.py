@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest
 
-from mr_cli.keys import Key
-from mr_cli.pickles import stable_pickle
 from mr_cli.store.blocks import Block
+from mr_cli.store.keys import Key
+from mr_cli.store.pickles import stable_pickle
 from mr_cli.store.records import Counters, SplitName
 from mr_cli.store.segments import Pack, Segments, SegmentWriter, Verbatim, decompressed
-from mr_cli.values import Stored
+from mr_cli.store.values import Stored
 
 SHORT_KEY_BYTES = 8  # How much of each leaf's key the catalog holds.
 

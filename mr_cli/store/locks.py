@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from mr_cli.errors import BusyError
+from mr_cli.base.errors import BusyError
 
 
 class Lock:

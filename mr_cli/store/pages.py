@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
-from mr_cli.pickles import quickly, stable_pickle
+from mr_cli.store.pickles import quickly, stable_pickle
 from mr_cli.store.records import Page
 from mr_cli.store.segments import Pack, Segments
 

@@ -12,12 +12,12 @@ from contextlib import suppress
 
 from xxhash import xxh3_64_hexdigest
 
-from mr_cli.disk import Disk
-from mr_cli.errors import MrunError
-from mr_cli.layout import StorePaths
+from mr_cli.base.disk import Disk
+from mr_cli.base.errors import MrunError
+from mr_cli.base.layout import StorePaths
+from mr_cli.base.text import is_url, os_error_text
 from mr_cli.store import trust
 from mr_cli.store.segments import Segments
-from mr_cli.text import is_url, os_error_text
 
 
 def make_folder(paths: StorePaths, disk: Disk) -> None:
@@ -103,7 +103,7 @@ def _folders(place: str, prefix: str) -> set[str]:
             for entry in os.scandir(place)
             if entry.name.startswith(prefix) and entry.is_dir()
         }
-    from mr_cli.remote import Remote
+    from mr_cli.base.remote import Remote
 
     names = Remote(place).stamps(missing_ok=True, prefix=prefix)
     return {name.partition("/")[0] for name in names if "/" in name}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from mr_cli.stamps import Stamp
+from mr_cli.base.stamps import Stamp
 from mr_cli.store.segments import Pack
 
 FORMAT_VERSION = 3

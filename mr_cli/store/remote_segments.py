@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import sha256
 
-from mr_cli.remote import Remote
+from mr_cli.base.remote import Remote
 from mr_cli.store.segments import Segments
 
 _CHUNK_BYTES = 1 << 18

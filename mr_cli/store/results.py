@@ -6,7 +6,7 @@ from itertools import chain, compress
 from operator import ne
 from typing import Any, NamedTuple
 
-from mr_cli.hunks import hunks
+from mr_cli.base.hunks import hunks
 from mr_cli.store.history import pages_at
 from mr_cli.store.pages import LINES, column, digest_of, text_columns, thaw_result, typed_columns
 from mr_cli.store.records import Page, Version
@@ -134,7 +134,7 @@ class Results(Mapping[Any, Any]):
                 yield key, self._thaw(value) if type(value) is bytes else value
 
     def _fetch(self, key: Any) -> None:
-        from mr_cli.keys import InvalidKeyError, token
+        from mr_cli.store.keys import InvalidKeyError, token
 
         try:
             page = self.snapshot.page_of(token(key))

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_digest
 
-from mr_cli.disk import Disk
-from mr_cli.errors import DamagedError
-from mr_cli.text import shown
+from mr_cli.base.disk import Disk
+from mr_cli.base.errors import DamagedError
+from mr_cli.base.text import shown
 
 _SEGMENT_BYTES = 32 << 20
 _SMALL_PACK_BYTES = 1 << 13
@@ -203,7 +203,7 @@ def _compressed(least: float, blob: bytes | Verbatim) -> bytes:
 
 @cache
 def _compressor() -> Any:
-    from mr_cli.compression import zstd
+    from mr_cli.base.compression import zstd
 
     return zstd.ZstdCompressor(1)
 
@@ -211,6 +211,6 @@ def _compressor() -> Any:
 def decompressed(blob: bytes) -> bytes:
     if blob[:4] != _ZSTANDARD:
         return blob
-    from mr_cli.compression import zstd
+    from mr_cli.base.compression import zstd
 
     return zstd.decompress(blob)

@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
-from mr_cli.disk import Disk
-from mr_cli.errors import DamagedError, MrunError
-from mr_cli.layout import StorePaths
+from mr_cli.base.disk import Disk
+from mr_cli.base.errors import DamagedError, MrunError
+from mr_cli.base.layout import StorePaths
+from mr_cli.base.text import is_url, redacted, shown
 from mr_cli.store import generations, placement, trust
 from mr_cli.store.catalog import Catalog
 from mr_cli.store.locks import Lock
 from mr_cli.store.records import Batch, Dependencies, Fingerprint, InputFolders, State
 from mr_cli.store.retention import Retired, retire
 from mr_cli.store.segments import Pack, SegmentWriter
-from mr_cli.text import is_url, redacted, shown
 
 _COMPACT_ABOVE = 1.5  # Times the live bytes.
 _COMPACT_TO = 1.2

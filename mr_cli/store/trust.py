@@ -5,8 +5,8 @@ import stat
 from collections.abc import Iterable
 from contextlib import suppress
 
-from mr_cli.errors import DamagedError, MrunError
-from mr_cli.text import shown
+from mr_cli.base.errors import DamagedError, MrunError
+from mr_cli.base.text import shown
 
 
 def exists(path: str) -> bool:

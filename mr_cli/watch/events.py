@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from watchdog import events
 from watchdog.observers import Observer
 
-from mr_cli import machine
-from mr_cli.text import shown
+from mr_cli.base import machine
+from mr_cli.base.text import shown
 from mr_cli.watch.interests import Coverage, Interests, within
 
 _EDITS = (events.FileModifiedEvent, events.FileAttribEvent, events.DirAttribEvent)

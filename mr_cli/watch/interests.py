@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from mr_cli.config import absolute
+from mr_cli.base.config import absolute
+from mr_cli.base.text import is_url
 from mr_cli.dependencies.look import PATH_KINDS
 from mr_cli.engine.chains import Chains
 from mr_cli.inputs.patterns import Matcher, excluded, fixed_folder, included
-from mr_cli.text import is_url
 
 
 class Interests(NamedTuple):

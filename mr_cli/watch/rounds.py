@@ -4,14 +4,14 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from mr_cli.config import CONFIG_FILE, Options, resolve
+from mr_cli.base.config import CONFIG_FILE, Options, resolve
+from mr_cli.base.errors import MrunError
 from mr_cli.dependencies.compare import differences
 from mr_cli.dependencies.look import look, look_again
-from mr_cli.discovery import all_jobs, jobs_in
+from mr_cli.engine.discovery import all_jobs, jobs_in
+from mr_cli.engine.report import Listener, Report
 from mr_cli.engine.session import Session
 from mr_cli.engine.stage import Setup
-from mr_cli.errors import MrunError
-from mr_cli.report import Listener, Report
 from mr_cli.store.records import Dependencies
 from mr_cli.watch.interests import Interests, interests_of
 

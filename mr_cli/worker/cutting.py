@@ -5,14 +5,14 @@ from itertools import islice
 from typing import Any
 
 from mr_cli import formats
-from mr_cli.errors import ChangedError, UnreadableError
+from mr_cli.base.errors import ChangedError, UnreadableError
+from mr_cli.base.text import is_url
 from mr_cli.inputs import folder_at
 from mr_cli.inputs.patterns import Matcher
 from mr_cli.job.loader import Job
 from mr_cli.protocol.steps import Cut, CutStep, CutUnit, StoredSplit
 from mr_cli.store.leaves import short_key, short_keys
 from mr_cli.store.segments import SegmentWriter
-from mr_cli.text import is_url
 
 _SAMPLED_MEMBERS = 10
 _SMALL_OBJECT = 1 << 18

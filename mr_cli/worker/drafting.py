@@ -1,6 +1,6 @@
 """Writing result files as drafts, which the coordinator then puts in place."""
 
-from mr_cli.disk import Disk
+from mr_cli.base.disk import Disk
 from mr_cli.job.loader import Job
 from mr_cli.outputs.drafts import PageDrafts, write_drafts
 from mr_cli.protocol.steps import DraftStep

@@ -1,10 +1,10 @@
 """Calling `combine`."""
 
 from mr_cli.job.loader import Job
-from mr_cli.keys import label
 from mr_cli.store.blocks import Block
 from mr_cli.store.groups import Groups
-from mr_cli.values import ATOMS, Stored, freeze, thaw_all
+from mr_cli.store.keys import label
+from mr_cli.store.values import ATOMS, Stored, freeze, thaw_all
 
 
 def fold(job: Job, groups: Groups, at_root: bool = False) -> Block:

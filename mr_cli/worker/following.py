@@ -7,8 +7,8 @@ from types import GeneratorType
 from typing import Any
 
 from mr_cli.job.loader import Job
-from mr_cli.keys import label
 from mr_cli.protocol.beacon import Beacon
+from mr_cli.store.keys import label
 
 
 @contextmanager

@@ -11,12 +11,12 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from mr_cli.errors import MrunError, as_mrun_error
+from mr_cli.base.errors import MrunError, as_mrun_error
+from mr_cli.base.text import masked
+from mr_cli.base.worker_environment import LIFELINE, REPLIES, REQUESTS
 from mr_cli.job.loader import Job
 from mr_cli.protocol.pipes import receive, send
-from mr_cli.text import masked
 from mr_cli.worker import offspring
-from mr_cli.worker_environment import LIFELINE, REPLIES, REQUESTS
 
 _TASK_MODULES = ("tasks", "map.task", "reduce.partition", "reduce.sorter")
 

@@ -1,15 +1,15 @@
 """The steps behind `show --mapped` and `show --raw`: where a key's values came from."""
 
 from mr_cli.job.loader import Job
-from mr_cli.keys import Key, hash_prefix, hashes, token
 from mr_cli.outputs.json_text import dumps
 from mr_cli.protocol.steps import FileSplits, RecordsStep, ResultSplits, Sourced, ValuesStep
+from mr_cli.store.keys import Key, hash_prefix, hashes, token
 from mr_cli.store.leaves import StoredLeaves, decode_leaf
 from mr_cli.store.nodes import NodeReader
 from mr_cli.store.pages import TOKENS, YIELDED_BY, column
 from mr_cli.store.records import Batch
 from mr_cli.store.segments import SegmentWriter
-from mr_cli.values import thaw
+from mr_cli.store.values import thaw
 from mr_cli.worker.kinds import kind_of
 from mr_cli.worker.map.mapper import Mapper
 from mr_cli.worker.map.readers import reader_of

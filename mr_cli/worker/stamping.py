@@ -1,10 +1,10 @@
 """Taking the stamps of a large folder's files, which would keep the coordinator busy for long."""
 
+from mr_cli.base.stamps import Stamp
 from mr_cli.inputs import folder_at
 from mr_cli.inputs.folder import Listed
 from mr_cli.job.loader import Job
 from mr_cli.protocol.steps import StampStep
-from mr_cli.stamps import Stamp
 from mr_cli.store.segments import SegmentWriter
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from importlib import import_module
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.protocol import steps
 from mr_cli.protocol.tasks import Done, Task
@@ -36,7 +36,7 @@ class _Writer(SegmentWriter):
 
 
 def _without_secrets(blob: bytes | Verbatim) -> bytes | Verbatim:
-    from mr_cli.masking import found_in
+    from mr_cli.base.masking import found_in
 
     if name := found_in(decompressed(blob.stored) if isinstance(blob, Verbatim) else blob):
         raise MrunError(

@@ -110,13 +110,13 @@ class _Listener:
         return told
 
     def _add(self, event: str, path: str, flags: int) -> None:
-        found: object
+        found: tuple[int, ...] | int
         try:
             status = os.stat(path)
             mode = status.st_mode
             found = mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
         except OSError as error:
-            mode, found = 0, error.errno
+            mode, found = 0, error.errno or 0
         if mode and not (S_ISREG(mode) or S_ISDIR(mode)):
             return
         if event == OPEN:
@@ -126,7 +126,7 @@ class _Listener:
         for one in events:
             self._append(one, path, found)
 
-    def _append(self, event: str, path: str, found: object) -> None:
+    def _append(self, event: str, path: str, found: tuple[int, ...] | int) -> None:
         names = sorted(os.listdir(path)) if event == LIST else None
         if self._epoch != (epoch := self._table[shared.EPOCH]):
             self._epoch, self._logged = epoch, set()

@@ -6,8 +6,8 @@ import os
 import re
 import struct
 
+from mr_cli.base.worker_environment import UNOBSERVED
 from mr_cli.dependencies.kernel.shared import CALLS, MACHINE
-from mr_cli.worker_environment import UNOBSERVED
 
 # For each machine: its name in a filter, and the number of the call `seccomp`.
 _MACHINES = {"x86_64": (0xC000003E, 317), "aarch64": (0xC00000B7, 277)}

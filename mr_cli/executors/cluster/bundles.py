@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from mr_cli.base.layout import STATE_FOLDER
+from mr_cli.base.worker_environment import ENVIRONMENT
 from mr_cli.dependencies import named, syntax
 from mr_cli.dependencies.look import ALL_VARIABLES, PASSING_VARIABLES, matches
-from mr_cli.layout import STATE_FOLDER
-from mr_cli.worker_environment import ENVIRONMENT
 
 _NOT_CODE = (STATE_FOLDER, "fs_map", "__pycache__", "node_modules")
 

@@ -11,16 +11,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from mr_cli.config import Options
+from mr_cli.base.config import Options
+from mr_cli.base.errors import MrunError, UsageError
+from mr_cli.base.text import redacted
 from mr_cli.dependencies.compare import describe
 from mr_cli.dependencies.look import LOOK_HERE, UNMATCHED, complete_all, look
-from mr_cli.errors import MrunError, UsageError
 from mr_cli.executors.cluster import bundles
 from mr_cli.executors.pool import Pool
 from mr_cli.protocol.job import JobRef, JobSpec, SideInputWanted
 from mr_cli.protocol.tasks import Done, Task
 from mr_cli.store.records import Dependencies
-from mr_cli.text import redacted
 
 try:
     from distributed import Client

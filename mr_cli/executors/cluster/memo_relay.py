@@ -17,8 +17,8 @@ from queue import Empty, SimpleQueue
 from socketserver import BaseRequestHandler, ThreadingUnixStreamServer
 from typing import Any
 
-from mr_cli.errors import MrunError, as_mrun_error
-from mr_cli.layout import MemoPaths
+from mr_cli.base.errors import MrunError, as_mrun_error
+from mr_cli.base.layout import MemoPaths
 from mr_cli.memos.local import identity_of, local_answers
 from mr_cli.memos.remote import GONE, HOLD
 from mr_cli.protocol.pipes import receive, send

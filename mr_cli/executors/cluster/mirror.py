@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
+from mr_cli.base.errors import MrunError
 from mr_cli.dependencies.look import LOOK_HERE, complete, look
-from mr_cli.errors import MrunError
 from mr_cli.executors.cluster.bundles import Bundle
 from mr_cli.protocol.job import JobRef, Observations
 

@@ -18,16 +18,16 @@ from typing import Any, NamedTuple
 from distributed import get_worker
 from distributed.utils import sync
 
+from mr_cli.base.errors import MrunError
+from mr_cli.base.text import is_url
+from mr_cli.base.version import __version__
 from mr_cli.dependencies.compare import describe, differences
 from mr_cli.dependencies.look import LOOK_HERE, complete_all
-from mr_cli.errors import MrunError
 from mr_cli.executors.cluster.bundles import Bundle
 from mr_cli.executors.cluster.mirror import Mirror
 from mr_cli.executors.pool import Pool
 from mr_cli.protocol.job import JobRef, JobSpec
 from mr_cli.store.records import Dependencies
-from mr_cli.text import is_url
-from mr_cli.version import __version__
 
 _LEASE_SECONDS = 1
 

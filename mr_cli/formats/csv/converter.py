@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
 from mr_cli.formats.csv.columns import Cells, Column, Convention, DoubtError, TwoWay, column_of
 from mr_cli.formats.csv.dialect import Dialect
 from mr_cli.formats.csv.layout import Layout

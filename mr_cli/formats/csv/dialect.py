@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from mr_cli.errors import UsageError, suggestion
+from mr_cli.base.errors import UsageError, suggestion
 
 Skip = Callable[[list[str]], object]
 

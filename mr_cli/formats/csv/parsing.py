@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
 from mr_cli.formats.csv import notes, quotes, repeats
 from mr_cli.formats.csv.dialect import Skip, setting
 from mr_cli.formats.csv.layout import SHEET_SEPARATOR, Layout, sheet_cell

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mr_cli.errors import suggestion
+from mr_cli.base.errors import suggestion
 from mr_cli.formats.csv.dialect import setting
 from mr_cli.formats.csv.layout import NO_SEPARATOR
 from mr_cli.formats.csv.row import distinct, fold, listed, matches

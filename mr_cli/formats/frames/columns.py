@@ -12,7 +12,7 @@ import polars as pl
 
 from mr_cli.formats.model import BadFileError, Columns, quoted
 from mr_cli.formats.optional import unwrap
-from mr_cli.values import EXACT_FLOAT
+from mr_cli.store.values import EXACT_FLOAT
 
 # Polars rounds a product to the places of its factors, so amounts are given many to spare.
 DECIMAL_PLACES = 18

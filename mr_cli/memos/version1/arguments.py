@@ -11,7 +11,7 @@ from typing import Any
 
 from xxhash import xxh3_128_digest
 
-from mr_cli import masking
+from mr_cli.base import masking
 
 # Their `str` says all about a value.
 _SPELT_OUT = {"datetime", "decimal", "fractions", "uuid", "ipaddress", "zoneinfo", "pathlib"}

@@ -9,8 +9,8 @@ from typing import Any
 
 from xxhash import xxh3_128
 
+from mr_cli.base.text import masked
 from mr_cli.memos.version1.digests import digest
-from mr_cli.text import masked
 
 SCALARS = {str, int, float, bool, bytes, complex, range, type(None)}
 # The `repr` of a value from one of these modules says all about it.

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from xxhash import xxh3_64_digest
 
-from mr_cli.disk import Disk
+from mr_cli.base.disk import Disk
 from mr_cli.memos.records import Version1Answer
 
 _MARK = b"\xffmr1"

@@ -6,10 +6,10 @@ import stat
 from functools import cache, lru_cache
 from typing import Any
 
+from mr_cli.base.stamps import Stamp, file_digest, stamp_now
 from mr_cli.dependencies import packages
 from mr_cli.dependencies.look import matches
 from mr_cli.memos.version1.digests import digest
-from mr_cli.stamps import Stamp, file_digest, stamp_now
 from mr_cli.store.records import Counters
 
 _PER_MACHINE = ("build", "program")  # A cluster's machines may differ in these.

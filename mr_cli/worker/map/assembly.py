@@ -9,10 +9,9 @@ from operator import attrgetter
 from xxhash import xxh3_128_digest
 
 from mr_cli.job.loader import Job
-from mr_cli.keys import Key
-from mr_cli.pickles import stable_pickle
 from mr_cli.protocol.steps import FileSplits, MapStep, MapUnit
 from mr_cli.store.blocks import Block
+from mr_cli.store.keys import Key
 from mr_cli.store.leaves import (
     SHORT_KEY_BYTES,
     EncodedLeaf,
@@ -26,6 +25,7 @@ from mr_cli.store.leaves import (
     write_leaves,
 )
 from mr_cli.store.nodes import NodeReader
+from mr_cli.store.pickles import stable_pickle
 from mr_cli.store.records import Batch, Merged
 from mr_cli.store.segments import Pack, SegmentWriter
 from mr_cli.worker.map.mapper import SLOW_SECONDS

@@ -8,8 +8,8 @@ from functools import cache
 from queue import SimpleQueue
 from typing import Any
 
+from mr_cli.base.errors import MrunError
 from mr_cli.dependencies.calls import MapCall, follow_into_pools, map_call
-from mr_cli.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.worker.map.slow import Call
 

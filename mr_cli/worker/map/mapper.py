@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice, pairwise, repeat
 from typing import Any, NamedTuple
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
+from mr_cli.base.text import masked
 from mr_cli.formats import advised
 from mr_cli.job.loader import Job
-from mr_cli.keys import InvalidKeyError, Key, check, plain
 from mr_cli.outputs.json_text import dumps
 from mr_cli.store.blocks import Block
 from mr_cli.store.groups import Groups
+from mr_cli.store.keys import InvalidKeyError, Key, check, plain
 from mr_cli.store.leaves import Leaf, LeafSkip, ShortLeaf, Stretch
 from mr_cli.store.records import Counters, add_counters
-from mr_cli.text import masked
-from mr_cli.values import any_frozen
+from mr_cli.store.values import any_frozen
 from mr_cli.worker.fold import fold
 from mr_cli.worker.map.pairs import Pairs
 from mr_cli.worker.map.readers import SplitReader

@@ -3,12 +3,12 @@
 from collections.abc import Set
 from operator import add
 
-from mr_cli.errors import DriftError
+from mr_cli.base.errors import DriftError
 from mr_cli.job.loader import Job
-from mr_cli.keys import Key
 from mr_cli.protocol.steps import MapStep
 from mr_cli.store.blocks import MOST_DEPTH, Block
 from mr_cli.store.groups import Groups
+from mr_cli.store.keys import Key
 from mr_cli.store.leaves import Leaf, LeafInfo
 from mr_cli.store.nodes import write_node
 from mr_cli.store.records import Counters, Merged, Node, Skip, SplitName, add_counters

@@ -5,8 +5,8 @@ from itertools import chain, islice
 from types import GeneratorType
 from typing import Any
 
-from mr_cli.keys import Key, label
-from mr_cli.values import ATOMS, Stored, freeze
+from mr_cli.store.keys import Key, label
+from mr_cli.store.values import ATOMS, Stored, freeze
 
 _NOTHING = object()
 

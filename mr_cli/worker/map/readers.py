@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_128_digest
 
 from mr_cli import formats
-from mr_cli.errors import ChangedError
+from mr_cli.base.errors import ChangedError
+from mr_cli.base.stamps import file_digest, modified
 from mr_cli.formats.model import Bad
 from mr_cli.inputs import folder_at
 from mr_cli.job.loader import Job
-from mr_cli.keys import label
 from mr_cli.protocol.steps import WHOLE, FileSplits, ResultSplits
-from mr_cli.stamps import file_digest, modified
+from mr_cli.store.keys import label
 from mr_cli.store.leaves import leaf_key
 from mr_cli.store.pages import TOKENS, column, thaw_result, typed_columns
 from mr_cli.store.records import SplitName

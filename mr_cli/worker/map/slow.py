@@ -12,10 +12,10 @@ from typing import Any
 
 from xxhash import xxh3_64_digest
 
-from mr_cli.keys import check
-from mr_cli.pickles import stable_pickle
 from mr_cli.store.blocks import Block
+from mr_cli.store.keys import check
 from mr_cli.store.leaves import Leaf, LeafSkip, ShortLeaf, Stretch
+from mr_cli.store.pickles import stable_pickle
 from mr_cli.store.records import Counters
 from mr_cli.worker.map.mapper import FOLD_EVERY, SLOW_SECONDS, Mapper
 from mr_cli.worker.map.pairs import Pairs

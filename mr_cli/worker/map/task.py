@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.protocol.steps import Mapped, MapStep, MapUnit
 from mr_cli.store.segments import SegmentWriter

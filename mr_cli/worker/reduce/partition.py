@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from heapq import nlargest
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
+from mr_cli.base.text import size_text
 from mr_cli.job.loader import Job
-from mr_cli.keys import Key, label
 from mr_cli.protocol.steps import Reduced, ReduceStep
 from mr_cli.store.blocks import Block, Keys
 from mr_cli.store.groups import Groups
+from mr_cli.store.keys import Key, label
 from mr_cli.store.nodes import NodeReader
 from mr_cli.store.records import Node, Partition
 from mr_cli.store.segments import SegmentWriter
-from mr_cli.text import size_text
 from mr_cli.worker.kinds import kind_of
 from mr_cli.worker.reduce.reducer import Reducer
 from mr_cli.worker.reduce.state import BY_KEY, LARGEST, TOTALS, PartitionState

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from types import GeneratorType
 from typing import Any
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
 from mr_cli.job.loader import Job
-from mr_cli.keys import Key, label, token, tokens
 from mr_cli.outputs import json_text, output_named
 from mr_cli.outputs.names import file_name
 from mr_cli.protocol.steps import Changes
 from mr_cli.store.blocks import Block, Keys
+from mr_cli.store.keys import Key, label, token, tokens
 from mr_cli.store.pages import IN_LINE, Rows
 from mr_cli.store.records import Counters
 from mr_cli.store.segments import SegmentWriter
-from mr_cli.values import ATOMS, Stored, freeze, thaw_all
+from mr_cli.store.values import ATOMS, Stored, freeze, thaw_all
 from mr_cli.worker.map.pairs import checked
 from mr_cli.worker.reduce.spills import page_ends, write_spill
 from mr_cli.worker.reduce.state import COUNTERS, YIELDS, PartitionState

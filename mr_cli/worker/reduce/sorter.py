@@ -12,11 +12,11 @@ from xxhash import xxh3_128_digest
 
 from mr_cli.job.loader import Job
 from mr_cli.outputs import output_named
-from mr_cli.pickles import stable_pickle
 from mr_cli.protocol.job import Settings
 from mr_cli.protocol.shape import Shape
 from mr_cli.protocol.steps import Sorted, SortStep, SortUnit
 from mr_cli.store.pages import KEYS, LARGE_ROW_BYTES, LINES, VALUES, Rows
+from mr_cli.store.pickles import stable_pickle
 from mr_cli.store.records import Page
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.worker.reduce.reducer import clash

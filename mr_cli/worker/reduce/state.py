@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from mr_cli.keys import label
 from mr_cli.store.blocks import Block, Hashes
+from mr_cli.store.keys import label
 from mr_cli.store.nodes import write_blocks
 from mr_cli.store.records import Counters, Partition, add_counters
 from mr_cli.store.segments import SegmentWriter

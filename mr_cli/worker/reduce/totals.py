@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from mr_cli.job.loader import Job
-from mr_cli.keys import Key, label, plain
 from mr_cli.protocol.shape import TreeChange
 from mr_cli.store.blocks import Block, Keys
 from mr_cli.store.groups import Groups
+from mr_cli.store.keys import Key, label, plain
 from mr_cli.store.records import Node
-from mr_cli.values import ATOMS, Stored, freeze
+from mr_cli.store.values import ATOMS, Stored, freeze
 from mr_cli.worker.fold import fold
 from mr_cli.worker.kinds import kind_of
 from mr_cli.worker.reduce.state import COUNTS, TOTALS, PartitionState

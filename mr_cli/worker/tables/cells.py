@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
 from mr_cli.formats.frames.columns import DECIMAL_PLACES, column_of
-from mr_cli.keys import Key
+from mr_cli.store.keys import Key
 
 CODE_BITS = 64
 _ODD = 0x9E3779B97F4A7C15  # Mixes the hashes of a key's columns.

@@ -10,12 +10,12 @@ from typing import Any
 
 import polars as pl
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
+from mr_cli.base.text import counted
 from mr_cli.job.loader import Job
-from mr_cli.keys import label
 from mr_cli.store.blocks import Block
 from mr_cli.store.groups import Groups
-from mr_cli.text import counted
+from mr_cli.store.keys import label
 from mr_cli.worker.tables import cells, types
 from mr_cli.worker.tables.frames import Frame
 

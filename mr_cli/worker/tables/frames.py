@@ -9,12 +9,12 @@ from typing import Any
 
 import polars as pl
 
-from mr_cli.errors import MrunError
-from mr_cli.keys import Key
-from mr_cli.pickles import stable_pickle
+from mr_cli.base.errors import MrunError
 from mr_cli.store.blocks import Block, Keys
 from mr_cli.store.groups import Groups
-from mr_cli.values import EXACT_FLOAT
+from mr_cli.store.keys import Key
+from mr_cli.store.pickles import stable_pickle
+from mr_cli.store.values import EXACT_FLOAT
 from mr_cli.worker.tables import cells, types
 from mr_cli.worker.tables.types import Schema
 

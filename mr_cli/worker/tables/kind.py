@@ -3,7 +3,7 @@
 import pickle
 from functools import partial
 
-from mr_cli.errors import DriftError
+from mr_cli.base.errors import DriftError
 from mr_cli.job.loader import Job
 from mr_cli.protocol.shape import Schemas
 from mr_cli.worker.kinds import Kind

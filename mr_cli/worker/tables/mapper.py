@@ -7,17 +7,17 @@ from typing import Any
 
 import polars as pl
 
-from mr_cli.errors import MrunError, UnreadableError
+from mr_cli.base.errors import MrunError, UnreadableError
 from mr_cli.formats.frames.reader import FrameReader
 from mr_cli.formats.model import BadFileError
 from mr_cli.job.loader import Job
-from mr_cli.keys import InvalidKeyError, Key, label, token
 from mr_cli.outputs.json_text import dumps
 from mr_cli.store.blocks import Block
 from mr_cli.store.groups import Groups
+from mr_cli.store.keys import InvalidKeyError, Key, label, token
 from mr_cli.store.leaves import Leaf, LeafSkip
 from mr_cli.store.records import add_counters
-from mr_cli.values import freeze
+from mr_cli.store.values import freeze
 from mr_cli.worker.fold import fold
 from mr_cli.worker.map.mapper import Mapper
 from mr_cli.worker.map.readers import SplitReader

@@ -4,14 +4,14 @@ from typing import Any
 
 import polars as pl
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
 from mr_cli.formats.frames.columns import frame_of
 from mr_cli.formats.model import BadFileError
 from mr_cli.job.loader import Job
-from mr_cli.keys import label, tokens
 from mr_cli.store.blocks import Block, Keys
+from mr_cli.store.keys import label, tokens
 from mr_cli.store.pages import IN_LINE
-from mr_cli.values import thaw_all
+from mr_cli.store.values import thaw_all
 from mr_cli.worker.reduce.reducer import Reducer
 from mr_cli.worker.tables.expressions import aggregated
 from mr_cli.worker.tables.frames import Frame

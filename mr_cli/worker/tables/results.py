@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from mr_cli.errors import MrunError
+from mr_cli.base.errors import MrunError
 from mr_cli.formats.model import Bad
-from mr_cli.keys import Key, label
 from mr_cli.outputs.tabular import Header
 from mr_cli.protocol.steps import ResultSplits
+from mr_cli.store.keys import Key, label
 from mr_cli.store.leaves import leaf_key
 from mr_cli.store.pages import thaw_result, typed_columns
 from mr_cli.worker.map.readers import Content, SplitReader

@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from mr_cli.errors import DriftError, MrunError
+from mr_cli.base.errors import DriftError, MrunError
 from mr_cli.formats.csv.row import fold
-from mr_cli.keys import InvalidKeyError
-from mr_cli.values import InvalidValueError
+from mr_cli.store.keys import InvalidKeyError
+from mr_cli.store.values import InvalidValueError
 
 Schema = tuple[tuple[str, Any], ...]
 

@@ -1,0 +1,1 @@
+"""What every other package builds on: options, paths, the disk, stamps, URLs and errors."""

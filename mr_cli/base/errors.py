@@ -40,8 +40,8 @@ class ChangedError(MrunError):
     """An input or a side file changed under the run. The engine plans again."""
 
 
-class PackedError(ChangedError):
-    """A small input, named by the message, turned out to be compressed or an archive."""
+class NeedsCuttingError(ChangedError):
+    """A small input is compressed or an archive, though its name does not say so."""
 
 
 class DriftError(MrunError):

@@ -5,10 +5,26 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from typing import NamedTuple
 
 _PROC = "/proc/self"
 _COORDINATOR_BYTES = 100_000_000
 _OPEN_FILES = 10_240  # macOS refuses more, though it calls its hard limit infinite.
+
+
+class Mount(NamedTuple):
+    root: str  # The folder of the file system that is mounted.
+    point: str
+    type: str
+    options: list[str]
+
+
+def mounts() -> Iterator[Mount]:
+    """Linux's table of mounts. Other systems give none."""
+    for line in _text(f"{_PROC}/mountinfo").split("\n")[:-1]:
+        mount, file_system = (half.split(" ") for half in line.split(" - ", 1))
+        root, point = map(_unescaped, mount[3:5])
+        yield Mount(root, point, file_system[0], file_system[-1].split(","))
 
 
 def default_workers(memory_each: int) -> int:
@@ -75,13 +91,11 @@ def _cgroups(controller: str) -> Iterator[tuple[str, int]]:
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             groups[1 if controllers else 2] = path
-    for line in _text(f"{_PROC}/mountinfo").splitlines():
-        mount, found, rest = line.partition(" - cgroup")
-        version = 2 if rest.startswith("2") else 1
-        if found and version in groups and (version == 2 or controller in re.split("[ ,]", rest)):
+    for root, point, kind, options in mounts():
+        version = {"cgroup": 1, "cgroup2": 2}.get(kind, 0)
+        if version in groups and (version == 2 or controller in options):
             # A container may have only its own part of the tree mounted.
-            top, point = (_unescaped(field) for field in mount.split(" ")[3:5])
-            below = f"{groups[version]}/".removeprefix(f"{top.rstrip('/')}/")
+            below = f"{groups[version]}/".removeprefix(f"{root.rstrip('/')}/")
             parts = [part for part in below.split("/") if part]
             for depth in range(len(parts) + 1):
                 yield "/".join([point, *parts[:depth]]), version

@@ -76,7 +76,7 @@ def _records(job: LoadedJob, step: RecordsStep, names: set[str]) -> Iterator[byt
             phases.segments = Segments(spool, job.stage.setup.disk)
             known = job.stage.store.state.splits
             stamps = {name: folder.stamp(name) for name in {file_of(n, known) for n in names}}
-            job.stage.packed.update(stamps.keys() & known.keys())
+            job.stage.inspects_inputs = not known.keys().isdisjoint(stamps)
             units = [batch.splits for batch in plan.batches(job, stamps, phases.split(stamps, {}))]
             for record in chain.from_iterable(in_order(job, phases.segments, step, units)):
                 yield _line(record.split[0], line=str(record.line or "null"), record=record.text)

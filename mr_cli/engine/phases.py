@@ -29,7 +29,6 @@ _LEAST_DEPTH = 5  # 32 partitions, so that a few slow keys spread over the cores
 _PARTITIONS_PER_BUDGET = 6
 _LEAST_KEY_WEIGHT = 32_000_000
 _WEIGHT_PER_INPUT_BYTE = 8
-_MOST_SURPRISES = 2
 _FEW_NODES = 8
 _MUCH_BYTES = 16 << 20
 _ALL_HASHES = 1 << 20  # The progress of the reduce phase is the share of this that is done.
@@ -75,11 +74,10 @@ class Phases:
         `inputs` gains the members of archives. An archive itself has an empty list of splits.
         """
         settings, size = self._job.spec.settings, self._shape.split_bytes
-        kind, packed = settings.format, self._stage.packed
+        kind = settings.format
         if kind in ("bytes", "path"):
             return {}
-        # Each small file that turns out to be packed costs an attempt, so after a few, look at all.
-        suspects = inputs.keys() if len(packed) > _MOST_SURPRISES else packed | known.keys()
+        suspects = inputs.keys() if self._stage.inspects_inputs else known.keys()
         earlier, cuts, units = EarlierCuts(known, settings.input), {}, []
         for name in sorted(formats.needing_cuts(inputs, kind, size) | (inputs.keys() & suspects)):
             if found := earlier.found(name, inputs[name]):

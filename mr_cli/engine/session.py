@@ -13,7 +13,7 @@ from mr_cli.base.errors import (
     ChangedError,
     DamagedError,
     MrunError,
-    PackedError,
+    NeedsCuttingError,
     UsageError,
     as_mrun_error,
 )
@@ -161,13 +161,13 @@ class Session(Chains):
         self._succeeded.add(stage)
         if job.ref.keep_answers:  # That holds for today's code, and not for a watch's later edits.
             self.warm.discard(stage)
-        stage.packed.clear()
+        stage.inspects_inputs = False
         self.reports[stage], self._running, self._began = report, None, time.time()
 
     def _prepare_retry(self, failed: Stage, error: MrunError) -> bool:
         """Tell whether another attempt may get past the error."""
-        if isinstance(error, PackedError) and str(error) not in failed.packed:
-            failed.packed.add(str(error))
+        if isinstance(error, NeedsCuttingError) and not failed.inspects_inputs:
+            failed.inspects_inputs = True
             return True
         self._retries[failed] += 1
         retries = self._retries[failed]

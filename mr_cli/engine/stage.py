@@ -58,7 +58,8 @@ class Stage:
         self.memos: Final = (self.layout if setup.scratch_memos else options.layout).memos
         elsewhere = None if setup.scratch else options.store
         self.store: Final = Store(self.layout.store(name), elsewhere, setup.disk)
-        self.packed: Final[set[str]] = set()  # The inputs that raised `PackedError` in this run.
+        # Whether planning opens every input to see if it needs cutting, and does not trust names.
+        self.inspects_inputs = False
 
     def results(self) -> Snapshot:
         state = self.store.state

@@ -1,7 +1,6 @@
 """The members of zip and tar archives, one after another."""
 
 import lzma
-import re
 import stat
 import tarfile
 import zipfile
@@ -22,11 +21,6 @@ MAX_RATIO = 250
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError)
 _ZIP64_END = b"PK\x06\x06"
 _ENCRYPTED = 1
-# A tar file has no list of members. After so many small ones, it is quicker to count the rest.
-_MANY = 1000
-_SMALL_MEMBER = 1 << 16
-_FARTHEST_COUNT = 1 << 30
-_OCTAL = re.compile(rb" *([0-7]+)").match
 
 
 class Member(NamedTuple):
@@ -90,8 +84,6 @@ def tar_members(peek: Peek, budget: Budget) -> Iterator[Member]:
     with _sound("tar"), tarfile.TarFile(fileobj=source, encoding="utf-8") as archive:
         for count, info in enumerate(archive, 1):
             _check_count(count)
-            if count == _MANY and archive.offset < _MANY * _SMALL_MEMBER:
-                _count_ahead(peek, archive.offset, count)
             budget.spend(info.size)
             if info.isreg() or info.issym() or info.islnk():
                 yield Member(_normal(info.name), partial(_tar_chunks, archive, info))
@@ -102,16 +94,6 @@ def tar_members(peek: Peek, budget: Budget) -> Iterator[Member]:
                 raise tarfile.ReadError("a member's header is invalid or missing")
             budget.spend(len(rest))
             offset += len(rest)
-
-
-def _count_ahead(peek: Peek, offset: int, count: int) -> None:
-    """Refuse too many members before they are read. Odd headers are left to the library."""
-    while offset < _FARTHEST_COUNT and (header := peek(offset, 512)).startswith(b"ustar", 257):
-        if not (size := _OCTAL(header, 124, 136)):
-            return
-        count += header[156] not in b"xgLK"  # Those only describe the next member.
-        _check_count(count)
-        offset += 512 + -(-int(size[1], 8) // 512) * 512
 
 
 def _zip_chunks(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:

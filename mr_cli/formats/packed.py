@@ -10,6 +10,7 @@ from mr_cli.formats.signatures import ARCHIVES, COMPRESSIONS, kind_of
 EXTENSIONS = tuple(f".{kind}" for kind in COMPRESSIONS)
 CHUNK = 1 << 17
 MAX_FILE = 1 << 30
+_ZSTD_WINDOW_LOG = 31  # The longest window that `zstd --long` writes: 2 GiB.
 
 
 def extension_of(name: str) -> str | None:
@@ -77,6 +78,11 @@ def unpack(extension: str, packed: Iterable[bytes]) -> Iterator[bytes]:
             try:
                 chunk = member.decompress(data, CHUNK)
             except failure as error:
+                if extension == "zst" and "memory" in str(error):
+                    raise RefusedError(
+                        "this .zst file has a window that is over 2 GiB, or over the memory that "
+                        "is free. Unpack it, and compress it again without --long."
+                    ) from None
                 raise BadFileError(
                     f"the .{extension} data is damaged ({error}). {advice}"
                 ) from None
@@ -102,6 +108,6 @@ def _decompressor(extension: str) -> tuple[Callable[[], Any], type[Exception]]:
 
         return lzma.LZMADecompressor, lzma.LZMAError
     from mr_cli.base.compression import zstd
-    from mr_cli.formats.long_window import Decompressor
 
-    return Decompressor, zstd.ZstdError
+    options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _ZSTD_WINDOW_LOG}
+    return lambda: zstd.ZstdDecompressor(options=options), zstd.ZstdError

@@ -6,7 +6,7 @@ from io import BytesIO
 from itertools import chain
 from typing import BinaryIO
 
-from mr_cli.base.errors import PackedError
+from mr_cli.base.errors import NeedsCuttingError
 from mr_cli.formats.model import Bad, BadFileError, Cursor, Reading, RefusedError, Split, named
 from mr_cli.formats.names import encoding_of
 from mr_cli.formats.packed import chunks, compression_of, extension_of, joined, unpack
@@ -59,7 +59,7 @@ class Reader:
     def records(self, name: str, data: bytes, split: Split | None, bad: Bad) -> Iterable[object]:
         """The records of a split or, if `split` is None, of a whole file as it is on disk.
 
-        Raises `PackedError` for a whole file that turns out to need cutting.
+        Raises `NeedsCuttingError` for a whole file that turns out to need cutting.
         """
         if self._one is None:
             self._cursor = Cursor()
@@ -142,4 +142,4 @@ def _refuse(name: str, data: bytes, kind: str, cuttable: tuple[str, ...]) -> Non
         from mr_cli.formats.archives import zip_kind
 
         kind = zip_kind(BytesIO(data))
-    raise PackedError(name) if kind in cuttable else wrong_kind(kind)
+    raise NeedsCuttingError(name) if kind in cuttable else wrong_kind(kind)

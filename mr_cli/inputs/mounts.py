@@ -1,9 +1,9 @@
 """The mount points that input folders lie on."""
 
 import os
-import re
 from collections.abc import Iterable
-from contextlib import suppress
+
+from mr_cli.base.machine import mounts
 
 
 class Mounts:
@@ -11,9 +11,7 @@ class Mounts:
 
     def __init__(self) -> None:
         # Only Linux's own table shows a bind mount within one file system.
-        self._listed: set[str] = set()
-        with suppress(OSError), open("/proc/self/mountinfo", "rb") as table:
-            self._listed = {_unescaped(line.split(b" ")[4]) for line in table}
+        self._listed = {mount.point for mount in mounts()}
 
     def __contains__(self, path: str) -> bool:
         return path in self._listed or os.path.ismount(path)
@@ -30,7 +28,3 @@ class Mounts:
                 if point.startswith(f"{real}/"):
                     found[os.path.join(name, point[len(real) + 1 :])] = point
         return found
-
-
-def _unescaped(field: bytes) -> str:
-    return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), field))

@@ -11,7 +11,7 @@ from daemon import SUMS, Daemon
 from format_helpers import PACKERS, read, reading, records, refusal, zipped, zstd
 
 from mr_cli.base.errors import UnreadableError
-from mr_cli.formats import Reading, archives, long_window
+from mr_cli.formats import Reading, archives
 from mr_cli.formats.content import Content
 from mr_cli.formats.splitting import inputs_in
 from mr_cli.inputs.patterns import Matcher
@@ -165,7 +165,7 @@ def test_limits_of_archives(monkeypatch, pack):
         assert "250 times its own size" in failure(pack({"a": large}))
 
 
-def test_a_tar_file_of_many_members_is_counted_before_they_are_read(monkeypatch):
+def test_a_tar_file_is_read_up_to_the_member_that_passes_the_limit(monkeypatch):
     def read_names(count):
         data = gzip.compress(tarred({"x" * 200 + str(n): b"1" for n in range(count)}))
         for name, _ in inputs_in(
@@ -174,21 +174,20 @@ def test_a_tar_file_of_many_members_is_counted_before_they_are_read(monkeypatch)
             names.append(name)
 
     monkeypatch.setattr(archives, "MAX_MEMBERS", 20)
-    monkeypatch.setattr(archives, "_MANY", 3)
     names = []
     with pytest.raises(UnreadableError, match="limit of 20 members"):
         read_names(21)
-    assert len(names) == 3
+    assert len(names) == 1 + 20
     read_names(20)
-    assert len(names) == 3 + 21
+    assert len(names) == 2 * (1 + 20)
 
 
 @pytest.mark.parametrize("repeats", [1, 9])
-def test_a_long_zstandard_window(monkeypatch, repeats):
-    monkeypatch.setattr(long_window, "_USUAL_LOG", 18)
-    monkeypatch.setattr(long_window, "_USUAL_WINDOW", 8 << 3)
+def test_a_long_zstandard_window(repeats):
     lines = [f"{n * n}" for n in range(40_000)] * repeats
     lines = lines[:9] if repeats == 1 else lines
     packer = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 31})
     data = packer.compress("\n".join(lines).encode()) + packer.flush()
     assert read(data, "text", name="f.zst") == ["\n".join(lines)]
+    longer = data[:5] + bytes([data[5] + 8]) + data[6:]  # The sixth byte gives the window.
+    assert "a window that is over 2 GiB" in refusal(longer, "text", name="f.zst")

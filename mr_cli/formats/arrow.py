@@ -1,29 +1,17 @@
 """From Arrow's columns to rows of Python values, the same whatever else is installed."""
 
 from collections.abc import Iterable, Iterator
-from datetime import date, datetime, time
-from decimal import Decimal
+from types import NoneType
 from typing import Any
 
 import pyarrow
 from pyarrow import types
 
-from mr_cli.formats.fields import Field
+from mr_cli.formats.convert import Field
 from mr_cli.formats.model import Bad, BadFileError, Columns, Cursor
 from mr_cli.formats.optional import unwrap
 
-_AT_ONCE = 1 << 10
-# The Arrow types whose values are of a Python type already.
-_ALREADY = {
-    str: (types.is_string, types.is_large_string),
-    int: (types.is_integer,),
-    float: (types.is_floating,),
-    bool: (types.is_boolean,),
-    date: (types.is_date,),
-    datetime: (types.is_timestamp,),
-    time: (types.is_time,),
-    Decimal: (types.is_decimal,),
-}
+_ROWS_AT_ONCE = 1 << 10  # Rows take far more memory as dicts, so few are made at a time.
 
 
 def as_stream(
@@ -83,24 +71,15 @@ def rows(
             value = pyarrow.scalar(folders.get(name), pyarrow.string())
             batch = batch.append_column(name, pyarrow.repeat(value, batch.num_rows))
         batch = batch.select(names)
-        changing = [
-            field
-            for field, arrow_type in zip(fields.values(), batch.schema.types)
-            if not _is_already(arrow_type, field)
-        ]
-        for start in range(0, batch.num_rows, _AT_ONCE):
-            found = _dicts(batch.slice(start, _AT_ONCE), line)
-            faults, first = _convert(found, changing), 0
+        for start in range(0, batch.num_rows, _ROWS_AT_ONCE):
+            found = _dicts(batch.slice(start, _ROWS_AT_ONCE), line)
+            faults, first = _convert(found, fields.values()), 0
             for end in [*sorted(faults), len(found)]:
                 yield cursor.follow(found[first:end], range(line + first, line + end))
                 if end in faults:
                     bad(line + end, faults[end])
                 first = end + 1
             line += len(found)
-
-
-def _is_already(arrow_type: Any, field: Field) -> bool:
-    return field.native and any(test(arrow_type) for test in _ALREADY.get(field.kind, ()))
 
 
 def _dicts(batch: Any, line: int) -> list[Any]:
@@ -116,13 +95,19 @@ def _dicts(batch: Any, line: int) -> list[Any]:
     return values
 
 
-def _convert(found: list[dict[str, Any]], fields: list[Field]) -> dict[int, str]:
+def _convert(found: list[dict[str, Any]], fields: Iterable[Field]) -> dict[int, str]:
     """Change the rows in place. Return why some are bad, by their positions."""
     faults: dict[int, str] = {}
     for field in fields:
+        # The values of an Arrow column all have one type, so the first tells if they need work.
+        present = (value for row in found if (value := row[field.name]) is not None)
+        if type(next(present, None)) in (field.kind, NoneType):
+            continue
+        values = [row[field.name] for row in found]
+        converted = field.convert_at_once(values)
         for at, row in enumerate(found):
             try:
-                row[field.name] = field.convert(row[field.name])
+                row[field.name] = converted[at] if converted else field.convert(values[at])
             except BadFileError as error:
                 faults.setdefault(at, error.reason)
     return faults

@@ -17,31 +17,27 @@ _space = re.compile(r"[ \t\r\n]*").match
 _SHOWN = 24  # How many characters an error quotes on each side of the fault.
 
 
-def fields_of(columns: Columns | None) -> "Fields | None":
+def fields_of(columns: Columns | None, lines: bool) -> "Fields | None":
     if not columns:
         return None
     from mr_cli.formats.fields import Fields
 
-    return Fields(columns)
+    return Fields(columns, lines)
 
 
 class Documents:
     """Reads files that are one JSON value each."""
 
     def __init__(self, columns: Columns | None) -> None:
-        self._fields = fields = fields_of(columns)
-        row: Any = fields and fields.struct
+        self._fields = fields = fields_of(columns, lines=False)
         # msgspec, because orjson turns long integers into floats.
-        self._decode = Decoder(row | list[row] if row else Any, strict=False).decode
+        self._decode = fields.rows if fields else Decoder().decode
 
     def value(self, text: str) -> object:
         """With COLUMNS, an object gives a row, and an array of objects gives a list of rows."""
         fields = self._fields
         try:
-            value = self._decode(text)
-            if not fields:
-                return value
-            return fields.rows(value) if type(value) is list else fields.rows([value])[0]
+            return self._decode(text)
         except FAILURES:
             text = with_lf(text)
         if not text.strip():

@@ -91,10 +91,8 @@ def without_unfinished(peek: Peek, size: int) -> int:
 class JsonLines:
     def __init__(self, reading: Reading) -> None:
         self._errors = reading.encoding_errors
-        self._fields = fields = fields_of(reading.columns)
-        self._decode_lines = Decoder(
-            fields.struct if fields else dict | list, strict=False
-        ).decode_lines
+        self._fields = fields = fields_of(reading.columns, lines=True)
+        self._decode_lines = fields.rows if fields else Decoder(dict | list).decode_lines
 
     def whole(self, data: bytes, cursor: Cursor, bad: Bad) -> Runs:
         refuse_array(in_memory(data), 0)
@@ -130,7 +128,7 @@ class JsonLines:
         """The values, if they can all be read at one go."""
         try:
             values: list[Any] = self._decode_lines(data)
-            return self._fields.rows(values) if self._fields else values
+            return values
         except FAILURES as error:
             bare = isinstance(error, ValidationError)
         if self._fields or not (bare or b"NaN" in data):

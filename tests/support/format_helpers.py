@@ -29,10 +29,12 @@ else:
 PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstd.compress}
 
 
-def pieces(data, reading, size, name="f", known=()):
+def pieces(data, reading, size, name="f", known=(), temporary=False):
     # What lies past the size that was scanned must go unread.
     file = io.BytesIO(data + (b"" if reading.format in ("parquet", "xlsx") else b'\n"late'))
-    ((_, splits),) = inputs_in(Content(name, file, len(data)), reading, size, known, bool)
+    ((_, splits),) = inputs_in(
+        Content(name, file, len(data), temporary), reading, size, known, bool
+    )
     return list(splits)
 
 

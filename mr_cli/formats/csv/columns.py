@@ -6,19 +6,18 @@ from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import lru_cache
-from operator import itemgetter
 from typing import Any
 
+from mr_cli.formats.convert import Field, are_iso_dates, as_type, parse_at_once, parse_each
 from mr_cli.formats.csv import spellings
 from mr_cli.formats.csv.dialect import Dialect, setting
 from mr_cli.formats.csv.spellings import COMMA, DAY_FIRST, MONTH_FIRST, POINT, UNSURE_COMMA
-from mr_cli.formats.optional import is_missing, unwrap
+from mr_cli.formats.optional import is_missing
 
 Cells = Sequence[str]
 # An index into a cell's two readings, or None where the file shows neither.
 Convention = int | None
 
-_dashes = itemgetter(slice(4, 8, 3))
 _may_be_thousands = re.compile(r",\d{3}(?!\d)").search
 _has_cents = re.compile(r",\d\d(?!\d)").search
 _credit_or_debit = re.compile(r"\d ?[CD]R\.?$", re.IGNORECASE).search
@@ -32,9 +31,8 @@ class DoubtError(Exception):
 class Column:
     """A column with the user's own function, which sees every cell once, as it is."""
 
-    def __init__(self, name: str, kind: Any, optional: bool, dialect: Dialect) -> None:
-        self.name, self.kind = name, kind
-        self.reads_marks = optional and kind is not str
+    def __init__(self, field: Field, dialect: Dialect) -> None:
+        self.field, self.name, self.kind = field, field.name, field.kind
         self.dialect = dialect
 
     def read(self, cell: str, convention: Convention, separator: str) -> object:
@@ -51,8 +49,8 @@ class Column:
 class _Known(Column):
     """A column of a type whose spellings we know."""
 
-    def __init__(self, name: str, kind: Any, optional: bool, dialect: Dialect) -> None:
-        super().__init__(name, kind, optional, dialect)
+    def __init__(self, field: Field, dialect: Dialect) -> None:
+        super().__init__(field, dialect)
         # The values are immutable, so cells can share them.
         self.read = lru_cache(maxsize=1 << 14)(self.read)  # type: ignore[method-assign]
 
@@ -171,15 +169,13 @@ class _Number(TwoWay):
             self._refuse_doubt(cell)
             convention = COMMA
         text = self.choose(cell, convention, separator)
-        if self.kind is not int:
-            return self.kind(text)
-        if (exact := Decimal(text)) != int(exact):
+        try:
+            return as_type(text, self.kind)
+        except ValueError as error:
             if convention is None and spellings.numbers(cell)[COMMA] is not None:
-                raise ValueError(
-                    f"is not a whole number. If points mark thousands, set {self.settings[COMMA]}"
-                )
-            raise ValueError("is not a whole number")
-        return int(exact)
+                advice = f"If points mark thousands, set {self.settings[COMMA]}"
+                raise ValueError(f"{error}. {advice}") from None
+            raise
 
     def _refuse_doubt(self, cell: str) -> None:
         """One mistyped cell must not multiply the others by a thousand."""
@@ -197,15 +193,15 @@ class _Number(TwoWay):
             )
 
     def read_plain(self, cells: Cells, convention: Convention, separator: str) -> list[Any] | None:
-        joined = "".join(cells)
-        pointed = convention == POINT or (convention is None and separator != ";")
-        if "_" in joined or ("." in joined and not pointed):
+        if convention == POINT or (convention is None and separator != ";"):
+            return parse_at_once(cells, self.kind)
+        if "." in (joined := "".join(cells)):
             return None
         if convention in (COMMA, UNSURE_COMMA) and "," in joined:
             if convention == UNSURE_COMMA and _may_be_thousands(" ".join(cells)):
                 return None
             cells = [cell.replace(",", ".") for cell in cells]
-        return _parsed(self.kind, cells)
+        return parse_at_once(cells, self.kind)
 
 
 class _Moment(TwoWay):
@@ -218,8 +214,7 @@ class _Moment(TwoWay):
         return {True: DAY_FIRST, False: MONTH_FIRST, None: None}[self.dialect.day_first]
 
     def telling(self, cells: Cells) -> bool:
-        # Only 2026-04-03 and its like are safe: some Unix times pass for compact ISO timestamps.
-        return not set(map(_dashes, filter(None, cells))) <= {"--"}
+        return not are_iso_dates(cells)
 
     def assumed(self, cell: str, separator: str) -> Convention:
         return DAY_FIRST if "." in cell.strip()[:3] else None
@@ -230,30 +225,15 @@ class _Moment(TwoWay):
             return plain[0]
         if self.stated() is not None:  # Then 26-01-31 cannot start with the year.
             cell = _short_dashed.sub(r"\1/\2/\3", cell)
-        moment = self.choose(cell, convention, separator)
-        return moment.date() if self.kind is date else moment
+        value = self.choose(cell, convention, separator)
+        return value if self.kind is datetime else as_type(value, date)
 
     def read_plain(self, cells: Cells, convention: Convention, separator: str) -> list[Any] | None:
-        if self.telling(cells):
-            if convention is None or self.kind is date:
-                return None
-            return _parsed(lambda cell: spellings.timestamp(cell, convention), cells)
-        if self.kind is datetime:
-            return _parsed(datetime.fromisoformat, cells)
-        return _parsed(date.fromisoformat, cells) or _parsed(_day_of_timestamp, cells)
-
-
-def _day_of_timestamp(cell: str) -> date:
-    return datetime.fromisoformat(cell).date()
-
-
-def _parsed(parse: Callable[[str], object], cells: Cells) -> list[Any] | None:
-    try:
-        if all(cells):
-            return list(map(parse, cells))
-        return [parse(cell) if cell else None for cell in cells]
-    except (ValueError, ArithmeticError):
-        return None
+        if values := parse_at_once(cells, self.kind):
+            return values
+        if convention is None or self.kind is date:
+            return None
+        return parse_each(lambda cell: spellings.timestamp(cell, convention), cells)
 
 
 _CLASSES: list[tuple[tuple[type, ...], type[Column]]] = [
@@ -264,6 +244,6 @@ _CLASSES: list[tuple[tuple[type, ...], type[Column]]] = [
 
 
 def column_of(name: str, given: Any, dialect: Dialect) -> Column:
-    kind, optional = unwrap(given)
-    made = next((made for kinds, made in _CLASSES if kind in kinds), Column)
-    return made(name, kind, optional, dialect)
+    field = Field(name, given)
+    made = next((made for kinds, made in _CLASSES if field.kind in kinds), Column)
+    return made(field, dialect)

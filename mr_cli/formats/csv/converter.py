@@ -8,7 +8,6 @@ from mr_cli.formats.csv.columns import Cells, Column, Convention, DoubtError, Tw
 from mr_cli.formats.csv.dialect import Dialect
 from mr_cli.formats.csv.layout import Layout
 from mr_cli.formats.model import Columns, RefusedError, quoted
-from mr_cli.formats.optional import is_missing
 
 # Batches searched for evidence. The search goes on past them only to settle a doubtful cell,
 # or else a column of whole numbers would have one core parse the whole file.
@@ -53,8 +52,7 @@ class Converter:
             if cells is None or column.kind is str:
                 values.append([None] * len(lines) if cells is None else cells)
                 continue
-            if column.reads_marks and (marks := set(filter(is_missing, set(cells)))):
-                cells = ["" if cell in marks else cell for cell in cells]
+            cells = column.field.without_marks(cells)
             values.append(
                 column.read_plain(cells, convention, layout.separator)
                 or _one_by_one(column, cells, lines, convention, layout.separator, faults)

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 import pyarrow
 
-from mr_cli.formats.fields import Field
+from mr_cli.formats.convert import Field
 from mr_cli.formats.frames.columns import DECIMAL_PLACES, DTYPES, column_of
 from mr_cli.formats.model import Columns
 
@@ -53,8 +53,8 @@ def _typed(column: pl.Series, declared: Any) -> pl.Series:
         return column.cast(pl.Datetime("us", "UTC"))
     if dtype in _ALREADY.get(field.kind, ()) and getattr(dtype, "scale", 0) <= DECIMAL_PLACES:
         return column.cast(DTYPES[field.kind])
-    if dtype != pl.String or not field.native:
-        return column_of(column.name, list(map(field.convert, column.to_list())), declared)
+    if dtype != pl.String or not field.built_in:
+        return column_of(column.name, field.convert_all(column.to_list()), declared)
     distinct = column.unique()
-    values = column_of(column.name, list(map(field.convert, distinct.to_list())), declared)
+    values = column_of(column.name, field.convert_all(distinct.to_list()), declared)
     return values.gather(column.replace_strict(distinct, pl.int_range(len(distinct), eager=True)))

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from typing import Any
 
-import msgspec
 import polars as pl
 
 from mr_cli.formats.documents import FAILURES
@@ -26,8 +25,7 @@ class FrameReader:
 
             self._csv = CsvFrames(reading)
         elif reading.format == "jsonl" and reading.columns:
-            self._fields = Fields(reading.columns)
-            self._decode = msgspec.json.Decoder(self._fields.struct, strict=False).decode_lines
+            self._fields = Fields(reading.columns, lines=True)
 
     def clean(self, name: str, data: bytes, split: Split | None) -> pl.DataFrame | None:
         """The rows of the ordinary reader, or None. The arguments are those of its `records`."""
@@ -64,7 +62,7 @@ class FrameReader:
         if not (columns := self._reading.columns):
             return None
         try:
-            cells = self._fields.columns(self._decode(data))
+            cells = self._fields.columns(data)
         except FAILURES:
             return None
         return pl.DataFrame([column_of(name, cells[name], columns[name]) for name in columns])

@@ -18,6 +18,15 @@ from benchmarks.datasets import DATASETS, generated
 from benchmarks.processes import Command, program, timed
 
 JOBS = Path(__file__).parent / "jobs"
+# The workloads that are another job with one more setting: that job, and the line to add to it.
+VARIANTS = {
+    "archive": ("logs", 'INPUT = "archive/*.jsonl.gz"'),
+    "rotated": ("logs", 'INPUT = "logs/access.log*"'),
+    "logs_columns": ("logs", 'COLUMNS = {"path": str, "bytes": int}'),
+    "docs_columns": ("docs", "COLUMNS = dict(name=str, height=int, weight=int, types=list)"),
+    "many_results": ("many_keys", 'OUTPUT = "files"'),
+    "many_rows": ("many_keys", 'OUTPUT = "sqlite"'),
+}
 
 
 def visible_files(folder: Path) -> dict[str, bytes]:
@@ -106,12 +115,25 @@ def scratch(job: Path, inputs: Path, dataset: str, scale: float = 1) -> Iterator
 
 
 @contextmanager
+def job_file(name: str) -> Iterator[Path]:
+    """A job of `benchmarks/jobs/`, or one of the `VARIANTS` in a temporary folder."""
+    if name not in VARIANTS:
+        yield JOBS / f"{name}.py"
+        return
+    base, setting = VARIANTS[name]
+    with tempfile.TemporaryDirectory(prefix="mrun-benchmark-") as folder:
+        path = Path(folder, f"{name}.py")
+        path.write_text(f"{(JOBS / f'{base}.py').read_text()}\n\n{setting}\n")
+        yield path
+
+
+@contextmanager
 def workload(name: str, scale: float) -> Iterator[Project]:
-    """A project for a job of `benchmarks/jobs/`, on the data set that its `INPUT` names."""
-    path = JOBS / f"{name}.py"
-    job = peers.load(path)
-    dataset = (peers.earlier(job) if job.AFTER else job).INPUT.partition("/")[0]
-    inputs = generated(dataset, scale)
-    click.echo(f"Running {name} at scale {scale:g}", err=True)
-    with scratch(path, inputs, dataset, scale) as project:
-        yield project
+    """A project for a `job_file`, on the data set that its `INPUT` names."""
+    with job_file(name) as path:
+        job = peers.load(path)
+        dataset = (peers.earlier(job) if job.AFTER else job).INPUT.partition("/")[0]
+        inputs = generated(dataset, scale)
+        click.echo(f"Running {name} at scale {scale:g}", err=True)
+        with scratch(path, inputs, dataset, scale) as project:
+            yield project

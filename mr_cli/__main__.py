@@ -1,5 +1,6 @@
 """The `mrun` command, which is also `python -m mr_cli`."""
 
+import _signal  # type: ignore[import-not-found]  # `signal` is slow to import.
 import gc
 import os
 import sys
@@ -13,6 +14,7 @@ def main() -> None:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # Closed by the caller. In this order, each gets its number.
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)  # If it is ignored, exit statuses are lost.
     if sys.argv[1:] and sys.argv[1] not in _WITHOUT_WORKERS:
         spawn.start_spare()
     gc.set_threshold(100_000, 20, 20)

@@ -1,5 +1,7 @@
+import shutil
+
 import pytest
-from harness import REPOSITORY, visible_files
+from harness import REPOSITORY, Project, visible_files
 
 # The jobs that these come after are run with them.
 EXAMPLES = ["access_log", "bestsellers", "graph_diff", "paintings", "restock", "top_words"]
@@ -13,9 +15,16 @@ def test_a_new_project_runs_at_once(project):
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
-def test_an_example_comes_with_all_that_it_needs(project, example):
+def test_an_example_comes_with_all_that_it_needs(project, example, tmp_path):
+    """Its results equal those in a copy of every job and every sample."""
     assert project.mrun("init", "-q", "--example", example).stderr == ""
-    assert project.run(job=example)["results"]
+    whole = Project(tmp_path / "whole")
+    whole.copy_examples()
+    shutil.copytree(REPOSITORY / "fs_map", whole.root / "fs_map", dirs_exist_ok=True)
+    assert project.run(job=example)["digest"] == whole.run(job=example)["digest"]
+    assert project.published() == whole.published() != {}
+    assert not (project.root / "jobs/pokemon.py").exists()
+    assert not (project.root / "fs_map/pokemon").exists()
 
 
 def test_nothing_is_overwritten(project):

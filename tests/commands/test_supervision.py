@@ -1,10 +1,11 @@
 """Workers that die, hang or misbehave."""
 
 import signal
+import subprocess
 
 import psutil
 import pytest
-from harness import eventually
+from harness import PYTHON, eventually
 from supervised import alive, finish, job, logged, start_held, words
 
 DEATHS = {
@@ -100,8 +101,21 @@ def test_timeout_covers_an_iterator_that_map_returns(project):
 
 
 def test_a_caller_that_ignores_its_children(project):
-    words(project, a="x")
-    project.mrun("jobs/job.py", preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
+    """With SIGCHLD ignored, the kernel discards the exit status of every child."""
+    ignoring = {"preexec_fn": lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)}
+    doing(project, in_map="os._exit(7)")
+    message = project.mrun("jobs/job.py", status=1, **ignoring).stderr
+    assert "map on c killed its worker 3 times" in message and "exit status 7" in message
+
+    doing(project, in_map="import subprocess; log(subprocess.run(['false']).returncode)")
+    project.mrun("jobs/job.py", **ignoring)
+    assert logged(project)[-1] == "1" and project.results() == dict.fromkeys("ABCDE", 1)
+
+    # The library leaves its caller's signals alone, and must do without the statuses.
+    project.input("f", "f")
+    script = [PYTHON, "-c", "import mr_cli; mr_cli.run('jobs/job.py')"]
+    subprocess.run(script, cwd=project.root, env=project.env, check=True, timeout=60, **ignoring)
+    assert project.results() == dict.fromkeys("ABCDEF", 1)
 
 
 @pytest.mark.parametrize("where", ["in_map", "in_reduce"])

@@ -1,7 +1,6 @@
 """Applying a change stream to a folder of inputs.
 
-A hidden log in the folder lists the files that a feed wrote, since only those may be replaced
-or removed.
+The folder's manifest lists the files that a feed wrote. Only those may be replaced or removed.
 """
 
 import json
@@ -17,12 +16,14 @@ from mr_cli.base.errors import MrunError
 from mr_cli.base.text import os_error_text, shown
 from mr_cli.inputs.patterns import Matcher
 from mr_cli.outputs.destination import Destination
-from mr_cli.outputs.lines import DECODER
+from mr_cli.outputs.lines import loads
+from mr_cli.outputs.manifest import Manifest
 from mr_cli.outputs.names import caseless, file_name
 from mr_cli.store.keys import Key, token
 
-_LONGEST_LINE = 256 << 20
-_LOG = ".feed"
+_LONGEST_LINE = 256 << 20  # So that a stream without line feeds cannot fill the memory.
+_MANIFEST = ".feed"
+_SPARE_LINES = 1000  # A manifest with fewer outdated lines than this is not worth rewriting.
 _ANY_INPUT = Matcher.of(["*/*"])
 _FORMS = '{"key":…,"value":…}, {"key":…,"deleted":true}, {"reset":true} or {"done":true}'
 
@@ -41,20 +42,20 @@ def feed(options: Options, folder: str, stream: BinaryIO) -> None:
             except OSError as error:
                 raise MrunError(f"line {number} of the stream: {os_error_text(error)}") from None
     finally:
-        target.settle()
+        target.flush()
 
 
 class _Target:
     def __init__(self, folder: str, disk: Disk) -> None:
-        self._folder, self._disk = folder, disk
+        self._folder = folder
         # Several feeds may share a folder, so each has drafts of its own.
         self._destination = Destination(folder, f"feed-{os.urandom(8).hex()}", disk)
+        self._manifest = Manifest(self._destination, _MANIFEST, journal=True)
         self._unsynced: set[str] = set()
         self._kept: set[str] | None = None  # Between a reset and its end: the files seen.
-        self._ours: dict[str, str] = {}  # Ours, by the name that macOS takes each for.
-        self._logged = 0
+        self._ours: dict[str, str] = {}  # The listed files, by their `caseless` names.
         disk.make_folder(folder)
-        self._read_log()
+        self._read_manifest()
 
     def apply(self, text: str) -> None:
         change = _parse(text)
@@ -69,26 +70,26 @@ class _Target:
             self._kept = set()
         elif change.get("done") is True and change.keys() <= {"done", "digest"}:
             if self._kept is not None:
-                self._read_log()
+                self._read_manifest()
                 for name in {*self._ours.values()} - self._kept:
                     self._remove(name)
                 self._kept = None
-            self.settle()
+            self.flush()
         else:
             raise ValueError(f"it is not a change. A change is {_FORMS}.")
 
-    def settle(self) -> None:
-        """Make what has been applied durable, and keep the log short."""
-        if self._logged > 2 * len(self._ours) + 1000:
-            self._read_log()
-            self._write(_LOG, "".join(f"+{name}\n" for name in self._ours.values()).encode())
-            self._logged = len(self._ours)
+    def flush(self) -> None:
+        """Make what has been applied durable, and keep the manifest short."""
+        if self._manifest.lines > 2 * len(self._ours) + _SPARE_LINES:
+            self._read_manifest()
+            self._manifest.put(self._manifest.draft(self._ours.values()))
+            self._unsynced.add(_MANIFEST)
         self._destination.drop_drafts()
-        self._destination.sync({*self._unsynced, _LOG} if self._unsynced else ())
+        self._destination.sync({*self._unsynced, _MANIFEST} if self._unsynced else ())
         self._unsynced.clear()
 
     def _name(self, key: Key) -> str:
-        """Of two names that differ only in case, the later is marked for as long as it stays."""
+        """If another file's name differs only in case, this one gets a hash, and then keeps it."""
         *folders, last = file_name(key).split("/")
         stem = "/".join([*map(_scanned, folders), last])
         plain = f"{stem}.json"
@@ -110,7 +111,7 @@ class _Target:
             self._kept.add(name)
         if old != content:
             if not self._wrote(name) or old is None:
-                self._log("+", name)
+                self._list(name, listed=True)
             self._write(name, content)
 
     def _wrote(self, name: str) -> bool:
@@ -119,7 +120,7 @@ class _Target:
     def _owns(self, name: str) -> bool:
         """Whether the file that is there is a feed's, and not one that has taken its place."""
         if not self._wrote(name):
-            self._read_log()  # Another feed may have written it.
+            self._read_manifest()  # Another feed may have written it.
         content = self._content(name)
         linked = os.path.islink(f"{self._folder}/{name}")
         return self._wrote(name) and not linked and content is not None and _looks_fed(content)
@@ -132,7 +133,7 @@ class _Target:
         if self._owns(name) if there else self._wrote(name):
             self._destination.remove([name])
         if self._wrote(name):
-            self._log("-", name)
+            self._list(name, listed=False)
 
     def _content(self, name: str) -> bytes | None:
         if os.path.isfile(path := f"{self._folder}/{name}"):
@@ -151,21 +152,16 @@ class _Target:
         self._destination.put({name: self._destination.draft([content])})
         self._unsynced.add(name)
 
-    def _log(self, sign: str, name: str) -> None:
-        self._disk.append(f"{self._folder}/{_LOG}", f"{sign}{name}\n".encode())
-        if sign == "+":
+    def _list(self, name: str, listed: bool) -> None:
+        self._manifest.append(name, listed)
+        if listed:
             self._ours[caseless(name)] = name
         else:
             self._ours.pop(caseless(name), None)
         self._unsynced.add(name)
-        self._logged += 1
 
-    def _read_log(self) -> None:
-        entries = (self._content(_LOG) or b"").decode(errors="replace").split("\n")[:-1]
-        last = {entry[1:]: entry[:1] for entry in entries}
-        # No name of ours is hidden or leaves the folder, whatever the log has come to say.
-        self._ours = {caseless(n): n for n in last if last[n] == "+" and "/." not in f"/{n}"}
-        self._logged = len(entries)
+    def _read_manifest(self) -> None:
+        self._ours = {caseless(name): name for name in self._manifest.read()}
 
 
 def _looks_fed(content: bytes) -> bool:
@@ -184,7 +180,7 @@ def _scanned(folder: str) -> str:
 
 def _parse(text: str) -> dict[str, Any]:
     try:
-        change = DECODER.decode(text)
+        change = loads(text)
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not JSON ({error.msg}, column {error.colno})") from None
     return change if isinstance(change, dict) else {}

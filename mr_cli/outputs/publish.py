@@ -1,10 +1,9 @@
 """Bringing a destination in line with a commit, in a way that can always be repeated.
 
-A hidden *manifest* beside the files lists those that are ours. It is written before they are, so
-even without the catalog no file of ours is taken for a user's, nor the reverse.
+The job's manifest lies beside the files, so even without the catalog no file of ours is taken for
+a user's, nor the reverse.
 """
 
-import os
 from collections.abc import Iterable
 from itertools import pairwise
 
@@ -15,6 +14,7 @@ from mr_cli.outputs import OUTPUTS, output_named
 from mr_cli.outputs.base import Files, Left
 from mr_cli.outputs.destination import Destination
 from mr_cli.outputs.drafts import PageDrafts, write_drafts
+from mr_cli.outputs.manifest import Manifest
 from mr_cli.outputs.names import caseless, parents
 from mr_cli.store.results import Snapshot
 
@@ -32,14 +32,14 @@ class Publication:
         self._files = files
         self._shared = dict(files.shared)
         self._before = before
-        self._manifest = manifest_name(self._job)
+        self._manifest = Manifest(destination, manifest_name(self._job))
         self._drafts: dict[str, str] = {}
         self._folders: list[str] = []  # Those among the drafts.
-        self._manifests: list[str] = []
+        self._manifest_drafts: list[str] = []
         self._gone: list[str] = []
 
     def exists(self) -> bool:
-        return bool(self._destination.stamps([self._manifest]))
+        return bool(self._destination.stamps([self._manifest.name]))
 
     def survey(self) -> list[str]:
         """The paths that are wrong: missing, different or left over. Writes nothing."""
@@ -77,20 +77,20 @@ class Publication:
         # One manifest that claims both the old and the new files, then one for just the new.
         for earlier, paths in pairwise([self._listed, self._ours | self._wanted, self._wanted]):
             same = paths == earlier
-            self._manifests.append("" if same else destination.draft(_manifest_text(paths)))
+            self._manifest_drafts.append("" if same else self._manifest.draft(paths))
         return pages
 
     def sync(self) -> None:
         """The second half of `prepare`."""
-        drafts = [*self._drafts.values(), *self._folders, *filter(None, self._manifests)]
+        drafts = [*self._drafts.values(), *self._folders, *filter(None, self._manifest_drafts)]
         self._destination.sync_drafts(drafts)
 
     def finish(self) -> Published:
         destination, wanted = self._destination, self._files.digests
-        claim, release = self._manifests
+        claim, release = self._manifest_drafts
         # Each step is durable before the next begins, so the manifest never lacks a file of ours.
         if claim:
-            destination.put({self._manifest: claim})
+            self._manifest.put(claim)
             destination.sync()
         shared = {path: left for path, file in self._shared.items() if (left := file.finish())}
         if self._gone:
@@ -99,13 +99,13 @@ class Publication:
             destination.put(self._moves)
         destination.sync()
         if release and self._wanted:
-            destination.put({self._manifest: release})
+            self._manifest.put(release)
         elif release:
-            destination.remove([self._manifest])
+            destination.remove([self._manifest.name])
         destination.sync()
         if self._drafts or claim or release:
-            self._stamps.pop(self._manifest, None)
-            self._stamps |= destination.stamps([*self._drafts, self._manifest])
+            self._stamps.pop(self._manifest.name, None)
+            self._stamps |= destination.stamps([*self._drafts, self._manifest.name])
         return {p: (wanted.get(p, b""), stamp) for p, stamp in self._stamps.items()} | shared
 
     def __enter__(self) -> "Publication":
@@ -125,16 +125,16 @@ class Publication:
         if destination.is_bare(self._job):  # Then no file in it needs looking for.
             inside = f"{self._job}/"
             sought = [path for path in wanted if not path.startswith(inside)]
-        self._stamps = stamps = destination.stamps([*sought, self._manifest])
+        self._stamps = stamps = destination.stamps([*sought, self._manifest.name])
         self._wrong = [
             path
             for path, digest in wanted.items()
             if before.get(path) != (digest, stamps.get(path)) and not self._holds(path)
         ]
-        self._listed = before.keys() - {self._manifest}
+        self._listed = before.keys() - {self._manifest.name}
         self._ours = set(self._listed)
-        if before.get(self._manifest) != (b"", stamps.get(self._manifest)):
-            self._listed = self._read_manifest() if self._manifest in stamps else set()
+        if before.get(self._manifest.name) != (b"", stamps.get(self._manifest.name)):
+            self._listed = self._read_manifest() if self._manifest.name in stamps else set()
             self._ours |= self._listed
         self._wanted = wanted.keys() | self._files.shared.keys()
         gone = self._ours - self._wanted
@@ -174,11 +174,6 @@ class Publication:
 
     def _read_manifest(self) -> set[str]:
         """Only paths of this job count: the manifest says what may be deleted."""
-        paths = os.fsdecode(self._destination.read(self._manifest)).split("\n")
         tables = [f"{self._job}.{output}" for output in OUTPUTS]
         inside = f"{self._job}/"
-        return {p for p in paths if p in tables or (p.startswith(inside) and "/." not in p)}
-
-
-def _manifest_text(paths: Iterable[str]) -> list[bytes]:
-    return [os.fsencode("".join(f"{path}\n" for path in sorted(paths)))]
+        return {path for path in self._manifest.read() if path in tables or path.startswith(inside)}

@@ -14,7 +14,7 @@ class StorePaths(NamedTuple):
     readers: str  # Held by all who read segments, so that none is removed under them.
     catalog: str
     segments: str
-    birthplace: str  # Holds the host name that the segments under `--store` are filed by.
+    first_host: str  # Holds the host name that goes into the name of the folder under `--store`.
 
 
 class MemoPaths(NamedTuple):

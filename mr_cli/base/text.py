@@ -2,8 +2,9 @@
 
 import os
 import re
-import sys
 from collections.abc import Sequence
+
+from mr_cli.base.masking import masked as masked
 
 # Before the @ of these URLs stands a container or a bucket, not a user.
 _CONTAINER_FIRST = ("abfs", "abfss", "az", "wasb", "wasbs", "oci", "ocilake")
@@ -15,12 +16,6 @@ def printable(text: str) -> str:
         return text
     acting = "[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
     return re.sub(acting, lambda match: ascii(match[0])[1:-1], text)
-
-
-def masked(text: str) -> str:
-    """The text without any secret. A process that knows none has not loaded `masking`."""
-    masking = sys.modules.get("mr_cli.base.masking")
-    return masking.masked(text) if hasattr(masking, "masked") and masking else text
 
 
 def counted(number: int, noun: str) -> str:

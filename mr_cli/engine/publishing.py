@@ -20,8 +20,11 @@ _FEW_DRAFTS = 500  # Fewer are written in less time than it takes to hand them o
 
 def publications(stage: Stage, state: State) -> dict[str, Publication]:
     """Of the results and of the group files, by the name that the catalog has for each place."""
-    groups = output_named("files" if state.groups else "none")
-    files = groups.files(Source(stage.results()._replace(pages=state.groups)))
+    files = Files({})
+    if state.groups:
+        from mr_cli.outputs.key_files import key_files
+
+        files = key_files(stage.results()._replace(pages=state.groups), ".jsonl")
     return {
         redacted(stage.options.output): results_publication(stage, state),
         stage.layout.groups: _publication(stage, stage.layout.groups, files),

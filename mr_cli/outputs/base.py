@@ -5,12 +5,10 @@ from typing import Any, NamedTuple, Protocol
 
 from mr_cli.base.stamps import Stamp
 from mr_cli.outputs.destination import Destination
-from mr_cli.store.keys import Key
-from mr_cli.store.pages import ResultFile, Rows
+from mr_cli.store.pages import Rows
 from mr_cli.store.records import KeyColumns, Page
 from mr_cli.store.results import Snapshot
 
-Dumps = Callable[[Any, bool], bytes]  # `json_text.document`, which the coordinator need not import.
 Left = tuple[bytes, Stamp]  # The digest and stamp of a file as a run left it.
 
 
@@ -49,21 +47,28 @@ class Files(NamedTuple):
 
 
 class Output:
-    """This class is `OUTPUT = "none"`. Workers call `encode_*`, and the coordinator the rest."""
+    """The base of all outputs. By itself it is `OUTPUT = "none"`, and publishes nothing.
+
+    Workers call `sizes` and `encode_page`. The coordinator calls the rest.
+    """
 
     ending: str | None = None  # What follows the job's name in the path of its results.
     lenient = True  # Whether a result may hold values that JSON cannot.
+    takes_bytes = False  # Whether a result may be `bytes`, even if the output is not lenient.
     keeps_groups = False  # Whether each key's values are published too.
 
     def check(self) -> None:
         """Raise if a package that this output needs is not installed."""
 
-    def encode_result(self, key: Key, value: Any, dumps: Dumps) -> ResultFile | None:
-        """The file of one result, if it has one of its own."""
-        return None
+    def sizes(self, rows: Rows) -> list[int]:
+        """The bytes that each row counts for in a page.
+
+        They decide where a full page ends, so a change here changes the digest of the results.
+        """
+        return list(map(len, rows.lines))
 
     def encode_page(self, rows: Rows, key_columns: KeyColumns) -> tuple[Any, Any]:
-        """What `files` will need of a page: its `schema`, and its `ENCODED` column.
+        """What `files` will need of a page: a `summary` for the catalog, and its `OUTPUT` blob.
 
         Neither may hold a class of the job's, which the coordinator could not unpickle.
         """

@@ -1,31 +1,30 @@
-"""`OUTPUT = "csv"`. Cells are spelt as in JSON, so they are made from the results' lines."""
+"""`OUTPUT = "csv"`. A page's blob holds its rows as CSV, so publishing joins the blobs."""
 
 import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from math import isfinite
+from typing import Any
 
 from mr_cli.outputs.base import Files, Source
-from mr_cli.outputs.lines import cell, keys_and_values
-from mr_cli.outputs.tabular import Column, Table, TabularOutput, cells_of, own_keys, tables_of
-from mr_cli.store.pages import Rows
+from mr_cli.outputs.lines import cell, loads
+from mr_cli.outputs.tabular import Column, Table, TabularOutput, tables_of
 
 # A spreadsheet evaluates text that begins with one of these signs, unless it is harmless.
 _SIGNED = re.compile(r"\s*[-=+@]").match
 _HARMLESS = re.compile(r"\s*([-=+@]|[-+](\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?)\s*", re.ASCII).fullmatch
 _SPECIAL = re.compile(r'[,"\r\n]').search
 _RISKY = re.compile(r'\A\s*[-=+@]|[,"\r\n]').search
+_WRITTEN_CELLS = re.compile(r'((?:"[^"]*")+|[^,\n]*)[,\n]').findall
 
 
 class CsvOutput(TabularOutput):
     ending, lenient = ".csv", False
 
-    def decode(self, rows: Rows) -> tuple[Column, Column]:
-        return keys_and_values(rows.lines)
-
     def encode_columns(
         self, names: list[str], cells: list[Column], lines: list[bytes]
     ) -> tuple[tuple[()], bytes]:
-        return (), _body(cells)
+        return (), _body(map(_texts, cells))
 
     def files(self, source: Source) -> Files:
         tables = {table.path(self.ending): table for table in tables_of(source)}
@@ -39,18 +38,39 @@ def _content(table: Table) -> Iterator[bytes]:
         if part.header == table.header:
             yield table.encoded(page)
         else:  # Other pages have columns that this one lacks.
-            keys, values = keys_and_values(table.lines(page, part))
-            yield _body(cells_of(own_keys(keys, table.name), values, table.header))
+            cells, rows = _WRITTEN_CELLS(table.encoded(page).decode()), part.stop - part.start
+            width = len(cells) // rows
+            columns = [cells[at::width] for at in range(width)]
+            yield _body(table.aligned(part.header, columns, [""] * rows))
 
 
-def _body(cells: list[Column]) -> bytes:
-    return _encoded(map(",".join, zip(*map(_texts, cells))))
+def _body(columns: Iterable[Iterable[str]]) -> bytes:
+    return _encoded(map(",".join, zip(*columns)))
 
 
 def _texts(column: Column) -> Iterable[str]:
-    if set(map(type, column)) <= {int, Decimal}:
-        return map(str, column)
-    return [_quoted(cell(value)) for value in column]
+    types = set(map(type, column))
+    if types == {int}:
+        return map(str, map(Decimal, column))  # `str` of an int has a limit on digits.
+    if types == {float} and all(map(isfinite, column)):
+        return map(str, map(Decimal, map(repr, column)))
+    return map(_quoted, column if types == {str} else map(cell, map(_spelt, column)))
+
+
+def _spelt(value: Any) -> Any:
+    """The value as a reader of its JSON gets it: dates are text, and fractions are decimals."""
+    kind = type(value)
+    if value is None or kind in (str, int, bool):
+        return value
+    if kind is float and isfinite(value):
+        return Decimal(repr(value))
+    if kind is list or kind is tuple:
+        return list(map(_spelt, value))
+    if kind is dict:
+        return {name: _spelt(inner) for name, inner in value.items()}
+    from mr_cli.outputs.json_text import dumps
+
+    return loads(dumps(value, True).decode())
 
 
 def _quoted(text: str) -> str:

@@ -120,7 +120,7 @@ class Database:
 
     def _digest_of(self, pages: list[Page]) -> bytes:
         """Pages that were made for another OUTPUT give another digest."""
-        parts = (part for page in pages for part in (page.schema or {}).values())
+        parts = (part for page in pages for part in (page.summary or {}).values())
         layout = repr((self._source and self._source.key_columns, len(pages))).encode()
         return xxh3_128_digest(b"".join([layout, *(part.digest for part in parts)]))
 

@@ -1,4 +1,8 @@
-"""`OUTPUT = "files"`: a file for each result. The group files are published the same way."""
+"""`OUTPUT = "files"`: a file for each result. The group files are published the same way.
+
+A page's blob holds the name and the digest of each file. A file's content is not stored again,
+since it is the row's raw bytes, or the value in the row's line.
+"""
 
 import os
 from collections import defaultdict
@@ -8,44 +12,62 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest, xxh3_128_digest
 
 from mr_cli.base.errors import MrunError
-from mr_cli.outputs.base import Dumps, Files, Output, Source
+from mr_cli.outputs.base import Files, Output, Source
+from mr_cli.outputs.lines import BEFORE_VALUE, key_text
 from mr_cli.outputs.names import caseless, file_name, parents
-from mr_cli.store.keys import Key
-from mr_cli.store.pages import ENCODED, FILES, LINES, ResultFile, Rows, column
+from mr_cli.store.pages import LINES, OUTPUT, RAW, VALUES, Rows, column
 from mr_cli.store.records import KeyColumns, Page
+from mr_cli.store.results import Snapshot
 from mr_cli.store.segments import Segments
 
 
 class KeyFilesOutput(Output):
-    ending, keeps_groups = "/", True
+    ending, lenient, takes_bytes, keeps_groups = "/", False, True, True
 
-    def encode_result(self, key: Key, value: Any, dumps: Dumps) -> ResultFile:
-        if isinstance(value, bytes):
-            return file_name(key), bytes(value)
-        return f"{file_name(key)}.json", dumps(value, False)
+    def sizes(self, rows: Rows) -> list[int]:
+        contents = map(_content, rows.lines, rows.values)
+        return [len(line) + len(content) for line, content in zip(rows.lines, contents)]
 
     def encode_page(self, rows: Rows, key_columns: KeyColumns) -> tuple[None, Any]:
-        names, contents = zip(*rows.files)
-        return None, (names, list(map(xxh3_128_digest, contents)))
+        names = [
+            name if type(value) is bytes and value.startswith(RAW) else f"{name}.json"
+            for name, value in zip(map(file_name, rows.keys), rows.values)
+        ]
+        return None, (names, list(map(xxh3_128_digest, map(_content, rows.lines, rows.values))))
 
     def files(self, source: Source) -> Files:
-        results = source.results
-        files = _KeyFiles(results.job, results.segments, results.pages)
-        return Files(files.digests, files.content, files.positions)
+        return key_files(source.results)
+
+
+def key_files(results: Snapshot, extension: str = "") -> Files:
+    """A file for each row, with `extension` added to its name."""
+    files = _KeyFiles(results.job, results.segments, results.pages, extension)
+    return Files(files.digests, files.content, files.positions)
+
+
+def contents_of(segments: Segments, page: Page) -> list[bytes]:
+    """The content of each row's file."""
+    return list(map(_content, column(segments, page, LINES), column(segments, page, VALUES)))
+
+
+def _content(line: bytes, value: Any) -> bytes:
+    if type(value) is bytes and value.startswith(RAW):
+        return value[len(RAW) :]
+    return line.partition(BEFORE_VALUE)[2][:-2] + b"\n"  # Without the line's closing brace.
 
 
 class _KeyFiles:
-    """A file for each row. Reading their content in order decodes each page once."""
+    """Reading the files' content in key order decodes each page once."""
 
-    def __init__(self, job: str, segments: Segments, pages: list[Page]) -> None:
+    def __init__(self, job: str, segments: Segments, pages: list[Page], extension: str) -> None:
         self._segments = segments
         self._open: tuple[Page | None, list[Any]] = (None, [])
         names: list[str] = []
         digests: list[bytes] = []
         self._rows: list[tuple[Page, int]] = []
         for page in pages:
-            more_names, more_digests = column(segments, page, ENCODED)
-            names += more_names
+            more_names, more_digests = column(segments, page, OUTPUT)
+            names += [name + extension for name in more_names]
             digests += more_digests
             self._rows += [(page, row) for row in range(page.rows)]
         paths = [f"{job}/{name}" for name in self._kept_apart(names)]
@@ -55,11 +77,11 @@ class _KeyFiles:
     def content(self, path: str) -> Iterator[bytes]:
         page, row = self.positions[path]
         if self._open[0] is not page:
-            self._open = (page, column(self._segments, page, FILES))
-        yield self._open[1][row][1]
+            self._open = (page, contents_of(self._segments, page))
+        yield self._open[1][row]
 
     def _kept_apart(self, names: list[str]) -> list[str]:
-        """Mark the names that macOS would take for one. It ignores case and Unicode form."""
+        """Add a hash to names that differ only in case or Unicode form, which macOS ignores."""
         folded = list(map(caseless, names))
         distinct = set(folded)
         if len(distinct) < len(names):
@@ -81,8 +103,6 @@ class _KeyFiles:
         return names
 
     def _clash(self, one: int, other: int, how: str) -> MrunError:
-        from mr_cli.outputs.lines import key_text
-
         rows = (self._rows[one], self._rows[other])
         keys = [key_text(column(self._segments, page, LINES)[row]) for page, row in rows]
         return MrunError(

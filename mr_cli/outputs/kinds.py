@@ -1,6 +1,7 @@
-"""The type of a Parquet column, found page by page from plain values.
+"""The type of a column, inferred from its values, and that type in Arrow, Polars and SQLite.
 
-Arrow's own inference would silently turn text into bytes, or a moment into a date.
+The libraries' own inference changes values without a word. Arrow turns text into bytes, or a
+datetime into a date. Polars goes by the first values, and turns mixed ones into text.
 """
 
 from array import array
@@ -9,15 +10,26 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import reduce
 from itertools import chain
+from math import inf
+from types import NoneType
 from typing import Any, NamedTuple
 
 from mr_cli.store.values import EXACT_FLOAT
 
-DIGITS = 38  # Of the widest decimal that all readers take.
-_MOST_FIELDS = 200
+DIGITS = 38  # The most that a decimal may have, if all readers are to take it.
+INT64 = range(-(2**63), 2**63)
+_MOST_FIELDS = 200  # Dicts with more names than this hold data in their keys, and become a map.
 _NUMBERS = {"int", "Decimal", "float", "float32"}
 _DICTS = {"dict", "map"}
 _SCALARS = (bool, float, str, bytes, date, time, timedelta)
+# A column of any other mixture has no declared type, so SQLite converts nothing in it.
+_SQLITE_TYPES = {
+    ("int",): "INTEGER",
+    ("float",): "REAL",
+    ("float", "int"): "NUMERIC",
+    ("str",): "TEXT",
+    ("bytes",): "BLOB",
+}
 
 
 class MisfitError(ValueError):
@@ -25,6 +37,8 @@ class MisfitError(ValueError):
 
 
 class Kind(NamedTuple):
+    """The type of a column, apart from any library."""
+
     name: str  # Mostly that of a Python type.
     low: int = 0  # The bounds of integers, and of the whole parts of decimals.
     high: int = 0
@@ -37,10 +51,22 @@ class Kind(NamedTuple):
 NULL, TEXT = Kind("null"), Kind("str")
 
 
-def kind_of(cells: Sequence[Any]) -> Kind:
-    types = dict.fromkeys(map(type, cells))
-    alike = (cells if len(types) == 1 else [c for c in cells if type(c) is t] for t in types)
-    return merged(map(_kind_of_alike, alike))
+def kind_of(cells: Sequence[Any], most_fields: float = _MOST_FIELDS) -> Kind:
+    """The one kind that holds all the cells, or `MisfitError`."""
+    return merged(kinds_in(cells, most_fields))
+
+
+def kinds_in(cells: Sequence[Any], most_fields: float = _MOST_FIELDS) -> list[Kind]:
+    """A kind for each type among the cells. None has the kind `NULL`."""
+    bases = {found: _base(found) for found in dict.fromkeys(map(type, cells))}
+    if len(bases) == 1:
+        return [_kind_of_alike(*bases.values(), cells, most_fields)]
+    return [
+        _kind_of_alike(base, [cell for cell in cells if bases[type(cell)] is base], most_fields)
+        if base is not NoneType
+        else NULL
+        for base in dict.fromkeys(bases.values())
+    ]
 
 
 def merged(kinds: Iterable[Kind]) -> Kind:
@@ -65,8 +91,77 @@ def fit(kinds: list[Kind]) -> bool:
     return True
 
 
-def _kind_of_alike(cells: Sequence[Any]) -> Kind:
-    kind = type(cells[0])
+def arrow_type(kind: Kind) -> Any:
+    import pyarrow
+
+    inner = list(map(arrow_type, kind.inner))
+    match kind.name:
+        case "int" if kind.low in INT64 and kind.high in INT64:
+            return pyarrow.int64()
+        case "int" if kind.low >= 0 and kind.high < 2**64:
+            return pyarrow.uint64()
+        case "int" | "Decimal":
+            return pyarrow.decimal128(DIGITS, kind.scale)
+        case "datetime" | "datetime with a zone":
+            return pyarrow.timestamp("us", kind.zone)
+        case "list":
+            return pyarrow.list_(*inner)
+        case "dict" if inner:
+            return pyarrow.struct(list(zip(kind.fields, inner)))
+        case "dict":  # Parquet has no struct without fields.
+            return arrow_type(Kind("map", inner=(TEXT, TEXT)))
+        case "map":
+            return pyarrow.map_(*inner)
+    aliases = {"float": "float64", "bytes": "binary", "date": "date32"}
+    aliases |= {"time": "time64[us]", "timedelta": "duration[us]"}
+    return pyarrow.type_for_alias(aliases.get(kind.name, kind.name))
+
+
+def polars_type_of(cells: Sequence[Any], least_places: int) -> Any:
+    """The Polars type for the cells. Decimals get at least `least_places` after the point."""
+    return _polars_type(kind_of(cells, most_fields=inf), least_places)  # Polars has no maps.
+
+
+def _polars_type(kind: Kind, least_places: int) -> Any:
+    import polars as pl
+
+    inner = [_polars_type(one, least_places) for one in kind.inner]
+    match kind.name:
+        case "int":
+            return pl.Int64 if kind.low in INT64 and kind.high in INT64 else pl.Int128
+        case "Decimal":
+            places, largest = max(kind.scale, least_places), max(-kind.low, kind.high)
+            if largest >= 10 ** (DIGITS - places):  # Polars would make it null.
+                raise MisfitError(
+                    f"{largest} has over {DIGITS} digits with the {places} places that it needs"
+                )
+            return pl.Decimal(DIGITS, places)
+        case "datetime" | "datetime with a zone":
+            return pl.Datetime("us", kind.zone and "UTC")
+        case "timedelta":
+            return pl.Duration("us")
+        case "list":
+            return pl.List(*inner)
+        case "dict":
+            return pl.Struct(dict(zip(kind.fields, inner)))
+        case "map":
+            raise MisfitError("it has a dict whose keys are not text")
+    aliases = {"bool": "Boolean", "float": "Float64", "str": "String", "bytes": "Binary"}
+    return getattr(pl, aliases.get(kind.name, kind.name.capitalize()))
+
+
+def sqlite_type(kinds: Iterable[Kind]) -> str:
+    """The declared type of a column with all these kinds. SQLite lets a column mix them."""
+    return _SQLITE_TYPES.get(tuple(sorted({kind.name for kind in kinds} - {NULL.name})), "")
+
+
+def _base(kind: type) -> type:
+    return list if issubclass(kind, list | tuple) else dict if issubclass(kind, dict) else kind
+
+
+def _kind_of_alike(kind: type, cells: Sequence[Any], most_fields: float) -> Kind:
+    if kind is NoneType:
+        return NULL
     if kind in _SCALARS:
         return Kind(kind.__name__)
     if kind is int:
@@ -82,17 +177,20 @@ def _kind_of_alike(cells: Sequence[Any]) -> Kind:
             Kind("datetime with a zone", zone=getattr(z, "key", "UTC")) if z else Kind("datetime")
             for z in zones
         )
-    if kind is array:
+    if kind is array and all(cell.typecode == "f" for cell in cells):
         return Kind("list", inner=(Kind("float32"),))
     if kind is list:
-        return Kind("list", inner=(kind_of(list(chain.from_iterable(cells))),))
-    return _kind_of_dicts(cells) if kind is dict else NULL
+        return Kind("list", inner=(kind_of(list(chain.from_iterable(cells)), most_fields),))
+    if kind is dict:
+        return _kind_of_dicts(cells, most_fields)
+    raise MisfitError(f"it has {kind.__name__} values")
 
 
-def _kind_of_dicts(cells: Sequence[dict[Any, Any]]) -> Kind:
+def _kind_of_dicts(cells: Sequence[dict[Any, Any]], most_fields: float) -> Kind:
     names = tuple(dict.fromkeys(chain.from_iterable(cells)))
-    if len(names) <= _MOST_FIELDS and {str}.issuperset(map(type, names)):
-        inner = tuple(kind_of([cell.get(name) for cell in cells]) for name in names)
+    if len(names) <= most_fields and {str}.issuperset(map(type, names)):
+        get = dict.get  # A CSV row's own `get` would also find names that are only spelt alike.
+        inner = tuple(kind_of([get(cell, name) for cell in cells], most_fields) for name in names)
         return Kind("dict", inner=inner, fields=names)
     items = list(chain.from_iterable(map(dict.values, cells)))
     return Kind("map", inner=(kind_of(list(chain.from_iterable(cells))), kind_of(items)))

@@ -1,39 +1,48 @@
 """Taking the JSON line of a result apart again, without the job's types."""
 
-import json
 from decimal import Decimal
+from functools import cache
 from typing import Any, NoReturn
 
-_KEY_START = len('{"key":')
-
-
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(f"it is not JSON, which has no {constant}")
-
-
-# Numbers keep every digit. `int` alone refuses long ones.
-DECODER = json.JSONDecoder(
-    parse_float=Decimal, parse_int=lambda digits: int(Decimal(digits)), parse_constant=_refuse
-)
+# In a line, the first of these ends the key: a key holds no object, and text escapes its quotes.
+BEFORE_VALUE = b',"value":'
 
 
 def key_text(line: bytes) -> str:
-    text = line.decode()
-    return text[_KEY_START : DECODER.raw_decode(text, _KEY_START)[1]]
+    return line[len(b'{"key":') : line.index(BEFORE_VALUE)].decode()
 
 
 def key_and_value(line: bytes) -> tuple[str, str]:
-    key = key_text(line)
-    return key, line.decode()[_KEY_START + len(key) + len(',"value":') : -len("}\n")]
+    return key_text(line), line.partition(BEFORE_VALUE)[2][: -len(b"}\n")].decode()
+
+
+def loads(text: str) -> Any:
+    """Parse strict JSON. Numbers keep every digit, so a fraction becomes a `Decimal`."""
+    return _decoder().decode(text)
+
+
+@cache
+def _decoder() -> Any:
+    import json
+
+    def refuse(constant: str) -> NoReturn:
+        raise ValueError(f"it is not JSON, which has no {constant}")
+
+    # `int` alone refuses very long numbers.
+    return json.JSONDecoder(
+        parse_float=Decimal, parse_int=lambda digits: int(Decimal(digits)), parse_constant=refuse
+    )
 
 
 def parse(lines: list[bytes]) -> list[dict[str, Any]]:
-    """Numbers keep every digit."""
+    """As `loads` for each line, but quicker."""
+    import json
+
     text = f"[{b','.join(lines).decode()}]"
     try:
         rows = json.loads(text, parse_float=Decimal)
     except ValueError:  # An integer past Python's limit on digits.
-        rows = DECODER.decode(text)
+        rows = loads(text)
     return list(rows)
 
 

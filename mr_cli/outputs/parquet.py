@@ -9,9 +9,8 @@ from typing import Any
 from mr_cli.base.errors import MrunError, UsageError
 from mr_cli.base.stamps import stamp_of
 from mr_cli.outputs.base import Files, Source
-from mr_cli.outputs.kinds import DIGITS, NULL, TEXT, Kind, MisfitError, culprits, kind_of, merged
+from mr_cli.outputs.kinds import NULL, Kind, MisfitError, arrow_type, culprits, kind_of, merged
 from mr_cli.outputs.tabular import Column, Table, TabularOutput, key_label, tables_of
-from mr_cli.store.pages import Rows
 
 _ROW_GROUP_BYTES = 16 << 20
 
@@ -21,11 +20,6 @@ class ParquetOutput(TabularOutput):
 
     def check(self) -> None:
         _pyarrow_path()
-
-    def decode(self, rows: Rows) -> tuple[Column, Column]:
-        from mr_cli.outputs.plain import decode
-
-        return decode(rows)
 
     def encode_columns(
         self, names: list[str], cells: list[Column], lines: list[bytes]
@@ -90,7 +84,7 @@ def _content(table: Table) -> Iterator[bytes]:
 
     parts = [table.aligned(part.header, part.kinds, NULL) for _, part in table.parts]
     kinds = [_table_kind(table, at, [p[at] for p in parts]) for at in range(len(table.names))]
-    schema = pyarrow.schema(zip(table.names, map(_arrow_type, kinds)))
+    schema = pyarrow.schema(zip(table.names, map(arrow_type, kinds)))
     sink, batches, size = _Sink(), [], 0
     try:
         with ParquetWriter(sink, schema) as writer:
@@ -105,32 +99,6 @@ def _content(table: Table) -> Iterator[bytes]:
     except (pyarrow.ArrowException, OverflowError) as error:
         raise MrunError(f"cannot write {table.title} as Parquet: {error}") from None
     yield sink.take()
-
-
-def _arrow_type(kind: Kind) -> Any:
-    import pyarrow
-
-    inner = list(map(_arrow_type, kind.inner))
-    match kind.name:
-        case "int" if kind.low >= -(2**63) and kind.high < 2**63:
-            return pyarrow.int64()
-        case "int" if kind.low >= 0 and kind.high < 2**64:
-            return pyarrow.uint64()
-        case "int" | "Decimal":
-            return pyarrow.decimal128(DIGITS, kind.scale)
-        case "datetime" | "datetime with a zone":
-            return pyarrow.timestamp("us", kind.zone)
-        case "list":
-            return pyarrow.list_(*inner)
-        case "dict" if inner:
-            return pyarrow.struct(list(zip(kind.fields, inner)))
-        case "dict":  # Parquet has no struct without fields.
-            return _arrow_type(Kind("map", inner=(TEXT, TEXT)))
-        case "map":
-            return pyarrow.map_(*inner)
-    aliases = {"float": "float64", "bytes": "binary", "date": "date32"}
-    aliases |= {"time": "time64[us]", "timedelta": "duration[us]"}
-    return pyarrow.type_for_alias(aliases.get(kind.name, kind.name))
 
 
 class _Sink(RawIOBase):

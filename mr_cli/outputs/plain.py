@@ -4,7 +4,7 @@ A *plain* value holds no class of a job or a library, so the coordinator can unp
 """
 
 from array import array
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -12,20 +12,10 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from mr_cli.base.errors import MrunError
-from mr_cli.outputs.json_text import dumps, simpler
-from mr_cli.outputs.lines import DECODER
+from mr_cli.outputs.json_text import simpler
 from mr_cli.outputs.tabular import Column, key_label
-from mr_cli.store.pages import Rows, thawed_values
 
 _UNCHANGED = frozenset({int, float, bool, type(None), bytes, date, timedelta})
-_NO_FIELDS = _UNCHANGED | {str, Decimal, datetime, list, tuple}
-
-
-def decode(rows: Rows) -> tuple[Column, Column]:
-    """As `TabularOutput.decode`. What lies inside a key or a value is not plain yet."""
-    keys = [list(key) if isinstance(key, tuple) else key for key in rows.keys]
-    values = thawed_values(rows)
-    return keys, [value if type(value) in _NO_FIELDS else _with_fields(value) for value in values]
 
 
 def converted(
@@ -94,17 +84,3 @@ def _plain_time(value: date | time | timedelta) -> Any:
     if moment.utcoffset() is None:
         return moment.replace(tzinfo=None)
     return moment if type(moment.tzinfo) is ZoneInfo else moment.astimezone(UTC)
-
-
-def _with_fields(value: Any) -> Any:
-    """A mapping or a dataclass as a dict, whose fields have the names that JSON gives them."""
-    if type(value) is not dict:
-        if not (isinstance(value, Mapping) or hasattr(type(value), "__dataclass_fields__")):
-            return value
-        value = simpler(value)
-    if all(type(name) is str and name.isascii() for name in value):
-        return value
-    names = DECODER.decode(dumps(dict.fromkeys(value, 0), True).decode())
-    if len(names) < len(value):
-        raise MrunError(f"two fields of one value would have one column, among {list(value)[:9]}")
-    return dict(zip(map(plain, names), value.values()))

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from mr_cli.outputs.base import Files, SharedFile, Source
+from mr_cli.outputs.kinds import Kind, kinds_in
 from mr_cli.outputs.tabular import Column, TabularOutput
-from mr_cli.store.pages import Rows
 from mr_cli.store.records import KeyColumns
 from mr_cli.store.results import Snapshot
 
@@ -13,19 +13,15 @@ from mr_cli.store.results import Snapshot
 class SqliteOutput(TabularOutput):
     ending = ".sqlite"
 
-    def decode(self, rows: Rows) -> tuple[Column, Column]:
-        from mr_cli.outputs.plain import decode
-
-        return decode(rows)
-
     def encode_columns(
         self, names: list[str], cells: list[Column], lines: list[bytes]
     ) -> tuple[tuple[Any, ...], list[Column]]:
-        """A column's kind is the sorted names of the types in it."""
+        """A column may mix types, so it has a tuple of kinds."""
         from mr_cli.outputs.sqlite_cells import stored_column
 
         cells = [stored_column(name, column, lines) for name, column in zip(names, cells)]
-        return tuple(tuple(sorted(t.__name__ for t in set(map(type, c)))) for c in cells), cells
+        # Without their bounds, the kinds of most pages are equal, and are compared only once.
+        return tuple(tuple(Kind(kind.name) for kind in kinds_in(c)) for c in cells), cells
 
     def files(self, source: Source) -> Files:
         return Files({}, shared=self._database(source.results, source))

@@ -6,15 +6,14 @@ from decimal import Decimal
 from typing import Any
 
 from mr_cli.outputs.json_text import dumps, simpler
+from mr_cli.outputs.kinds import INT64
 from mr_cli.outputs.plain import all_plain, converted, plain
 from mr_cli.outputs.tabular import Column
-
-_INTEGERS = range(-(2**63), 2**63)
 
 
 def stored_column(name: str, cells: Column, lines: list[bytes]) -> Column:
     types = set(map(type, cells))
-    if types == {int} and min(cells) in _INTEGERS and max(cells) in _INTEGERS:
+    if types == {int} and min(cells) in INT64 and max(cells) in INT64:
         return cells
     if types == {str} and all_plain(cells):
         return cells
@@ -27,7 +26,7 @@ def _stored(value: Any) -> Any:
     if isinstance(cell, float):
         return cell if cell == cell else None
     if isinstance(cell, int):
-        return int(cell) if int(cell) in _INTEGERS else str(Decimal(cell))
+        return int(cell) if int(cell) in INT64 else str(Decimal(cell))
     if isinstance(cell, Decimal):
         return float(cell) if Decimal(repr(float(cell))) == cell else str(cell)
     if isinstance(cell, date | time | timedelta):  # As in JSON, so a moment keeps its offset.

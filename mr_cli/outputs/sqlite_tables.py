@@ -7,19 +7,11 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from mr_cli.base.errors import MrunError
+from mr_cli.outputs.kinds import NULL, Kind, sqlite_type
 from mr_cli.outputs.tabular import Part, Table, count_rows, key_label
 from mr_cli.store.records import Page
 
 Parts = list[tuple[Page, Part]]
-
-# A column of any other mixture has no declared type, so SQLite converts nothing in it.
-_TYPES = {
-    ("int",): "INTEGER",
-    ("float",): "REAL",
-    ("float", "int"): "NUMERIC",
-    ("str",): "TEXT",
-    ("bytes",): "BLOB",
-}
 
 
 def quoted(name: str) -> str:
@@ -70,13 +62,13 @@ class TableWriter:
             raise
 
     def _declared_types(self) -> list[str]:
-        found: list[set[str]] = [set() for _ in self._columns]
-        for kinds in self._table.kinds(("NoneType",)):
-            for names, kind in zip(found, kinds):
-                names.update(kind)
-        types = [_TYPES.get(tuple(sorted(names - {"NoneType"})), "") for names in found]
+        found: list[set[Kind]] = [set() for _ in self._columns]
+        for kinds in self._table.kinds((NULL,)):
+            for column, more in zip(found, kinds):
+                column.update(more)
+        types = list(map(sqlite_type, found))
         # An INTEGER PRIMARY KEY would turn NULL into a number.
-        if self._keys and types[0] == "INTEGER" and "NoneType" in found[0]:
+        if self._keys and types[0] == "INTEGER" and NULL in found[0]:
             types[0] = "INT"
         return types
 

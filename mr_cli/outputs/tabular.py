@@ -5,7 +5,7 @@ item of a key names its table. Workers encode the *part* that each page holds of
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
@@ -14,8 +14,9 @@ from xxhash import xxh3_128_digest
 from mr_cli.base.errors import MrunError, suggestion
 from mr_cli.base.text import counted
 from mr_cli.outputs.base import Output, Source
+from mr_cli.outputs.lines import key_text, loads
 from mr_cli.outputs.names import file_name
-from mr_cli.store.pages import ENCODED, LINES, Rows, column
+from mr_cli.store.pages import LINES, OUTPUT, Rows, column, thawed_values
 from mr_cli.store.pickles import stable_pickle
 from mr_cli.store.records import KeyColumns, Page
 from mr_cli.store.results import Snapshot
@@ -38,7 +39,7 @@ class Header(NamedTuple):
 
 
 class Part(NamedTuple):
-    """The rows that one page holds of one table. `Page.schema` has one for each table's name."""
+    """The rows that one page holds of one table. `Page.summary` has one for each table's name."""
 
     start: int
     stop: int
@@ -49,17 +50,14 @@ class Part(NamedTuple):
 
 class TabularOutput(Output, ABC):
     @abstractmethod
-    def decode(self, rows: Rows) -> tuple[Column, Column]:
-        """The keys, with lists for tuples, and the values, with dicts for whatever has fields."""
-
-    @abstractmethod
     def encode_columns(
         self, names: list[str], cells: list[Column], lines: list[bytes]
     ) -> tuple[tuple[Any, ...], Any]:
         """A part's `kinds`, and what its page keeps of it. `lines` are for naming keys."""
 
     def encode_page(self, rows: Rows, key_columns: KeyColumns) -> tuple[Any, Any]:
-        keys, values = self.decode(rows)
+        keys = [list(key) if isinstance(key, tuple) else key for key in rows.keys]
+        values = _with_fields(thawed_values(rows))
         parts, encoded = {}, {}
         for name, span in spans(keys, rows.lines, key_columns).items():
             own = own_keys(keys[span], name)
@@ -107,7 +105,7 @@ class Table:
         return xxh3_128_digest(repr((self.names, more)).encode() + parts)
 
     def encoded(self, page: Page) -> Any:
-        return column(self.results.segments, page, ENCODED)[self.name]
+        return column(self.results.segments, page, OUTPUT)[self.name]
 
     def lines(self, page: Page, part: Part) -> list[bytes]:
         lines: list[bytes] = column(self.results.segments, page, LINES)
@@ -135,7 +133,7 @@ def tables_of(source: Source) -> list[Table]:
 
 
 def parts_of(pages: list[Page], name: str) -> list[tuple[Page, Part]]:
-    return [(page, page.schema[name]) for page in pages if name in page.schema]
+    return [(page, page.summary[name]) for page in pages if name in page.summary]
 
 
 def count_rows(parts: Iterable[tuple[Page, Part]]) -> int:
@@ -191,10 +189,34 @@ def cells_of(keys: Column, values: Column, header: Header) -> list[Column]:
 
 
 def key_label(line: bytes) -> str:
-    from mr_cli.outputs.lines import key_text
-
     text = key_text(line)
     return text if len(text) <= _LONGEST_KEY else f"{text[:_LONGEST_KEY]}..."
+
+
+def _with_fields(values: Column) -> Column:
+    """Turn mappings and dataclasses into dicts, whose fields are named as in JSON."""
+    from mr_cli.outputs.json_text import simpler
+
+    if others := {kind for kind in set(map(type, values)) - {dict} if _has_fields(kind)}:
+        values = [simpler(value) if type(value) in others else value for value in values]
+    names = list(chain.from_iterable([value for value in values if type(value) is dict]))
+    if {str}.issuperset(map(type, names)) and all(map(str.isascii, names)):
+        return values
+    return [_renamed(value) if type(value) is dict else value for value in values]
+
+
+def _has_fields(kind: type) -> bool:
+    return issubclass(kind, Mapping) or hasattr(kind, "__dataclass_fields__")
+
+
+def _renamed(value: dict[Any, Any]) -> dict[str, Any]:
+    from mr_cli.outputs.json_text import dumps
+
+    names = loads(dumps(dict.fromkeys(value, 0), True).decode())
+    if len(names) < len(value):
+        raise MrunError(f"two fields of one value would have one column, among {list(value)[:9]}")
+    encodable = (name.encode(errors="backslashreplace").decode() for name in names)
+    return dict(zip(encodable, value.values()))
 
 
 def _merged(headers: list[Header]) -> Header:

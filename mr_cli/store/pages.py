@@ -1,4 +1,10 @@
-"""Rows of results in key order, and the packs that hold them: one blob for each column."""
+"""Rows of results in key order, and the pages that store them.
+
+A page is a pack with a blob for each field of `Rows`, and then one blob that belongs to the job's
+output. So a result is kept as a typed value, for Python and for later jobs, and as a line of JSON.
+The line defines the digest of the results, and serves `show` and `--changes` in the coordinator,
+which cannot unpickle the job's classes.
+"""
 
 import pickle
 from collections.abc import Iterable, Iterator
@@ -12,28 +18,29 @@ from mr_cli.store.pickles import quickly, stable_pickle
 from mr_cli.store.records import Page
 from mr_cli.store.segments import Pack, Segments
 
-TOKENS, LINES, KEYS, VALUES, YIELDED_BY, FILES = range(6)
-ENCODED = 6  # After the columns comes what the job's output has made of the whole page.
+# The positions of a page's blobs.
+TOKENS, LINES, KEYS, VALUES, YIELDED_BY, OUTPUT = range(6)
 
 # A row of this size is compressed, or its copies would crowd the memory and the disk.
 LARGE_ROW_BYTES = 1 << 20
 
-# In place of a stored value that its line gives back exactly.
-IN_LINE = b""
-ResultFile = tuple[str, bytes]  # Its name and its content.
+# A stored value of type `bytes` is a pickle, unless it has one of these two forms.
+IN_LINE = b""  # The row's line gives the value back exactly, so it is not stored twice.
+RAW = b"="  # The value is the bytes after this prefix, which no pickle and no line begins with.
 
 
 class Rows(NamedTuple):
+    """Results, as one list for each field."""
+
     tokens: list[str]
     lines: list[Any]  # `{"key":…,"value":…}` and a line feed. In a change, None deletes the row.
     keys: list[Any]
-    values: list[Any]  # Stored.
+    values: list[Any]  # In their stored form.
     yielded_by: list[Any]  # `(key,)` of the reduce call that yielded the row, or else None.
-    files: list[Any]  # The row's `ResultFile`, if it has one.
 
     @classmethod
     def empty(cls) -> "Rows":
-        return cls([], [], [], [], [], [])
+        return cls([], [], [], [], [])
 
     @classmethod
     def read(cls, segments: Segments, pack: Pack, at: int = 0) -> "Rows":
@@ -72,14 +79,9 @@ class Rows(NamedTuple):
         pick = itemgetter(*sorted(range(len(self.tokens)), key=self.tokens.__getitem__))
         return Rows._make([list(pick(column)) for column in self])
 
-    def sizes(self) -> list[int]:
-        if any(self.files):
-            return [len(line) + len(file[1]) for line, file in zip(self.lines, self.files)]
-        return list(map(len, self.lines))
-
 
 def column(segments: Segments, page: Page, which: int) -> Any:
-    """Any but the keys and values, which `typed_columns` gives."""
+    """One blob of a page, decoded. For usable keys and values, see `typed_columns`."""
     blob = segments.blob(page.pack, which)
     return _lines(blob) if which == LINES else pickle.loads(blob)
 
@@ -102,27 +104,36 @@ def typed_columns(segments: Segments, page: Page) -> list[list[Any]]:
 
 
 def thawed_values(rows: Rows) -> list[Any]:
-    """Requires that the job's classes can be imported."""
-    pairs = zip(rows.values, rows.lines)
-    return [thaw_result(value or line) if type(value) is bytes else value for value, line in pairs]
+    """The values as Python objects. Requires that the job's classes can be imported."""
+    import json
+
+    lines = [line for value, line in zip(rows.values, rows.lines) if value == IN_LINE]
+    parsed = iter(json.loads(b"[%b]" % b",".join(lines)))
+
+    def thawed(value: bytes) -> Any:
+        return next(parsed)["value"] if value == IN_LINE else thaw_result(value)
+
+    return [thawed(value) if type(value) is bytes else value for value in rows.values]
 
 
 def thaw_result(value: bytes) -> Any:
-    """From a pickle, or from a line."""
-    if not value.startswith(b"{"):
+    """The Python object that a pickle, raw bytes or a row's line stands for."""
+    if value.startswith(pickle.PROTO):
         return pickle.loads(value)
+    if value.startswith(RAW):
+        return value[len(RAW) :]
     import json
 
     return json.loads(value)["value"]
 
 
 def digest_of(pages: Iterable[Page]) -> str:
-    """Of the results as text. Pages end where their content says, so history plays no part."""
+    """The digest of the results as text. It is the same whatever runs led to these results."""
     return xxh3_128_hexdigest(b"".join(page.digest for page in pages))
 
 
 def typed_digest_of(pages: Iterable[Page]) -> bytes:
-    """Of the results as a later job gets them, for which a tuple is not a list."""
+    """A digest that also covers types, since a later job can tell a tuple from a list."""
     return xxh3_128_digest(b"".join(page.typed_digest for page in pages))
 
 

@@ -95,7 +95,7 @@ class Page(NamedTuple):
     size: int
     digest: bytes  # Of the results as text.
     typed_digest: bytes  # Of their keys and stored values.
-    schema: Any  # What the job's output needs to know of all pages before it reads any.
+    summary: Any  # What the job's output needs to know of all pages before it reads any.
     pack: Pack
 
 

@@ -121,7 +121,7 @@ class Store:
             if "state" in self._records and self.get("elsewhere") != place:
                 raise DamagedError("--store names another place than in the last run")
             if place:
-                placement.settle(self.paths, self.disk)
+                placement.record_first_host(self.paths, self.disk)
             if self.get("elsewhere") != place:
                 self.record({"elsewhere": place})
             if any(self._inherited):
@@ -157,8 +157,6 @@ class Store:
         self._inherited = self.state.folders
         self.segments.create()
         trust.make_private(self._local_folders())  # First, so that nobody can put anything back.
-        if self._elsewhere:
-            placement.remove_strays(self.paths, self._elsewhere, self.disk)
         for path in self._catalog_files:
             with suppress(FileNotFoundError):
                 self.disk.remove(path)

@@ -1,6 +1,7 @@
 """Results as tables: CSV, Parquet, and several tables from one pass."""
 
 import csv
+import random
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -11,6 +12,7 @@ from in_process import publish
 from terminal import screen
 
 from mr_cli import MrunError
+from mr_cli.outputs.lines import cell, parse
 
 TYPED = """[
     (("a", 1), Sale(Decimal("1.50"), date(2024, 2, 29), [1, 2], {"city": "Oslo"}, b"\\xff")),
@@ -134,6 +136,32 @@ def test_several_tables(project):
 def test_a_key_must_fit_its_table(project, key, message):
     with pytest.raises(MrunError, match=message):
         publish(project, f"[({key}, 1)]", "csv", TABLES)
+
+
+CELLS = [
+    *("None", "True", "-7", "2**70", "0.1", "-0.0", "1e-5", "1.5e-7", "1e15", "1e16", "1e300"),
+    *("float('nan')", "Decimal('1.50')", "Decimal('-0')", "Decimal('1E+3')", "Colour.RED"),
+    *("'a,\\n\"b'", "''", "'é'", "date(2024, 2, 29)", "timedelta(1)", "numpy.float64(1e20)"),
+    *("datetime(2024, 1, 1, tzinfo=UTC)", "[1e16, (None, 'x')]", "{1: {1e-7}, 'b': time(1)}"),
+]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_csv_cells_are_spelt_as_a_reader_of_the_json_sees_them(project, seed):
+    chance, pairs = random.Random(seed), []
+    for key in range(0, 120, 6):  # Neighbours share their fields, and often their values.
+        fields = {name: chance.choices(CELLS, k=2) for name in chance.sample("abcd", 2)}
+        for at in range(6):
+            cells = (f"{name!r}: {values[at // 5]}" for name, values in fields.items())
+            pairs.append(f"({key + at}, {{{', '.join(cells)}}})")
+    publish(project, f"[{', '.join(pairs)}]", "jsonl", CLASSES)
+    rows = parse((project.root / "fs/result/job.jsonl").read_bytes().splitlines())
+    publish(project, f"[{', '.join(pairs)}]", "csv", CLASSES)
+    with open(project.root / "fs/result/job.csv", newline="") as file:
+        assert list(csv.DictReader(file)) == [
+            {"key": str(row["key"])} | {name: cell(row["value"].get(name)) for name in "abcd"}
+            for row in rows
+        ]
 
 
 def test_csv_marks_only_what_a_spreadsheet_would_evaluate(project):

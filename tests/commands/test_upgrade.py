@@ -9,7 +9,7 @@ from io import BytesIO
 import pytest
 from harness import REPOSITORY
 
-RELEASES = {1: "16e0ac5"}  # The commit of each released format.
+RELEASES = {1: "16e0ac5", 2: "fe0508f"}  # The commit of each released format.
 
 
 @pytest.fixture(params=RELEASES.values())
@@ -25,7 +25,7 @@ def released(request, project, tmp_path):
     def mrun(*arguments, **options):
         environment = project.env | {"PYTHONPATH": str(tmp_path / "old")}
         command = [sys.executable, "-m", "mr_cli", *arguments]
-        subprocess.run(command, cwd=project.root, env=environment, check=True, **options)
+        return subprocess.run(command, cwd=project.root, env=environment, check=True, **options)
 
     return mrun
 
@@ -37,12 +37,16 @@ def test_results_manifests_feeds_and_options_are_honoured(project, released):
         INPUT, FORMAT, SCALE = "fed/*.json", "json", param("scale", 1)
         def map(name, change): return change["key"], change["value"] * SCALE
     """)
-    released("feed", "fed", input=b'{"key":"a","value":1}\n{"key":"b","value":2}\n')
+    fed = [json.dumps({"key": key, "value": 1}) for key in ("a", "b", "-c", "+d")]
+    released("feed", "fed", input="\n".join([*fed, '{"key":"+d","deleted":true}']).encode())
     released("job", "-q")
+    mine = project.input("fed/+d.json", '{"key":"+d","value":0}\n')
     project.write("fs/result/job/notes.txt", "mine")
     kept = (project.root / "fs/result/job/a.json").stat()
 
-    project.mrun("feed", "fed", input='{"key":"b","deleted":true}\n')
+    gone = [json.dumps({"key": key, "deleted": True}) for key in ("b", "-c", "+d")]
+    project.mrun("feed", "fed", input="\n".join(gone))
+    mine.unlink()  # It is still there, since feed gave that name up before the user took it.
     done = project.mrun("job", "--changes")
     assert "Rebuilding job" in done.stderr
     changes = list(map(json.loads, done.stdout.splitlines()))
@@ -53,18 +57,33 @@ def test_results_manifests_feeds_and_options_are_honoured(project, released):
     assert "up to date" in project.mrun("job").stderr
 
 
-@pytest.mark.parametrize(("scheme", "renamed"), [("", False), ("", True), ("local://", True)])
-def test_no_segment_is_orphaned_even_under_another_host_name(
-    project, released, tmp_path, scheme, renamed
-):
+@pytest.mark.parametrize("output", ["files", "csv"])
+@pytest.mark.parametrize("released", [RELEASES[2]], indirect=True)
+def test_published_bytes_and_the_digest_stay_as_they_were(project, released, output):
+    project.input("a", "")
+    # The values are long, so that pages end because they are full.
+    project.job(f"""
+        OUTPUT = {output!r}
+        def map(name, data):
+            for n in range(300):
+                text = ',"value":' * 9 * n
+                yield (',"value":', n), {{"n": 10.0**n, f"f{{n // 100}}": [text, None]}}
+                yield ("raw", n), text.encode() if OUTPUT == "files" else text
+    """)
+    before = json.loads(released("job", "--json", stdout=subprocess.PIPE).stdout)
+    published = project.published()
+    assert project.run()["digest"] == before["digest"]
+    assert project.published() == published
+
+
+@pytest.mark.parametrize("scheme", ["", "local://"])
+def test_the_old_segments_under_a_shared_store_go(project, released, tmp_path, scheme):
     project.input("a", "x")
     project.job("def map(name, data): return name, 1")
     flag = f"--store={scheme}{tmp_path}/segments"
     released("job", "-q", flag)
     (folder,) = (tmp_path / "segments").iterdir()
     old = {path.name for path in folder.iterdir()}
-    if renamed:
-        folder.rename(folder.with_name("job-0123456789abcdef"))
     foreign = folder.with_name("job-fedcba9876543210") / f"{'0' * 20}.seg"
     foreign.parent.mkdir()
     foreign.write_text("another project's")

@@ -219,7 +219,7 @@ def test_a_column_of_mixed_types_is_refused():
     ]
     with pytest.raises(BadFileError) as refusal:
         frames.of_records([{"a": [1]}, {"a": ["1"]}])
-    assert "'a' does not fit one type: it has int and str values" in refusal.value.reason
+    assert "'a' does not fit one type: it would mix int and str" in refusal.value.reason
 
 
 def test_results_encoded_by_column_have_the_ordinary_bytes():

@@ -5,14 +5,13 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain
 from operator import itemgetter
-from types import NoneType
 from typing import Any
 
 import polars as pl
 
 from mr_cli.formats.model import BadFileError, Columns, quoted
 from mr_cli.formats.optional import unwrap
-from mr_cli.store.values import EXACT_FLOAT
+from mr_cli.outputs.kinds import polars_type_of
 
 # Polars rounds a product to the places of its factors, so amounts are given many to spare.
 DECIMAL_PLACES = 18
@@ -28,7 +27,6 @@ DTYPES: dict[Any, Any] = {
     timedelta: pl.Duration("us"),
     bytes: pl.Binary,
 }
-_LIMIT = 1 << 63
 
 
 def frame_of(records: Sequence[Any], columns: Columns | None) -> pl.DataFrame:
@@ -50,7 +48,7 @@ def column_of(name: str, values: Sequence[Any], declared: Any = None) -> pl.Seri
             return pl.Series(name, values, DTYPES[kind])
         if type(next((v for v in values if v is not None), None)).__name__ == "UUID":
             values = [value and str(value) for value in values]
-        dtype = _dtype_of(values)
+        dtype = polars_type_of(values, DECIMAL_PLACES)
         if dtype == pl.Null and kind in (Decimal, datetime):
             dtype = DTYPES[kind]
         return pl.Series(name, values, dtype)
@@ -62,40 +60,6 @@ def column_of(name: str, values: Sequence[Any], declared: Any = None) -> pl.Seri
             f"the column {quoted(name)} does not fit one type: {reason}. Give it a type that"
             " holds every value, such as str or Decimal, or leave it out of COLUMNS."
         ) from None
-
-
-def _dtype_of(values: Sequence[Any]) -> Any:
-    """Left to itself, Polars goes by the first values, and turns mixed ones into text."""
-    kinds = set(map(type, values)) - {NoneType}
-    values = [value for value in values if value is not None]
-    if not kinds:
-        return pl.Null
-    if all(issubclass(kind, list | tuple) for kind in kinds):
-        return pl.List(_dtype_of(list(chain.from_iterable(values))))
-    if all(issubclass(kind, dict) for kind in kinds):
-        return pl.Struct({name: _dtype_of(cells) for name, cells in _fields(values).items()})
-    if kinds == {int}:
-        return pl.Int64 if min(values) >= -_LIMIT and max(values) < _LIMIT else pl.Int128
-    if kinds == {int, float}:
-        if max(abs(value) for value in values if type(value) is int) > EXACT_FLOAT:
-            raise ValueError("it has floats, and an integer that a float would round")
-        return pl.Float64
-    if kinds - {int} == {Decimal}:
-        exponents = {Decimal(value).as_tuple().exponent for value in set(values)}
-        if not all(isinstance(exponent, int) for exponent in exponents):
-            raise ValueError("it has a Decimal that is not finite")
-        places = max(DECIMAL_PLACES, *(-int(exponent) for exponent in exponents))
-        if (largest := max(map(abs, values))) >= 10 ** (38 - places):  # Polars would make it null.
-            raise ValueError(f"{largest} has over 38 digits with the {places} places that it needs")
-        return pl.Decimal(38, places)
-    if kinds == {datetime}:
-        naive = {value.tzinfo is None for value in values}
-        if len(naive) > 1:
-            raise ValueError("it has times both with and without a zone")
-        return DTYPES[datetime] if naive.pop() else pl.Datetime("us", "UTC")
-    if len(kinds) > 1 or not kinds <= DTYPES.keys():
-        raise TypeError(f"it has {' and '.join(sorted(kind.__name__ for kind in kinds))} values")
-    return DTYPES[kinds.pop()]
 
 
 def _fields(rows: Sequence[dict[Any, Any]]) -> dict[Any, list[Any]]:

@@ -7,11 +7,10 @@ from typing import Any
 from mr_cli.base.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.outputs import json_text, output_named
-from mr_cli.outputs.names import file_name
 from mr_cli.protocol.steps import Changes
 from mr_cli.store.blocks import Block, Keys
 from mr_cli.store.keys import Key, label, token, tokens
-from mr_cli.store.pages import IN_LINE, Rows
+from mr_cli.store.pages import IN_LINE, RAW, Rows
 from mr_cli.store.records import Counters
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.store.values import ATOMS, Stored, freeze, thaw_all
@@ -116,9 +115,11 @@ class Reducer:
 
     def _add(self, key: Key, value: Any, yielder: tuple[Key] | None) -> None:
         rows, output = self._results, self._output
-        rows.files.append(output.encode_result(key, value, json_text.document))
-        rows.lines.append(line := json_text.line(key, value, output.lenient))
-        if type(value) not in ATOMS:
+        raw = output.takes_bytes and isinstance(value, bytes)
+        rows.lines.append(line := json_text.line(key, value, raw or output.lenient))
+        if raw:
+            value = b"".join((RAW, value))
+        elif type(value) not in ATOMS:
             value = _stored(value)
         elif len(line) > _LONG_LINE and type(value) is str and value.isascii():
             value = IN_LINE
@@ -127,8 +128,8 @@ class Reducer:
         rows.yielded_by.append(yielder)
 
     def _add_group(self, key: Key, values: list[Any]) -> None:
-        file = (file_name(key) + ".jsonl", json_text.lines(values))
-        row = (json_text.line(key, None, True), key, None, None, file)
+        """A group is a row whose value is the content of its file."""
+        row = (json_text.line(key, None, True), key, RAW + json_text.lines(values), None)
         for column, cell in zip(self._groups[1:], row):
             column.append(cell)
 
@@ -146,8 +147,9 @@ class Reducer:
             if inserted.tokens[at - 1] == inserted.tokens[at]:
                 raise clash(inserted.keys[at], *inserted.yielded_by[at - 1 : at + 1])
         ends = page_ends(inserted.tokens, self._page_rows)
-        deletions = write_spill(self._writer, deleted.in_order())
-        return Changes(deletions, write_spill(self._writer, inserted), ends)
+        deletions = write_spill(self._writer, deleted.in_order(), [0] * len(deleted.tokens))
+        insertions = write_spill(self._writer, inserted, self._output.sizes(inserted))
+        return Changes(deletions, insertions, ends)
 
 
 def clash(key: Key, *yielders: tuple[Key] | None) -> MrunError:
@@ -176,5 +178,5 @@ def _only_value(key: Key, values: list[Any]) -> Any:
 
 
 def _delete(rows: Rows, result: str, yielder: tuple[Key] | None) -> None:
-    for column, cell in zip(rows, (result, None, None, None, yielder, None)):
+    for column, cell in zip(rows, (result, None, None, None, yielder)):
         column.append(cell)

@@ -65,7 +65,7 @@ def _applied(rows: Rows, changes: Rows) -> tuple[Rows, int]:
     was: dict[str, bytes | None] = {}
     now: dict[str, bytes | None] = {}
     for change in zip(*changes):
-        token, line, key, _, yielder, _ = change
+        token, line, key, _, yielder = change
         at = bisect_left(tokens, token)
         present = at < len(tokens) and tokens[at] == token
         if present and yielders[at] != yielder:
@@ -109,7 +109,7 @@ class _Pager:
         near = ends[bisect_left(ends, tokens[0]) : bisect_right(ends, tokens[-1])]
         found = ((bisect_right(tokens, end), end) for end in near)
         stops = [stop for stop, end in found if tokens[stop - 1] == end]  # Others were deleted.
-        totals, start = list(accumulate(rows.sizes(), initial=0)), 0
+        totals, start = list(accumulate(self._output.sizes(rows), initial=0)), 0
         while True:
             full = bisect_left(totals, totals[start] + self._shape.page_bytes - self._size)
             stop = min([full, *stops[bisect_right(stops, start) :][:1]])
@@ -127,7 +127,7 @@ class _Pager:
 
     def _close(self) -> None:
         rows, size, self._open, self._size = self._open, self._size, Rows.empty(), 0
-        schema, encoded = self._output.encode_page(rows, self._key_columns)
+        summary, encoded = self._output.encode_page(rows, self._key_columns)
         blobs = [*rows.encode(), stable_pickle(encoded)]
         digest = xxh3_128_digest(blobs[LINES])
         typed = xxh3_128_digest(digest + blobs[KEYS] + blobs[VALUES])
@@ -135,4 +135,4 @@ class _Pager:
         short = size < _SHORT_ROW_BYTES * len(rows.tokens)
         pack = self._writer.add(blobs, short or size > self._shape.page_bytes + LARGE_ROW_BYTES)
         first, last = rows.tokens[0], rows.tokens[-1]
-        self.pages.append(Page(first, last, len(rows.tokens), size, digest, typed, schema, pack))
+        self.pages.append(Page(first, last, len(rows.tokens), size, digest, typed, summary, pack))

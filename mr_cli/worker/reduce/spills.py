@@ -23,11 +23,10 @@ def page_ends(tokens: list[str], page_rows: int) -> list[str]:
     ]
 
 
-def write_spill(writer: SegmentWriter, rows: Rows) -> list[Spill]:
+def write_spill(writer: SegmentWriter, rows: Rows, sizes: list[int]) -> list[Spill]:
     """One spill, or none if there are no rows."""
     if not rows.tokens:
         return []
-    sizes = rows.sizes() if rows.lines[0] else [0] * len(rows.tokens)
     ends = list(accumulate([size + _ROW_BYTES for size in sizes], initial=0))
     lasts, stops = [], [0]
     while (start := stops[-1]) < len(sizes):

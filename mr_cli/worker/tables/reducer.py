@@ -50,12 +50,11 @@ class TableReducer(Reducer):
     def _add_plain(self, frame: Frame) -> Frame:
         """Add the results that their lines give back exactly, and return the others."""
         plain, rest = plain_rows(frame)
-        rows, nothing = self._results, [None] * len(plain)
+        rows = self._results
         rows.lines.extend(lines_of(plain))
         rows.keys.extend(plain.keys)
         rows.values.extend([IN_LINE] * len(plain))
-        rows.yielded_by.extend(nothing)
-        rows.files.extend(nothing)
+        rows.yielded_by.extend([None] * len(plain))
         return rest
 
     def _add_rows(self, frame: Frame) -> None:

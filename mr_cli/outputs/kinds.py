@@ -130,11 +130,8 @@ def _polars_type(kind: Kind, least_places: int) -> Any:
         case "int":
             return pl.Int64 if kind.low in INT64 and kind.high in INT64 else pl.Int128
         case "Decimal":
-            places, largest = max(kind.scale, least_places), max(-kind.low, kind.high)
-            if largest >= 10 ** (DIGITS - places):  # Polars would make it null.
-                raise MisfitError(
-                    f"{largest} has over {DIGITS} digits with the {places} places that it needs"
-                )
+            places = max(kind.scale, least_places)
+            _check_digits(max(-kind.low, kind.high), places)  # Polars would make it null.
             return pl.Decimal(DIGITS, places)
         case "datetime" | "datetime with a zone":
             return pl.Datetime("us", kind.zone and "UTC")
@@ -170,7 +167,9 @@ def _kind_of_alike(kind: type, cells: Sequence[Any], most_fields: float) -> Kind
         if not all(cell.is_finite() and cell.adjusted() < DIGITS for cell in cells):
             raise MisfitError(f"a number is infinite, or has over {DIGITS} digits")
         scale = max(0, *(-cell.as_tuple().exponent for cell in cells))
-        return _checked(Kind("Decimal", int(min(cells)), int(max(cells)), scale))
+        low, high = min(cells), max(cells)
+        _check_digits(max(low.copy_abs(), high.copy_abs()), scale)
+        return Kind("Decimal", int(low), int(high), scale)
     if kind is datetime:
         zones = dict.fromkeys(cell.tzinfo for cell in cells)
         return merged(
@@ -230,6 +229,11 @@ def _checked(number: Kind) -> Kind:
     largest = max(-number.low, number.high)
     if number.name == "float" and largest > EXACT_FLOAT:
         raise MisfitError("it would mix float and an int that no float equals")
-    if number.scale > DIGITS or largest >= 10 ** (DIGITS - number.scale):
-        raise MisfitError(f"its numbers would need over {DIGITS} digits")
+    _check_digits(largest, number.scale)
     return number
+
+
+def _check_digits(largest: int | Decimal, places: int) -> None:
+    if places > DIGITS or largest >= 10 ** (DIGITS - places):
+        after = f" with the {places} places that it needs" if places else ""
+        raise MisfitError(f"{Decimal(largest):.60g} has over {DIGITS} digits{after}")

@@ -278,7 +278,7 @@ def test_timeout_stops_an_expression(project):
         ("time", ["k,n\na,10:00+02:00\n"], "a time of day with a zone"),
         (None, ['{"k": 1, "n": 1}\n', '{"k": 1, "N": 1}\n'], "column 'n' as 'N'"),
         (None, [f'{{"k": {2**53 + 1}, "n": 1}}\n', '{"k": 0.5, "n": 1}\n'], "would be rounded"),
-        (None, [f'{{"k": {2**53 + 1}, "n": 1}}\n{{"k": 0.5, "n": 1}}\n'], "a float would round"),
+        (None, [f'{{"k": {2**53 + 1}, "n": 1}}\n{{"k": 0.5, "n": 1}}\n'], "no float equals"),
     ],
 )
 def test_no_value_is_changed_to_fit_a_column(project, columns, inputs, words):

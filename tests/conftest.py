@@ -6,6 +6,8 @@ import pytest
 from harness import REPOSITORY, Project
 from installed import VENV, install
 
+pytest_plugins = ["real_jobs.case"]
+
 RAM_DISK, ROOM = "/dev/shm", 4 << 30
 
 

@@ -145,9 +145,9 @@ def _dependencies(stage: Stage, spec: JobSpec | None) -> Status:
         # A job's values follow from its code, and the rest is the same for every job.
         keys = [key for key in seen if key[0] not in ("mrun", "python", "constant")]
         absent = {key for key in keys if is_absent(key, seen[key])}
-        # Programs and packages are sought in many places.
-        shown = [k for k in keys if k not in absent or k[0] == "file" or not os.path.isabs(k[1])]
-        shown = [k for k in shown if k not in absent or k[0] not in ("package", "build")]
+        # Finding a program or a package passes many places, which would bury the rest.
+        shown = [k for k in keys if k[0] not in ("path", "link") or not os.path.isabs(k[1])]
+        shown = [k for k in shown if k not in absent or k[0] not in ("package", "build", "program")]
         missing = set(describe(absent))
         for text in describe(shown):
             found.setdefault(f"{text} (missing)" if text in missing else text.rstrip(","), title)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from mr_cli.dependencies.calls import Line
+from mr_cli.dependencies.kernel.actions import FILL, LINK, LIST, READ, RUN, STAT, UPDATE, WRITE
 from mr_cli.dependencies.look import (
     LOOK_HERE,
     SQLITE_LOG,
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from mr_cli.dependencies.kernel.events import Event
 
 Stack = list[Line | None]
+_SCRATCH = "/var/tmp/"
 _SQLITE_LOCKS = "-shm"  # Ends the name of a file beside a database, which even a reader changes.
 
 
@@ -75,7 +77,7 @@ class Files:
     def links(self, path: str, stack: Stack | None = None) -> None:
         """Each link on the way to a path, since what follows is told under its real path."""
         while name := self.name(path, by_job=False):
-            if name == "." or self._is_above_root(name):
+            if self._is_above_root(name):
                 return
             if os.path.islink(self._recorder.path(name)):
                 self._recorder.add("link", name, stack=stack)
@@ -87,11 +89,12 @@ class Files:
 
     def take(self, event: "Event", stack: Stack) -> None:
         """An event of the kernel's."""
-        from mr_cli.dependencies.kernel.shared import FILL, LINK, LIST, READ, RUN, STAT, UPDATE
-
         recorder, action = self._recorder, event.action
         if not (name := self.name(event.path, by_job=action == RUN)):
             return
+        if (action == LIST or isinstance(event.status, int)) and action != WRITE:
+            if self._is_shared_scratch(name):
+                return
         # Each machine of a cluster has its own caches, locales and the like.
         local = self._on_cluster and os.path.isabs(name) and not self._is_named(name)
 
@@ -147,8 +150,14 @@ class Files:
         """
         return name[0] == "/" and "/." in name and not self._is_named(name)
 
+    def _is_shared_scratch(self, name: str) -> bool:
+        """Libraries look in /var/tmp for what other programs have left there, to clear it away."""
+        in_scratch = name.startswith(_SCRATCH) and not self._recorder.root.startswith(_SCRATCH)
+        return in_scratch and not self._is_named(name)
+
     def _is_above_root(self, name: str) -> bool:
-        return f"{self._recorder.root}/".startswith(f"{name.rstrip('/')}/")
+        """Or the root itself."""
+        return name == "." or f"{self._recorder.root}/".startswith(f"{name.rstrip('/')}/")
 
     def _is_named(self, path: str) -> bool:
         """Whether a string of the job's names the path, or a folder that is not a system's own."""

@@ -7,8 +7,9 @@ from functools import cache, wraps
 from typing import Any, Protocol
 
 from mr_cli.dependencies.look import ALL_VARIABLES
-from mr_cli.dependencies.places import OWN
+from mr_cli.dependencies.places import LIBRARY, OWN
 
+STANDARD = "<frozen", LIBRARY  # How the files of the standard library's code begin.
 OBSERVING = f"{OWN}/dependencies/", f"{OWN}/job/importer.py"  # They are on every event's stack.
 
 

@@ -87,6 +87,8 @@ def from_status(kind: str, name: str, status: Status) -> Seen:
     mode, size, modified, *_ = status
     if not stat.S_ISREG(mode):  # Reading a pipe would take what the job is about to read.
         return Seen(None, digest(stat.S_IFMT(mode)))
+    if kind == "program" and not mode & 0o111:
+        return _failed(errno.EACCES)
     if not size and name.endswith(SQLITE_LOG):
         return _failed(errno.ENOENT)
     if kind in ("path", "time"):

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from mr_cli.base.stamps import Stamp, file_digest, stamp_now
+from mr_cli.base.worker_environment import UNOBSERVED
 
 # Taken before a job can change `sys.path`, so that the coordinator and its workers agree.
 _SITES = list(dict.fromkeys(os.path.abspath(p) for p in sys.path if p.endswith("-packages")))
@@ -49,7 +50,8 @@ def build(package: str) -> list[object]:
         found.append(lines)
         for module in modules:
             with suppress(OSError):
-                if os.stat(module).st_mtime_ns > stamp[1]:  # An installer writes RECORD last.
+                # An installer writes RECORD last.
+                if os.stat(module, dir_fd=UNOBSERVED).st_mtime_ns > stamp[1]:
                     found.append(file_digest(module))
     return found
 

@@ -1,14 +1,14 @@
 """The places that hold no side files. The listener needs this, so it imports little."""
 
 import os
+import sys
 
 LIBRARY = os.path.dirname(os.__file__)
 OWN = os.path.dirname(os.path.dirname(__file__))
-_INSTALLATION = (f"{LIBRARY}/", f"{LIBRARY}.zip", f"{OWN}/")
-_LIBRARIES = [
-    f"{top}/lib{bits}/" for top in ("", "/usr", "/usr/local") for bits in ("", "32", "64")
-]
-_SYSTEM = ("/etc/", "/run/", "/var/run/", *_LIBRARIES)
+_INSTALLATION = (f"{LIBRARY}/", f"{OWN}/")
+_PREFIXES = ("", "/usr", "/usr/local", sys.base_prefix)
+_LIBRARIES = [f"{prefix}/lib{bits}/" for prefix in _PREFIXES for bits in ("", "32", "64")]
+_SYSTEM = ("/etc/", "/run/", "/var/run/", "/usr/share/locale/", *_LIBRARIES)
 
 
 def installed(path: str) -> bool:

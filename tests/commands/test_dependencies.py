@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
@@ -48,6 +49,7 @@ def optional():
         (OPTIONAL, "optional()", {}, {"jobs/local.py": "X = 2"}),
         ("os.makedirs('d', exist_ok=True)", "len(os.listdir('d'))", {"d/a": ""}, {"d/b": ""}),
         ("", "1 + os.access('flag', os.F_OK)", {}, {"flag": ""}),
+        ("", "sum(len(w[2]) for w in os.fwalk('d'))", {"d/e/a": ""}, {"d/e/b": ""}),
         ("", "int(open('f', 'r+').read())", {"f": "1"}, {"f": "2"}),
         ("", "len(glob.glob('c/*/r'))", {"c/a/r": "", "c/b/x": ""}, {"c/b/r": ""}),
     ],
@@ -164,3 +166,31 @@ def test_a_linked_job_imports_from_beside_its_target(project):
     (project.root / "jobs/job.py").rename(target)
     (project.root / "jobs/job.py").symlink_to(target)
     assert result(project) == 1
+
+
+def test_the_target_of_a_link(project):
+    job(project, "str(pathlib.Path('current').readlink())")
+    for target in ("v1", "v2"):
+        (link := project.root / "current").unlink(missing_ok=True)
+        link.symlink_to(target)
+        assert result(project) == target
+
+
+def test_a_variable_that_is_read_as_bytes(project):
+    job(project, "os.getenvb(b'RATE', b'').decode()")
+    assert result(project) == ""
+    project.env["RATE"] = "2"
+    assert result(project) == "2"
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="frozendict came with Python 3.15")
+def test_a_frozendict_counts_by_its_content(project):
+    job(project, "RATES['eur']", "RATES = frozendict(eur=os.nice(0))")
+    first = result(project)
+    project.mrun("job", preexec_fn=lambda: os.nice(1))
+    assert project.results()["k"] == first + 1
+
+
+def test_a_time_counts_even_through_a_function_called_log(project):
+    job(project, "log(time.time())", "import math, time\ndef log(x): return math.log(x)")
+    assert result(project) < result(project)

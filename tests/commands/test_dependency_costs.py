@@ -9,17 +9,12 @@ from contextlib import closing
 import pytest
 from daemon import Daemon
 
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc or inotify")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc or seccomp")
 
 COMMAND = """
     import subprocess
     def map(name, data):
         return name, int(subprocess.getoutput("cat rates/" + name + "-rate"))
-"""
-REFUSE_WATCHES = """
-from mr_cli.job.inotify import Inotify
-def refuse(*_): raise OSError(28, "No space left on device")
-Inotify.watch = refuse
 """
 
 
@@ -115,10 +110,11 @@ def test_a_native_side_file_that_changes_after_it_was_read_is_read_again(project
     project.write("rate", "1")
     project.job("""
         import os, subprocess, time
+        DEPENDS = "!go"
         def map(name, data):
             rate = subprocess.getoutput("cat ra" + "te")
             print("read", flush=True)
-            while rate == "1" and not os.path.exists("/proc/self/cwd/go"):
+            while rate == "1" and not os.path.exists("go"):
                 time.sleep(0.01)
             return name, rate
     """)
@@ -143,20 +139,6 @@ def test_a_log_that_a_command_began_does_not_keep_a_run_from_resuming(project):
     assert project.start("job", "-q", "-j", 1).wait() == 1
     project.input("b", "2")
     assert "calls.log" not in project.run("-j", 1)["reason"]
-
-
-@linux_only
-def test_without_inotify_every_file_of_the_project_counts(project):
-    project.input("a", "")
-    # Every process is refused its watches, as it is at the system's limit.
-    project.write("site/sitecustomize.py", REFUSE_WATCHES)
-    project.env["PYTHONPATH"] = str(project.root / "site")
-    project.job(COMMAND.replace('"cat rates/"', '"cat ra" + "tes/"'))
-    for rate in (1, 2):
-        project.write("rates/a-rate", str(rate))
-        project.run()
-        assert project.results() == {"a": rate}
-    assert project.run()["mapped"] == 0
 
 
 @linux_only

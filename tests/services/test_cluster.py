@@ -160,6 +160,30 @@ def test_a_folder_in_which_a_command_reads_by_a_computed_path_travels(project, f
     assert project.run(flag)["mapped"] == 0
 
 
+def test_a_script_in_the_project_travels_and_can_be_run(project, flag):
+    project.input("a", "")
+    project.job("import os\ndef map(name, data): return name, os.popen('./rate').read()")
+    for rate in ("1", "2"):
+        project.write("rate", f"#!/bin/sh\nprintf {rate}").chmod(0o755)
+        project.run(flag)
+        assert project.results() == {"a": rate}
+    assert project.run(flag)["mapped"] == project.run()["mapped"] == 0
+
+
+def test_polars_reads_by_a_computed_glob_on_the_workers(project, flag):
+    project.input("a", "")
+    project.job("""
+        import polars as pl
+        def map(name, data):
+            return name, pl.scan_csv("rates/" + name + "*.csv").collect()["n"].sum()
+    """)
+    for number, total in ((1, 1), (2, 3)):
+        project.write(f"rates/a{number}.csv", f"n\n{number}\n")
+        project.run(flag)
+        assert project.results() == {"a": total}
+    assert project.run(flag)["mapped"] == 0
+
+
 def test_a_chain_with_a_side_input(project, flag):
     fill(project, 3)
     project.job(WORDS, "words")

@@ -16,7 +16,7 @@ from fcntl import ioctl
 from stat import S_ISDIR, S_ISREG
 
 from mr_cli.dependencies.kernel import shared
-from mr_cli.dependencies.kernel.shared import (
+from mr_cli.dependencies.kernel.actions import (
     CREATE,
     FILL,
     LINK,
@@ -38,6 +38,8 @@ _CURRENT_FOLDER = -100 & 0xFFFFFFFF
 _LONGEST_PATH = 4096
 _SET_CHILD_SUBREAPER = 36
 _KILL = 9
+_ACTION = struct.Struct("QQ")  # The start of a `sigaction`: its handler and its flags.
+_IGNORE, _RESTART = 1, 0x10000000
 
 
 def serve(child: int, notifications: int, table: int, log: int) -> int:
@@ -69,11 +71,13 @@ class _Listener:
         table = self._table
         try:
             for thread, number, *arguments in _calls(self._notifications):
-                if table[shared.ACTIVE] and table[shared.THREADS + thread] != shared.MUTED:
-                    try:
+                try:
+                    if number == shared.SIGACTION:
+                        _restart_after_handler(thread, arguments[1])
+                    elif table[shared.ACTIVE] and table[shared.THREADS + thread] != shared.MUTED:
                         self._look(thread, number, arguments)
-                    except (OSError, OverflowError):  # The call will fail too, or its caller has.
-                        continue
+                except (OSError, OverflowError):  # The call will fail too, or its caller has.
+                    continue
         except BaseException:  # The job must not go on unobserved.
             sys.excepthook(*sys.exc_info())
             os._exit(1)
@@ -180,6 +184,22 @@ def _memory(thread: int, address: int) -> bytes:
         return os.pread(descriptor, _LONGEST_PATH, address)
     finally:
         os.close(descriptor)
+
+
+def _restart_after_handler(thread: int, action: int) -> None:
+    """Add `SA_RESTART` to the handler of SIGCHLD that a thread is about to install.
+
+    A signal that arrives just as a call is stopped would otherwise fail it with EINTR, which no
+    program expects of `stat`. In dash, `[ -f name ]` would be false whenever a child had just
+    ended. Other signals are left alone, since programs use them in order to interrupt a call.
+    """
+    if not action:  # It only asks which handler there is.
+        return
+    with open(f"/proc/{thread}/mem", "r+b", buffering=0) as memory:
+        found = os.pread(memory.fileno(), _ACTION.size, action)
+        handler, flags = _ACTION.unpack(found.ljust(_ACTION.size, b"\0"))
+        if handler > _IGNORE:
+            os.pwrite(memory.fileno(), _ACTION.pack(handler, flags | _RESTART), action)
 
 
 def _start_successor(notifications: int) -> int:

@@ -7,7 +7,7 @@ import re
 import struct
 
 from mr_cli.base.worker_environment import UNOBSERVED
-from mr_cli.dependencies.kernel.shared import CALLS, MACHINE
+from mr_cli.dependencies.kernel.shared import CALLS, MACHINE, SIGACTION
 
 # For each machine: its name in a filter, and the number of the call `seccomp`.
 _MACHINES = {"x86_64": (0xC000003E, 317), "aarch64": (0xC00000B7, 277)}
@@ -22,6 +22,7 @@ _ALLOW, _NOTIFY = 0x7FFF0000, 0x7FC00000
 _SET_FILTER, _SET_NO_NEW_PRIVILEGES = 1, 38
 _ALL_THREADS, _NEW_LISTENER, _NO_INTERRUPTS = 0x11, 0x08, 0x20
 _EMPTY_PATH = 0x1000
+_SIGCHLD = 17
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -64,4 +65,5 @@ def _filter(architecture: int) -> list[tuple[int, int, int, int]]:
             flags = _ARGUMENTS + 8 * _FSTAT_FLAGS[number]
             checks += [(_LOAD, 0, 0, flags), (_IF_ANY_BIT, 0, 1, _EMPTY_PATH), allow]
         steps += [(_IF_EQUAL, 0, len(checks) + 1, number), *checks, notify]
-    return [*steps, allow]
+    steps += [(_IF_EQUAL, 0, 3, SIGACTION), (_LOAD, 0, 0, _ARGUMENTS), (_IF_EQUAL, 0, 1, _SIGCHLD)]
+    return [*steps, notify, allow]

@@ -3,17 +3,7 @@
 import mmap
 import os
 
-# What an event tells of its path.
-READ = "read"
-UPDATE = "update"  # It is opened for both reading and writing.
-STAT = "stat"
-LIST = "list"
-RUN = "run"
-LINK = "link"  # It is read as a link, or entered as a folder, perhaps through links.
-WRITE = "write"  # It is made, opened just for writing, renamed or removed.
-FILL = "fill"  # Bytes are written into it.
-CREATE = "create"  # The listener tells it as a write, unless the path is there already.
-OPEN = "open"  # The listener tells it as one of the others, by its flags.
+from mr_cli.dependencies.kernel.actions import CREATE, FILL, LINK, LIST, OPEN, RUN, STAT, WRITE
 
 # For each call: its numbers on x86-64 and on Arm, its event, and the positions of its paths' two
 # parts: a folder's descriptor and a name. Without a name, the descriptor itself is meant.
@@ -59,6 +49,7 @@ CALLS = {
     for x86, arm, event, paths in _CALLS
     if (number := x86 if MACHINE == "x86_64" else arm)
 }
+SIGACTION = 13 if MACHINE == "x86_64" else 134
 OPENAT2 = 437  # Its flags lie in a structure.
 
 # The table has these words, and then one for each thread's id, which counts from `THREADS`.

@@ -17,12 +17,13 @@ _NOT_CODE = (STATE_FOLDER, "fs_map", "__pycache__", "node_modules")
 class Bundle(NamedTuple):
     files: dict[str, bytes | None]  # By absolute path. None stands for a folder.
     environment: dict[str, str | None]
+    programs: set[str]  # Those of the files that may be run.
     deployment: bytes = b""  # The first bundle of a job has it, pickled.
 
 
 def travels(kind: str, name: str) -> bool:
     """Packages, and files outside the root, must be on the workers already."""
-    by_path = kind in ("file", "path", "listing", "glob", "code")
+    by_path = kind in ("file", "program", "path", "listing", "glob", "code")
     return kind in ("environment", "secret") or (by_path and not os.path.isabs(name))
 
 
@@ -45,7 +46,7 @@ def pack(root: str, dependencies: Iterable[tuple[str, str]], paths: Iterable[str
     for path in filter(os.path.isfile, wanted):
         with open(path, "rb") as file:
             files[path] = file.read()
-    return Bundle(files, environment)
+    return Bundle(files, environment, {path for path in files if os.access(path, os.X_OK)})
 
 
 def define_memos(paths: Iterable[str]) -> bool:

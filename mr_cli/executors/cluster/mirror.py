@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from mr_cli.base.errors import MrunError
 from mr_cli.dependencies.look import LOOK_HERE, complete, look
-from mr_cli.executors.cluster.bundles import Bundle
+from mr_cli.executors.cluster.bundles import Bundle, travels
 from mr_cli.protocol.job import JobRef, Observations
 
 # A cluster's machines may have other builds of one package, and other shells. A copy has a time
@@ -41,6 +41,8 @@ class Mirror:
                 if content is not None:
                     with suppress(FileExistsError), open(copy, "xb") as file:
                         file.write(content)
+                        if path in bundle.programs:
+                            os.chmod(copy, 0o700)
             self._environment |= bundle.environment
             self._unpacked += 1
             self.version += 1
@@ -60,7 +62,7 @@ class Mirror:
             if name.startswith(f"{self.folder}/"):
                 self.link(name := name.removeprefix(self.folder))
                 seen = look(kind, name, self._ref.root)
-            if kind in _PER_MACHINE:
+            if kind in _PER_MACHINE and not travels(kind, name):
                 seen = LOOK_HERE
             elif seen != LOOK_HERE:
                 seen = complete((kind, name), seen, self.folder + self._ref.root)

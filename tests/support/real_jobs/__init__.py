@@ -1,1 +1,1 @@
-"""The tables of test_real_jobs.py."""
+"""The tables of real jobs, which are run with the kernel's help and without it."""

@@ -25,7 +25,7 @@ ROWS = [
         "int(os.popen('sh tools/price.sh').read())",
         {"tools/price.sh": "cd ref && cat price.txt", "ref/price.txt": "10"},
         {"ref/price.txt": "25"},
-        linux_only=True,
+        needs_kernel=True,
     ),
     Row(
         "shell-glob-gains-a-file",
@@ -48,7 +48,7 @@ ROWS = [
         """,
         "price(item)",
         *repriced("prices/apple", "PRICE"),
-        linux_only=True,
+        needs_kernel=True,
     ),
     Row(
         "own-pool-of-fresh-interpreters",
@@ -163,7 +163,7 @@ ROWS = [
         "import os\nfrom lxml import etree",
         "int(etree.parse(os.environ['SHARED'] + '/' + item).getroot().text)",
         *repriced("../shared/apple", "<price>PRICE</price>"),
-        linux_only=True,
+        needs_kernel=True,
     ),
     Row(
         "folder-outside-read-by-a-helper-as-it-loads",
@@ -175,14 +175,14 @@ ROWS = [
             "../shared/14.xml": "<price>10</price>",
         },
         {"../shared/14.xml": "<price>25</price>"},
-        linux_only=True,
+        needs_kernel=True,
     ),
     Row(
         "hidden-folder-that-is-not-named",
         "from lxml import etree",
         "int(etree.parse('.' + item + '/price').getroot().text)",
         *repriced(".apple/price", "<price>PRICE</price>"),
-        linux_only=True,
+        needs_kernel=True,
     ),
     Row(
         "read-natively-by-reduce",
@@ -193,13 +193,13 @@ ROWS = [
         """,
         "1",
         *repriced("ref/apple.xml", "<price>PRICE</price>"),
-        linux_only=True,
+        needs_kernel=True,
     ),
     Row(
         "hidden-sidecar-among-the-inputs",
         "from lxml import etree",
         "int(etree.parse(f'fs_map/.{name}.xml').getroot().text)",
         *repriced("fs_map/.orders.txt.xml", "<price>PRICE</price>"),
-        linux_only=True,
+        needs_kernel=True,
     ),
 ]

@@ -1,4 +1,4 @@
-"""What must cause no work. Each job gives 10, and another process reads README.md while it runs."""
+"""What must cause no work. Each job gives 10."""
 
 from datetime import timedelta
 
@@ -47,14 +47,14 @@ ROWS = [
         """,
         "price(item)",
         {"prices.duckdb": lambda path: writers.duckdb_file(path, 1)},
-        linux_only=True,
+        needs_kernel=True,
     ),
     Row(
         "command-appends-outside-the-project",
         "import os",
         "10 + os.system('echo sold >> /OUTSIDE/sales.log')",
         {"../sales.log": ""},
-        linux_only=True,
+        needs_kernel=True,
     ),
     Row(
         "stopwatch",

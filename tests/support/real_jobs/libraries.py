@@ -22,7 +22,7 @@ ROWS = [
         "import pyarrow.parquet as pq",
         "pq.ParquetFile(f'ref/{item}.parquet').read()['price'][0].as_py()",
         *repriced("ref/apple.parquet", writers.parquet),
-        linux_only=True,
+        needs_kernel=True,
     ),
     Row(
         "polars-lazy-frame-collected-in-map",
@@ -81,7 +81,7 @@ ROWS = [
             "a.xml": "<apple>10</apple>",
         },
         {"a.xml": "<apple>25</apple>"},
-        linux_only=True,
+        needs_kernel=True,
     ),
     Row(
         "onnx-model-loaded-once",

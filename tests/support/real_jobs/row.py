@@ -27,7 +27,7 @@ class Row:
     later: timedelta | None = None  # How far the clock moves between the runs.
     variables: dict = field(default_factory=dict)  # Set in the environment after the first run.
     fine_clock: bool = False  # It reads the time of day, so any run may redo it.
-    linux_only: bool = False  # Native code opens a file whose path the job does not spell.
+    needs_kernel: bool = False  # Native code opens a file whose path the job does not spell.
 
     def source(self, outside):
         return (

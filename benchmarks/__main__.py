@@ -11,6 +11,7 @@ import psutil
 from benchmarks import (
     alignment,
     cluster,
+    dependencies,
     first,
     memory,
     outputs,
@@ -32,6 +33,7 @@ SUITES = {
     "outputs": outputs.run,
     "slow": slow.run,
     "tables": tables.run,
+    "dependencies": dependencies.run,
     "wide": wide.run,
     "watch": watch.run,
     "memory": memory.run,

@@ -92,9 +92,9 @@ class Files:
         recorder, action = self._recorder, event.action
         if not (name := self.name(event.path, by_job=action == RUN)):
             return
-        if (action == LIST or isinstance(event.status, int)) and action != WRITE:
-            if self._is_shared_scratch(name):
-                return
+        looks_around = action == LIST or (isinstance(event.status, int) and action != WRITE)
+        if looks_around and self._is_shared_scratch(name):
+            return
         # Each machine of a cluster has its own caches, locales and the like.
         local = self._on_cluster and os.path.isabs(name) and not self._is_named(name)
 
@@ -109,9 +109,11 @@ class Files:
             recorder.add(
                 "listing", name, LOOK_HERE if local else from_names(event.names or []), stack
             )
-        elif action == LINK and not isinstance(event.status, int):
+        elif action == LINK:
             self.links(event.path, stack)
-        elif action in (STAT, LINK):
+            if isinstance(event.status, int):  # It is missing, or a link that leads nowhere.
+                self.status(name, seen("path"), stack)
+        elif action == STAT:
             self.status(name, seen("path"), stack)
             if from_status("file", name, event.status).stamp and not self._is_a_librarys(name):
                 self._times.setdefault(("time", name), seen("time"))

@@ -25,6 +25,7 @@ from mr_cli.protocol.job import JobRef, Observations
 from mr_cli.store.records import Dependencies, Seen
 
 WRITE = "write"  # In place of a kind, for memos.
+_BESIDE_A_DATABASE = ("-wal", "-shm", "-journal", ".wal")
 
 
 class Read(NamedTuple):
@@ -45,10 +46,10 @@ class Recorder:
         self.secrets: set[str] = set()  # The names of these variables.
         self.inputs: dict[str, str] = {}  # The names of the `path` inputs in hand, by path.
         self.temporary: tuple[str, ...] = ()  # The folders that the job got from `tempfile`.
-        self.excluded: tuple[str, ...] = ()  # Globs that DEPENDS leaves out.
         # Only for a job with memos, which must hear of each read, and not just of the first.
         self.hear: Callable[[Read], None] | None = None
         self._memos = (f"{ref.memos}/",) if ref.memos else ()
+        self._excluded: list[str] = []
         self._ignored: set[str] = set()
         self._repeated: set[Key] = set()
         self._untold = Observations({}, {})
@@ -158,14 +159,20 @@ class Recorder:
         self._untold.read.pop(key, None)
 
     def ignore(self, name: str) -> None:
-        """From now on the path is no dependency, nor are the files that SQLite keeps beside it."""
+        """From now on the path is no dependency."""
         self._ignored.add(name)
 
+    def exclude(self, globs: Iterable[str]) -> None:
+        """DEPENDS leaves these out. A folder stands for all that it holds."""
+        names = [os.path.normpath(self.path(glob)).removeprefix(f"{self.root}/") for glob in globs]
+        self._excluded = [glob for name in names for glob in (name, f"{name}/*")]
+
     def is_excluded(self, key: Key) -> bool:
-        if key[1] in self._ignored or key[1].rpartition("-")[0] in self._ignored:
-            return key[0] in PATH_KINDS
-        globs = (glob for top in self.excluded for glob in (top, f"{top.rstrip('/')}/*"))
-        return key[0] in PATH_KINDS and any(fnmatchcase(key[1], glob) for glob in globs)
+        """The files that a database keeps beside it are left out with it."""
+        kind, name = key
+        names = {name.removesuffix(end) for end in _BESIDE_A_DATABASE}
+        matched = (fnmatchcase(one, glob) for one in names for glob in self._excluded)
+        return kind in PATH_KINDS and (not self._ignored.isdisjoint(names) or any(matched))
 
     def fatal(self, error: BaseException | None) -> Key | None:
         """The file or variable whose absence raised the error, if nothing else rests on that."""
@@ -187,9 +194,7 @@ class Recorder:
         if phase != self._phase:
             self._phase = phase
             news = Observations(self.seen | news.read, dict(self.written))
-        for key in (
-            list(filter(self.is_excluded, news.read)) if self.excluded or self._ignored else ()
-        ):
+        for key in list(filter(self.is_excluded, news.read)):
             del news.read[key]
         return news._replace(ignored=frozenset(self._ignored))
 

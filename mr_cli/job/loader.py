@@ -170,7 +170,7 @@ class Job:
 
     def _spec(self, module: str) -> JobSpec:
         observer, clock, depends = self.observer, self.observer.clock, self.settings.depends
-        observer.recorder.excluded = tuple(glob[1:] for glob in depends if glob.startswith("!"))
+        observer.recorder.exclude(glob[1:] for glob in depends if glob.startswith("!"))
         self.settings = self.settings._replace(depends=tuple(g for g in depends if g[0] != "!"))
         asked = [("parameter", name) for name in self.context.parameters]
         asked += [("results", name) for name in self.context.side_inputs]

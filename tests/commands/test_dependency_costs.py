@@ -72,6 +72,27 @@ def test_a_glob_of_depends_that_matches_nothing_is_pointed_out(project):
     assert "DEPENDS has rates.csv, which matches no file" in warnings[0]
 
 
+def test_depends_leaves_out_a_database_with_its_log_and_a_file_beside_the_project(project):
+    project.input("a", "")
+    project.job("""
+        import sqlite3
+        DEPENDS = ["!./log.db", "!../notes"]
+        def map(name, data):
+            sqlite3.connect("log.db").execute("select * from calls").fetchall()
+            return name, open("../notes").read() and open("log.db-2").read()
+    """)
+    project.write("log.db-2", "1")
+    with closing(sqlite3.connect(project.root / "log.db", isolation_level=None)) as log:
+        log.executescript("pragma journal_mode = wal; create table calls(name)")
+        for notes, mapped in (("first", 1), ("second", 0)):
+            log.execute("insert into calls values ('another job')")
+            project.write("../notes", notes)
+            assert project.run()["mapped"] == mapped
+    project.write("log.db-2", "2")
+    project.run()
+    assert project.results() == {"a": "2"}
+
+
 def test_two_jobs_that_log_to_one_database_leave_each_other_at_rest(project):
     project.input("a", "")
     for job in ("one", "two"):

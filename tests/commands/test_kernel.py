@@ -66,6 +66,8 @@ def during_call(project, line):
         ("cat ../{name}.csv", "echo 1 > ../a.csv", "echo 2 > ../a.csv"),
         ("cat {name}.csv 2> /dev/null || echo 1", "", "echo 2 > a.csv"),
         ("./{name} 2> /dev/null || echo 1", "echo 'echo 2' > a", "chmod +x a"),
+        ("readlink {name}", "ln -s 1 a", "ln -sfn 2 a"),
+        ("cd {name} && cat n", "mkdir 1 2; echo 1 > 1/n; echo 2 > 2/n; ln -s 1 a", "ln -sfn 2 a"),
         ("git log -1 --format=%s", f"git init -q . && {COMMIT} 1", f"{COMMIT} 2"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Giving a copy no reader who could not read its source."""
+"""Sets a copy's permissions, so that nobody can read it who cannot read its source."""
 
 import os
 from contextlib import suppress
@@ -8,7 +8,7 @@ from stat import S_IRGRP, S_IROTH, S_IXGRP, S_IXOTH
 
 def share_like(source: str, status: os.stat_result, copy: str) -> None:
     """The copy's owner may read and write it. Others may at most read it."""
-    with suppress(OSError):  # Only root and the group's members may.
+    with suppress(OSError):  # Only root and the group's members may give a file that group.
         os.chown(copy, -1, status.st_gid)
     group = os.stat(copy).st_gid
     mode = S_IRGRP | S_IROTH
@@ -22,7 +22,10 @@ def share_like(source: str, status: os.stat_result, copy: str) -> None:
 
 
 def _admitted(path: str, status: os.stat_result, group: int, members: int, others: int) -> int:
-    """The read bits that a file of `group` may have, given who passes this file or folder."""
+    """The read bits that a copy in `group` may have, going by who has access to `path`.
+
+    `members` and `others` are the mode bits that give access to its group and to all others.
+    """
     if _has_acl(path):  # The mode then does not tell who is let in.
         return 0
     if status.st_mode & members and status.st_mode & others:

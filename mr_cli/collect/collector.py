@@ -9,20 +9,21 @@ from itertools import chain
 from mr_cli.base.disk import Disk
 from mr_cli.base.errors import ChangedError, MrunError
 from mr_cli.base.text import counted, shown
-from mr_cli.collect.content import DamagedFileError, Overlap
 from mr_cli.collect.copies import Copies, Copy, locked
 from mr_cli.collect.duplicates import is_being_compressed, seconds_in_doubt
-from mr_cli.collect.index import State
-from mr_cli.collect.matching import Matcher
-from mr_cli.collect.sources import Listing, Source
+from mr_cli.collect.index import CopyState
+from mr_cli.collect.log_files import DamagedFileError, Overlap
+from mr_cli.collect.matching import CopyMatcher
+from mr_cli.collect.sources import Listing, SourceFile
 from mr_cli.collect.taking import compress, record, take
 from mr_cli.engine.report import Listener
 
-_ATTEMPTS = 20
+# If a log is rotated as it is read, the run starts again, after a pause that grows by this step.
 _SETTLE_SECONDS = 0.01
-_LONGEST_WAIT_SECONDS = 2
-_STILL_WRITTEN_SECONDS = 60
-_ABANDONED_SECONDS = 7 * 24 * 3600
+_ATTEMPTS = 20  # The pauses add up to two seconds, which outlasts a rotation.
+_LONGEST_WAIT_SECONDS = 2  # For `copytruncate` to finish. If it may take longer, a later run looks.
+_STILL_WRITTEN_SECONDS = 60  # A damaged file that is younger than this may only be unfinished.
+_ABANDONED_SECONDS = 7 * 24 * 3600  # An open copy this old is compressed if its source has gone.
 
 
 @dataclass
@@ -52,7 +53,7 @@ class _Collector:
     def run(self, paths: Sequence[str]) -> Outcome:
         changes = 0
         while True:
-            sources: list[Source] = []
+            sources: list[SourceFile] = []
             try:
                 self._listing = listing = Listing(paths)
                 sources += chain.from_iterable(listing.logs.values())
@@ -63,13 +64,13 @@ class _Collector:
                     raise MrunError(f"{shown(str(error))} keeps changing as it is read") from None
                 time.sleep(_SETTLE_SECONDS * changes)
             except DamagedFileError as error:
-                if not self._set_aside(sources, error.path, str(error)):
+                if not self._mark_unreadable(sources, error.path, str(error)):
                     raise MrunError(
                         f"the copy {shown(error.path)} is damaged. Restore it from a backup, or"
                         " move it away to have what is left of its source collected again."
                     ) from None
             except PermissionError as error:
-                if not self._set_aside(sources, error.filename, error.strerror or ""):
+                if not self._mark_unreadable(sources, error.filename, error.strerror or ""):
                     raise
         problems = self._outcome.problems
         problems += (f"{shown(path)}: {why}" for path, why in listing.missing.items())
@@ -82,8 +83,8 @@ class _Collector:
                     problems.append(f"{shown(source.path)}: {why}")
         return self._outcome
 
-    def _set_aside(self, sources: list[Source], path: str, why: str) -> bool:
-        """One bad source must not keep the others from being collected before they expire."""
+    def _mark_unreadable(self, sources: list[SourceFile], path: str, why: str) -> bool:
+        """Leave the source at `path` out, so that the others are collected. False if none is."""
         bad = {_version(source): why for source in sources if source.path == path}
         self._unreadable |= bad
         return bool(bad)
@@ -94,12 +95,12 @@ class _Collector:
             log: [s for s in sources if _version(s) not in self._unreadable]
             for log, sources in listed.items()
         }
-        matcher = Matcher(logs, list(self._copies.all))
+        matcher = CopyMatcher(logs, list(self._copies.all))
         matcher.match_unchanged()
         left = [s for s in matcher.unmatched() if self._repeats(s, logs[s.log])]
         empty = [s for s in matcher.unmatched() if s not in left and s.empty()]
         matcher.match_rest(empty + left)
-        # The source of a copy that is left over may be among the files that were not read.
+        # In these logs some file was not read, and it may be the source of an unmatched copy.
         unsure = {s.log for s in left} | {log for log in logs if logs[log] != listed[log]}
         for copy in matcher.free():
             if copy.entry.log not in unsure:
@@ -114,7 +115,7 @@ class _Collector:
                 else:
                     record(match.copy, source, finished=not source.live)
 
-    def _repeats(self, source: Source, log: list[Source]) -> bool:
+    def _repeats(self, source: SourceFile, log: list[SourceFile]) -> bool:
         """Whether the source's lines may also be in another file of its log."""
         if not source.status.st_size:
             return False
@@ -129,33 +130,33 @@ class _Collector:
         self._leave(source, "its lines are still in the live file")
         return True
 
-    def _leave(self, source: Source, why: str) -> None:
+    def _leave(self, source: SourceFile, why: str) -> None:
         self._listener.note(f"leaving {shown(source.path)} for a later run: {why}")
 
-    def _take(self, source: Source, copy: Copy, shared: Overlap) -> None:
+    def _take(self, source: SourceFile, copy: Copy, shared: Overlap) -> None:
         if lines := take(self._listing, source, self._copies, copy, shared):
             self._outcome.lines += lines
             self._outcome.copies.add(copy.name)
             self._listener.note(f"{shown(source.path)}: {counted(lines, 'line')} to {copy.name}", 1)
 
     def _retire(self, copy: Copy) -> None:
-        """Note that no source has this copy's lines, and compress it if none will."""
+        """Record that a copy's source has gone, and compress the copy if it cannot grow again."""
         entry = copy.entry
         sources = self._listing.logs.get(entry.log or "")
-        if entry.state == State.FINISHED and sources:
-            entry.state = State.EXPIRED
-        elif entry.state == State.OPEN:
+        if entry.state == CopyState.FINISHED and sources:
+            entry.state = CopyState.EXPIRED
+        elif entry.state == CopyState.OPEN:
             replaced = bool(sources and sources[-1].live)
             abandoned = time.time() - entry.mtime_ns / 1e9 > _ABANDONED_SECONDS
             if replaced or (abandoned and not os.path.exists(entry.source or "")):
                 compress(self._listing, self._copies, copy)
             if replaced:
-                entry.state = State.LOST
+                entry.state = CopyState.LOST
                 self._listener.warn(
                     f"{shown(entry.log or '')} has begun anew, and no rotation has its earlier"
                     " lines. If one lies elsewhere or has an unusual name, name it too."
                 )
 
 
-def _version(source: Source) -> tuple[str, int]:
+def _version(source: SourceFile) -> tuple[str, int]:
     return source.path, source.status.st_mtime_ns

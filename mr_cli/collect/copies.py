@@ -1,4 +1,8 @@
-"""The folder of copies. Each change to a copy is one rename, so a reader sees it whole or not."""
+"""The folder of copies. Each change to a copy is one rename, so no reader sees half of it.
+
+A copy that still grows has a *spare*: its previous version, kept hidden. Appending to the spare
+and renaming it into place saves writing the whole copy again.
+"""
 
 import fcntl
 import os
@@ -13,9 +17,10 @@ from itertools import chain
 from mr_cli.base.disk import Disk
 from mr_cli.base.text import shown
 from mr_cli.collect import index
-from mr_cli.collect.content import Content
-from mr_cli.collect.index import Entry, State
+from mr_cli.collect.index import CopyState, IndexEntry
+from mr_cli.collect.log_files import LogFile
 from mr_cli.collect.names import copy_name, parse_copy_name
+from mr_cli.formats.compressed import GZIP_WBITS
 
 
 @dataclass(eq=False)
@@ -23,20 +28,20 @@ class Copy:
     path: str
     log_name: str
     number: int
-    entry: Entry
+    entry: IndexEntry
 
     @property
     def name(self) -> str:
         return os.path.basename(self.path)
 
     @contextmanager
-    def open(self) -> Iterator[Content]:
+    def open(self) -> Iterator[LogFile]:
         with open(self.path, "rb", buffering=0) as file:
-            yield Content(self.path, file, os.fstat(file.fileno()).st_size)
+            yield LogFile(self.path, file, os.fstat(file.fileno()).st_size)
 
-    def packed(self) -> bool:
+    def compressed(self) -> bool:
         with self.open() as content:
-            return content.packed
+            return content.compressed
 
 
 @contextmanager
@@ -78,37 +83,36 @@ class Copies:
         taken = [c.number for c in self.all if c.log_name.casefold() == log_name.casefold()]
         number = max(taken, default=0) + 1
         path = f"{self._folder}/{copy_name(log_name, number)}"
-        return Copy(path, log_name, number, Entry(0, State.OPEN, 0))
+        return Copy(path, log_name, number, IndexEntry(0, CopyState.OPEN, 0))
 
     def extend(
-        self, copy: Copy, more: Iterable[bytes], pack: bool, check: Callable[[str], None]
+        self, copy: Copy, more: Iterable[bytes], compress: bool, check: Callable[[str], None]
     ) -> None:
         """`check` gets the path of the whole new file before anyone can see it, and may raise."""
         draft, spare = self._draft, self._spare(copy)
         self._discard(draft)
         kept = None
         if not copy.entry.size:
-            self._disk.write(draft, _gzipped(more) if pack else more, 0o600)
+            self._disk.write(draft, _gzipped(more) if compress else more, 0o600)
         else:
             with copy.open() as old:
-                if old.packed:  # A gzip file may have any number of members.
+                if old.compressed:  # A gzip file may have any number of members.
                     self._disk.write(draft, chain(old.raw(), _gzipped(more)), 0o600)
-                elif pack:
+                elif compress:
                     self._disk.write(draft, _gzipped(chain(old.raw(), more)), 0o600)
                 elif (size := self._usable_spare(copy)) is None:
                     self._disk.write(draft, chain(old.raw(), more), 0o600)
                 else:
                     self._disk.rename(spare, draft)
                     self._disk.extend(draft, chain(old.raw(size), more))
-                if not (old.packed or pack):
+                if not (old.compressed or compress):
                     kept = os.stat(copy.path)
         check(draft)
         self._disk.sync([draft])
         self._discard(spare)
         copy.entry.spare = None
         if kept:
-            # The file that is about to be replaced becomes the spare. The next run appends to it,
-            # and so need not write the whole copy again.
+            # The file that is about to be replaced becomes the spare.
             with suppress(OSError):  # Some file systems have no hard links.
                 self._disk.link(copy.path, spare)
                 copy.entry.spare = kept.st_size, kept.st_mtime_ns
@@ -127,7 +131,7 @@ class Copies:
                 self._disk.remove(path)
         if (data := index.encode({copy.name: copy.entry for copy in self.all})) != self._saved:
             self._disk.write(self._draft, [data], 0o600)
-            # A killed run may have left a rename unsynced, which the index must not get ahead of.
+            # A killed run may have renamed a copy without a sync. That must reach the disk first.
             self._disk.sync([self._folder, self._draft])
             self._disk.rename(self._draft, self._index)
             self._disk.sync([self._hidden])
@@ -149,19 +153,19 @@ class Copies:
             self._disk.remove(path)
 
 
-def _copy_at(path: str, log_name: str, number: int, entry: Entry | None) -> Copy:
-    """The file overrules an entry that is missing or out of date."""
+def _copy_at(path: str, log_name: str, number: int, entry: IndexEntry | None) -> Copy:
+    """The copy at `path`. If its index entry is missing or out of date, make one from the file."""
     status = os.stat(path)
-    copy = Copy(path, log_name, number, entry or Entry(-1, State.OPEN, 0))
+    copy = Copy(path, log_name, number, entry or IndexEntry(-1, CopyState.OPEN, 0))
     if copy.entry.size != status.st_size:
-        state = State.FINISHED if copy.packed() else State.OPEN
+        state = CopyState.FINISHED if copy.compressed() else CopyState.OPEN
         log, source, inode = copy.entry.log, copy.entry.source, copy.entry.inode
-        copy.entry = Entry(status.st_size, state, status.st_mtime_ns, log, source, inode)
+        copy.entry = IndexEntry(status.st_size, state, status.st_mtime_ns, log, source, inode)
     return copy
 
 
 def _open_elsewhere(descriptor: int) -> bool:
-    """Linux gives a lease only to a file's sole opener. Other systems cannot tell."""
+    """Whether the file is open elsewhere, in which case Linux refuses a lease. Else False."""
     try:
         if sys.platform == "linux":
             # An open during the lease would send SIGIO, which kills. SIGURG is ignored.
@@ -173,6 +177,6 @@ def _open_elsewhere(descriptor: int) -> bool:
 
 
 def _gzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    compressor = zlib.compressobj(wbits=31)
+    compressor = zlib.compressobj(wbits=GZIP_WBITS)
     yield from map(compressor.compress, chunks)
     yield compressor.flush()

@@ -1,23 +1,25 @@
-"""Spotting a file that a rotation under way has made, and whose lines are still in another."""
+"""Spots a file that a rotation is still making, so that its lines are in another file too."""
 
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from mr_cli.collect.content import DamagedFileError, overlap
 from mr_cli.collect.copies import Copy
-from mr_cli.collect.index import State
+from mr_cli.collect.index import CopyState
+from mr_cli.collect.log_files import DamagedFileError, overlap
 from mr_cli.collect.matching import continuation
 from mr_cli.collect.names import unpacked_name
-from mr_cli.collect.sources import Source
+from mr_cli.collect.sources import SourceFile
 
+# How long to expect the truncation, if the live file shows that it has not happened yet.
 _PATIENCE_SECONDS = 600
+# Without such a sign: this long, and the time that a slow disk takes to write the file.
 _BRIEF_SECONDS = 1
 _SLOW_DISK = 10_000_000  # Bytes a second.
 
 
-def is_being_compressed(source: Source, log: list[Source]) -> bool:
-    """Whether this is the compressed file, whole or not, of a plain one that is still there."""
+def is_being_compressed(source: SourceFile, log: list[SourceFile]) -> bool:
+    """Whether the source is a compressed version, perhaps unfinished, of another in `log`."""
     plain = unpacked_name(source.path)
     for other in log:
         if other.path == plain != source.path:
@@ -27,22 +29,22 @@ def is_being_compressed(source: Source, log: list[Source]) -> bool:
     return False
 
 
-def seconds_in_doubt(source: Source, log: list[Source], copies: Iterable[Copy]) -> float:
-    """How much longer this may be the work of a `copytruncate` that has yet to truncate.
+def seconds_in_doubt(source: SourceFile, log: list[SourceFile], copies: Iterable[Copy]) -> float:
+    """How long to wait in case `copytruncate` has copied the live file here, but not truncated it.
 
-    Only time tells such a file from a rotation whose whole text the next log begins with too.
+    A finished rotation looks just the same if the new live file begins with the same text.
     """
     live = log[-1]
     if source is live or not live.live or not live.status.st_size:
         return 0
     with source.open() as content:
-        if content.packed:  # logrotate compresses only after it has truncated.
+        if content.compressed:  # logrotate compresses only after it has truncated.
             return 0
-    opened = [c for c in copies if c.entry.log == live.log and c.entry.state == State.OPEN]
+    opened = [c for c in copies if c.entry.log == live.log and c.entry.state == CopyState.OPEN]
     inodes = {copy.entry.inode: copy for copy in opened}
     if source.status.st_ino in inodes or not _begins_with(live, source):
         return 0
-    if live.status.st_mtime_ns < source.status.st_mtime_ns:  # Truncating would have moved it on.
+    if live.status.st_mtime_ns < source.status.st_mtime_ns:  # Truncating would make it later.
         return _PATIENCE_SECONDS
     age = max(0, time.time() - source.status.st_mtime)
     if copy := inodes.get(live.status.st_ino):
@@ -52,7 +54,7 @@ def seconds_in_doubt(source: Source, log: list[Source], copies: Iterable[Copy]) 
     return _BRIEF_SECONDS + source.status.st_size / _SLOW_DISK - age
 
 
-def _begins_with(whole: Source, start: Source) -> bool:
+def _begins_with(whole: SourceFile, start: SourceFile) -> bool:
     with whole.open() as first, start.open() as second:
         shared = overlap(first.chunks(), second.chunks())
     return shared is not None and shared.surplus >= 0

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import starmap
 from typing import NamedTuple
 
-from mr_cli.collect.content import Overlap, overlap
 from mr_cli.collect.copies import Copy
-from mr_cli.collect.index import State
+from mr_cli.collect.index import CopyState
+from mr_cli.collect.log_files import Overlap, overlap
 from mr_cli.collect.names import Order, is_dated, rotation_of, unpacked_name
-from mr_cli.collect.sources import Source
+from mr_cli.collect.sources import SourceFile
 
 # Two logs are unlikely to share this many bytes by chance.
 _DISTINCTIVE = 1 << 12
@@ -24,11 +24,11 @@ class Match(NamedTuple):
     overlap: Overlap | None  # None if the source has not changed since it was last taken.
 
 
-class Matcher:
-    def __init__(self, logs: Mapping[str, list[Source]], copies: list[Copy]) -> None:
+class CopyMatcher:
+    def __init__(self, logs: Mapping[str, list[SourceFile]], copies: list[Copy]) -> None:
         self._logs, self._copies = logs, copies
         self._sources = [source for sources in logs.values() for source in sources]
-        self.matches: dict[Source, Match] = {}
+        self.matches: dict[SourceFile, Match] = {}
         self._taken: set[Copy] = set()
         self._expired: set[Copy] = set()  # Those whose sources are known to have gone.
 
@@ -39,34 +39,35 @@ class Matcher:
             status = source.status
             copy = by_stamp.get((status.st_ino, status.st_size, status.st_mtime_ns))
             if copy and copy not in self._taken:
-                if copy.entry.state != State.OPEN or source.live:
+                if copy.entry.state != CopyState.OPEN or source.live:
                     self._pair(source, copy, None)
         self._pair_best(
             (source, copy)
             for source, copy in self._own_candidates()
-            if copy.entry.mtime_ns == source.status.st_mtime_ns and copy.entry.state != State.OPEN
+            if copy.entry.mtime_ns == source.status.st_mtime_ns
+            and copy.entry.state != CopyState.OPEN
         )
 
-    def match_rest(self, left_out: list[Source]) -> None:
+    def match_rest(self, left_out: list[SourceFile]) -> None:
         self._sources = [source for source in self._sources if source not in left_out]
         self._match_grown()
         for log in {source.log: None for source in self.unmatched() if not source.live}:
-            self._match_row(log)
+            self._match_in_order(log)
         self._pair_best(self._own_candidates())
         self._pair_best(self._moved_candidates())
 
-    def unmatched(self) -> list[Source]:
+    def unmatched(self) -> list[SourceFile]:
         return [source for source in self._sources if source not in self.matches]
 
     def free(self) -> list[Copy]:
         return [copy for copy in self._copies if copy not in self._taken]
 
     def _match_grown(self) -> None:
-        """While a log's files have kept their names and inodes, samples are proof enough."""
+        """Match open copies by samples of their bytes, in logs where no file was renamed."""
         by_place = {
             (copy.entry.source, copy.entry.inode): copy
             for copy in self.free()
-            if copy.entry.state == State.OPEN
+            if copy.entry.state == CopyState.OPEN
         }
         unmatched = {s: by_place.get((s.path, s.status.st_ino)) for s in self.unmatched()}
         rotated = {source.log for source, copy in unmatched.items() if not copy}
@@ -74,41 +75,43 @@ class Matcher:
             if copy and source.log not in rotated and (found := continuation(source, copy)):
                 self._pair(source, copy, found)
 
-    def _match_row(self, log: str) -> None:
-        """Rotations expire oldest first, so today's row of them begins with the end of the last.
+    def _match_in_order(self, log: str) -> None:
+        """Match a log's rotations to its finished copies by their order.
 
+        Rotations are deleted oldest first, so today's oldest ones are the last run's newest ones.
         That tells rotations with the same text apart, even if their mtimes have been changed.
         """
-        row = [source for source in self._sources if source.log == log]
+        files = [source for source in self._sources if source.log == log]
         copies = [copy for copy in self._copies if copy.entry.log == log]
-        before = sorted((c for c in copies if c.entry.state == State.FINISHED), key=_last_place)
-        opened = [copy for copy in copies if copy.entry.state == State.OPEN]
-        rotations = sum(not source.live for source in row)
+        before = sorted((c for c in copies if c.entry.state == CopyState.FINISHED), key=_last_place)
+        opened = [copy for copy in copies if copy.entry.state == CopyState.OPEN]
+        rotations = sum(not source.live for source in files)
         for expired in range(max(0, len(before) - rotations), len(before)):
-            pairs = list(zip(row, before[expired:]))
+            pairs = list(zip(files, before[expired:]))
             if not self._taken.isdisjoint(before[:expired]) or not all(starmap(self._fits, pairs)):
                 continue
             new = {(s, c): _agreement(s, c) for s, c in pairs if s not in self.matches}
             if not all(shared and not shared.surplus for shared in new.values()):
                 continue
             if len(new) == len(pairs) and not all(is_dated(s.order) for s, _ in pairs):
-                # A row that only repeats one text may as well be all new, from the open copy on.
-                after = (_agreement(s, c) for s in row[len(pairs) :][:1] for c in opened)
+                # If all these files have the same text, they may just as well be new rotations,
+                # the first of which continues the open copy. Then do not match them here.
+                after = (_agreement(s, c) for s in files[len(pairs) :][:1] for c in opened)
                 lengths = {shared.length for shared in (*new.values(), *after) if shared}
-                if len(lengths) == 1 and any(_agreement(row[0], copy) for copy in opened):
+                if len(lengths) == 1 and any(_agreement(files[0], copy) for copy in opened):
                     continue
             for (source, copy), shared in new.items():
                 self._pair(source, copy, shared)
             self._expired.update(before[:expired])
             return
 
-    def _fits(self, source: Source, copy: Copy) -> bool:
+    def _fits(self, source: SourceFile, copy: Copy) -> bool:
         """Whether neither an earlier match nor a date in a name speaks against the pair."""
         if match := self.matches.get(source):
             return match.copy is copy
         return copy not in self._taken and not _redated(source, copy)
 
-    def _own_candidates(self) -> Iterator[tuple[Source, Copy]]:
+    def _own_candidates(self) -> Iterator[tuple[SourceFile, Copy]]:
         # A copy that the index does not list is known only by its log's name.
         free: dict[str, list[Copy]] = {}
         for copy in self.free():
@@ -117,25 +120,25 @@ class Matcher:
             for copy in free.get(source.log, []) + free.get(os.path.basename(source.log), []):
                 yield source, copy
 
-    def _moved_candidates(self) -> Iterator[tuple[Source, Copy]]:
-        """A file may be given a name that is no rotation's, or a whole log be moved."""
+    def _moved_candidates(self) -> Iterator[tuple[SourceFile, Copy]]:
+        """Pairs from different logs, for a file that got an unusual name or a log that moved."""
         free = [copy for copy in self.free() if copy.entry.log]
         gone = {log for log in {c.entry.log or "" for c in free} if not os.path.exists(log)}
         known = {copy.entry.log for copy in self._copies}
         for source in self.unmatched():
             for copy in free:
                 entry, status = copy.entry, source.status
-                renamed = entry.state == State.OPEN and entry.inode == status.st_ino
+                renamed = entry.state == CopyState.OPEN and entry.inode == status.st_ino
                 orphaned = entry.log in gone or entry.log in self._logs
-                newcomer = source.log not in known and entry.state != State.EXPIRED
+                newcomer = source.log not in known and entry.state != CopyState.EXPIRED
                 moved = orphaned and (newcomer or entry.mtime_ns == status.st_mtime_ns)
                 if entry.log != source.log and (renamed or moved):
                     yield source, copy
 
-    def _pair_best(self, candidates: Iterable[tuple[Source, Copy]]) -> None:
-        """The longest overlap wins, since a header fits many sources."""
+    def _pair_best(self, candidates: Iterable[tuple[SourceFile, Copy]]) -> None:
+        """Pair those that agree, longest overlap first, since a mere header fits many sources."""
 
-        def rank(found: tuple[Source, Copy, Overlap]) -> tuple[int, ...]:
+        def rank(found: tuple[SourceFile, Copy, Overlap]) -> tuple[int, ...]:
             source, copy, shared = found
             place = self._logs[source.log].index(source)
             later = source.status.st_mtime_ns - copy.entry.mtime_ns
@@ -143,9 +146,9 @@ class Matcher:
                 return -shared.length, 0, place, copy.number
             if later > 0 and _may_be_compressed_since(source, copy):
                 return -shared.length, 1, place, copy.number
-            if later > 0 and copy.entry.state == State.OPEN:  # It was the first to be rotated.
+            if later > 0 and copy.entry.state == CopyState.OPEN:  # It was the first to be rotated.
                 return -shared.length, 2, place, copy.number
-            # Old sources expire, so the two rows are laid side by side from their new ends.
+            # Old sources get deleted, so pair the newest source with the newest copy first.
             return -shared.length, 3 if later > 0 else 4, -place, -copy.number
 
         agreeing = [
@@ -158,13 +161,13 @@ class Matcher:
                 if self._plausible(source, copy):
                     self._pair(source, copy, shared)
 
-    def _plausible(self, source: Source, copy: Copy) -> bool:
-        """This tells a new log from an old one that had the same bytes."""
+    def _plausible(self, source: SourceFile, copy: Copy) -> bool:
+        """Whether times and order allow the pair. A new file may repeat an old one's bytes."""
         state = copy.entry.state
-        if state == State.OPEN:
+        if state == CopyState.OPEN:
             return True
         if source.live:
-            return state == State.LOST
+            return state == CopyState.LOST
         if copy.entry.mtime_ns == source.status.st_mtime_ns:
             return True
         if copy in self._expired or _redated(source, copy):
@@ -174,24 +177,25 @@ class Matcher:
         others = [(s, self.matches[s].copy) for s in self._logs[source.log] if s in self.matches]
         crossing = [c for s, c in others if s.order < source.order and c.number > copy.number]
         if any(copy.entry.mtime_ns < c.entry.mtime_ns for c in crossing):
-            return False  # A later log than the copy's has come before this source.
-        # A copy of nothing but the header may have been numbered late, or paired with its twin.
+            return False  # An older source than this one is matched with a newer copy.
+        # Pairs may be out of order only if the other copy is just a start of this source, such as
+        # a header. Such a copy may have been numbered late, or paired with an identical file.
         if not all((shared := _agreement(source, c)) and shared.surplus > 0 for c in crossing):
             return False
         # A source that had gone can come back only among the rotations that were already known.
-        return state != State.EXPIRED or any(
-            s.order > source.order and c.entry.state != State.OPEN for s, c in others
+        return state != CopyState.EXPIRED or any(
+            s.order > source.order and c.entry.state != CopyState.OPEN for s, c in others
         )
 
-    def _pair(self, source: Source, copy: Copy, shared: Overlap | None) -> None:
+    def _pair(self, source: SourceFile, copy: Copy, shared: Overlap | None) -> None:
         self.matches[source] = Match(copy, shared)
         self._taken.add(copy)
 
 
-def continuation(source: Source, copy: Copy) -> Overlap | None:
-    """Whether a plain source begins with a plain copy, going by the copy's two ends."""
+def continuation(source: SourceFile, copy: Copy) -> Overlap | None:
+    """The overlap, if a plain source begins with a plain copy. It compares only the two ends."""
     with source.open() as new, copy.open() as old:
-        if new.packed or old.packed or new.length < old.length:
+        if new.compressed or old.compressed or new.length < old.length:
             return None
         if new.sample(old.length) != old.sample(old.length):
             return None
@@ -199,26 +203,29 @@ def continuation(source: Source, copy: Copy) -> Overlap | None:
 
 
 def _last_place(copy: Copy) -> tuple[Order, int]:
-    """The number alone would not do, since a rotation that is taken late gets a later one."""
+    """A key that sorts copies by age. Their numbers would not: one taken late gets a high one."""
     name = os.path.basename(copy.entry.source or "")
     return rotation_of(name, [copy.log_name]).order, copy.number
 
 
-def _redated(source: Source, copy: Copy) -> bool:
+def _redated(source: SourceFile, copy: Copy) -> bool:
+    """Whether the source's name has another date than the copy's last source had."""
     was, _ = _last_place(copy)
     return is_dated(was) and is_dated(source.order) and was != source.order
 
 
-def _may_be_compressed_since(source: Source, copy: Copy) -> bool:
+def _may_be_compressed_since(source: SourceFile, copy: Copy) -> bool:
     """Some rotators give a file a new mtime when they compress it."""
     was = copy.entry.source
     plain = was is not None and unpacked_name(was) == was
     return (
-        plain and copy.entry.state == State.FINISHED and unpacked_name(source.path) != source.path
+        plain
+        and copy.entry.state == CopyState.FINISHED
+        and unpacked_name(source.path) != source.path
     )
 
 
-def _agreement(source: Source, copy: Copy) -> Overlap | None:
+def _agreement(source: SourceFile, copy: Copy) -> Overlap | None:
     with source.open() as new, copy.open() as old:
         shared = overlap(new.chunks(), old.chunks())
     if not (shared and shared.length):
@@ -227,6 +234,6 @@ def _agreement(source: Source, copy: Copy) -> Overlap | None:
     # its two steps. A live file that is shorter has been truncated.
     if source.live and shared.surplus < 0:
         return None
-    if source.live and copy.entry.state == State.LOST and shared.length < _DISTINCTIVE:
+    if source.live and copy.entry.state == CopyState.LOST and shared.length < _DISTINCTIVE:
         return None
     return shared

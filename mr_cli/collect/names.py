@@ -4,9 +4,9 @@ import re
 from collections.abc import Container
 from typing import NamedTuple
 
-from mr_cli.formats.packed import EXTENSIONS
+from mr_cli.formats.compressed import EXTENSIONS
 
-_PACKED = f"(?i:{'|'.join(map(re.escape, EXTENSIONS))})"
+_COMPRESSED = f"(?i:{'|'.join(map(re.escape, EXTENSIONS))})"
 _DATE = r"(?:(?:19|20)\d\d[-_.]?(?:0\d|1[0-2])(?:[-_.]?[0-3]\d(?:[-_.T]?\d++)*)?|1\d{9})"
 _EXTENSION = r"(?P<extension>\.[A-Za-z]+)"
 _DATED = re.compile(rf"(?s)(?P<stem>.+?)[-_.](?P<mark>{_DATE}){_EXTENSION}?")
@@ -14,7 +14,8 @@ _DAY_FIRST = re.compile(r"(?s)(.+?)[-_.]([0-3]\d)[-_.]?([0-3]\d)[-_.]?(20\d\d)")
 _NUMBERED = re.compile(rf"(?s)(?P<stem>.+)\.(?P<mark>\d{{1,4}}|old){_EXTENSION}?")
 _COPY = re.compile(r"(?s)(.+)\.(0[0-9]{6})")
 
-# A file's place among those of its log. The oldest sorts first.
+# A file's place among those of its log. The oldest sorts first. The first item is 0 for a numbered
+# file, 1 for a dated one, 2 for one that is only compressed, and 3 for the live file.
 Order = tuple[int, ...]
 LIVE: Order = (3,)
 
@@ -25,7 +26,7 @@ class Rotation(NamedTuple):
 
 
 def unpacked_name(name: str) -> str:
-    return re.sub(rf"(?<=.){_PACKED}(?=(\.\d+)?\Z)", "", name)
+    return re.sub(rf"(?<=.){_COMPRESSED}(?=(\.\d+)?\Z)", "", name)
 
 
 def rotation_of(name: str, neighbours: Container[str]) -> Rotation:
@@ -45,7 +46,7 @@ def rotation_of(name: str, neighbours: Container[str]) -> Rotation:
 
 
 def is_dated(order: Order) -> bool:
-    """Unlike a number, a date stays with its file."""
+    """Whether the name has a date, which unlike a number does not change at the next rotation."""
     return order[0] == 1
 
 

@@ -9,14 +9,14 @@ from stat import S_ISREG
 
 from mr_cli.base.errors import ChangedError
 from mr_cli.base.stamps import cautious, stamp_of
-from mr_cli.collect.content import Content
+from mr_cli.collect.log_files import LogFile
 from mr_cli.collect.names import LIVE, Order, Rotation, rotation_of
 
-_QUIET_SECONDS = 3600
+_QUIET_SECONDS = 3600  # A rotated file that has not been written for this long is finished.
 
 
 @dataclass(eq=False)
-class Source:
+class SourceFile:
     path: str
     log: str  # The path of its log's live file, which need not exist.
     order: Order
@@ -29,7 +29,7 @@ class Source:
         return self.order == LIVE
 
     @contextmanager
-    def open(self) -> Iterator[Content]:
+    def open(self) -> Iterator[LogFile]:
         """The content as it was listed. A live file may have grown since."""
         try:
             descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
@@ -38,7 +38,7 @@ class Source:
         with open(descriptor, "rb", buffering=0) as file:
             if not os.path.samestat(os.fstat(descriptor), self.status):
                 raise ChangedError(self.path)
-            yield Content(self.path, file, self.status.st_size)
+            yield LogFile(self.path, file, self.status.st_size)
 
     def empty(self) -> bool:
         if not self.status.st_size:
@@ -57,7 +57,7 @@ class Listing:
     """The sources of the logs that some paths belong to, as of one moment."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self.logs: dict[str, list[Source]] = {}  # The oldest source of each is first.
+        self.logs: dict[str, list[SourceFile]] = {}  # The oldest source of each is first.
         self.missing: dict[str, str] = {}  # Why nothing was found for each of these paths.
         self._named: dict[str, set[str]] = {}  # By folder.
         for folder, name in map(os.path.split, paths):
@@ -74,7 +74,7 @@ class Listing:
             raise ChangedError(min(changed)[0])
         # Of a file's hard links, the one with the live name stands for it.
         unique = {*{(s.status.st_dev, s.status.st_ino): s for s in found}.values()}
-        # A log that was named has its home there, even while `nocreate` leaves no live file.
+        # A live path that the user gave counts even while logrotate's `nocreate` leaves no file.
         lives = {source.log for source in found if source.live} | self._named_live
         self._parts: dict[str, set[str]] = {}  # The keys of `_inodes` that make up each log.
         for source in filter(unique.__contains__, found):
@@ -98,7 +98,7 @@ class Listing:
             if dict(_places(source for source in now if source.log == part)) != self._inodes[part]:
                 raise ChangedError(log)
 
-    def _list(self, folder: str) -> list[Source]:
+    def _list(self, folder: str) -> list[SourceFile]:
         named = sorted(self._named[folder])
         try:
             names = {*os.listdir(folder), *named}
@@ -116,7 +116,7 @@ class Listing:
         return sources
 
 
-def _sources(folder: str, names: set[str], logs: set[str]) -> Iterator[Source]:
+def _sources(folder: str, names: set[str], logs: set[str]) -> Iterator[SourceFile]:
     """Those of a folder's files that belong to the logs."""
     starts = tuple(os.path.splitext(log)[0] for log in logs)
     rotations = {name: rotation_of(name, names) for name in names if name.startswith(starts)}
@@ -133,15 +133,15 @@ def _sources(folder: str, names: set[str], logs: set[str]) -> Iterator[Source]:
                 continue
             if S_ISREG(status.st_mode):
                 recent = cautious(stamp_of(status), now_ns) != stamp_of(status)
-                yield Source(path, os.path.join(folder, found.log), found.order, status, recent)
+                yield SourceFile(path, os.path.join(folder, found.log), found.order, status, recent)
 
 
-def _places(sources: Iterable[Source]) -> set[tuple[str, int]]:
+def _places(sources: Iterable[SourceFile]) -> set[tuple[str, int]]:
     return {(source.path, source.status.st_ino) for source in sources}
 
 
-def _mark_finished(sources: list[Source]) -> None:
-    """A program goes on writing to a renamed file until it is told to open the new one."""
+def _mark_finished(sources: list[SourceFile]) -> None:
+    """Mark the sources that get no more lines. The last rotation may, until its writer reopens."""
     if sources[-1].order[0] == 0:  # With only numbered files, each may be some worker's live one.
         return
     for source in sources[:-2]:

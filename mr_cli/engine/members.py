@@ -12,24 +12,24 @@ Found = dict[str, Cut]  # For a file, or for an archive and its members.
 
 
 class EarlierCuts:
-    """What the last commit knows of how its inputs were cut."""
+    """How the inputs of the last commit were cut into splits."""
 
     def __init__(self, known: Mapping[str, KnownSplits], patterns: tuple[str, ...]) -> None:
         self._known, self._patterns = known, patterns
 
     def found(self, name: str, stamp: Stamp) -> Found | None:
-        """What cutting the file again would give, without the spooled bytes."""
+        """The file's earlier cuts, without their spooled bytes. None if it is new or changed."""
         old = self._known.get(name)
         if old is None or old.stamp != (stamp if old.splits else self.archive_stamp(stamp)):
             return None
         names = [name]
-        if not old.splits:  # "0" is the character after "/".
+        if not old.splits:  # An archive. Its members sort between "name/" and "name0".
             ordered = self._ordered
             names += ordered[bisect_left(ordered, f"{name}/") : bisect_left(ordered, f"{name}0")]
         return {name: _unspooled(self._known[name]) for name in names}
 
     def archive_stamp(self, stamp: Stamp) -> Stamp:
-        """INPUT decides which members are read, so another INPUT must open the archive again."""
+        """An archive's stamp includes INPUT, since another INPUT may select other members."""
         return (*stamp, self._patterns)
 
     @cached_property

@@ -9,11 +9,11 @@ from collections.abc import Mapping
 
 from mr_cli.base.errors import UsageError, suggestion
 from mr_cli.base.stamps import Stamp
+from mr_cli.formats.compressed import EXTENSIONS, check_size
 from mr_cli.formats.growing import finished_size, growing, is_growing
 from mr_cli.formats.model import MANY_RECORDS, Reading, Split, advised
 from mr_cli.formats.names import name_context
 from mr_cli.formats.optional import unwrap
-from mr_cli.formats.packed import EXTENSIONS, check_size
 from mr_cli.formats.reader import Reader
 from mr_cli.inputs.patterns import ARCHIVE_ENDINGS
 
@@ -30,7 +30,7 @@ __all__ = [
     "name_context",
 ]
 
-_PACKED_ENDINGS = EXTENSIONS + ARCHIVE_ENDINGS
+_COMPRESSED_ENDINGS = EXTENSIONS + ARCHIVE_ENDINGS
 FORMATS = ("bytes", "text", "json", "path", "lines", "jsonl", "csv", "parquet", "xlsx")
 _ALSO_KNOWN_AS = {
     "tsv": "csv",
@@ -47,13 +47,16 @@ _NEEDS = {
 }
 
 
-def says_packed(name: str) -> bool:
+def named_as_compressed(name: str) -> bool:
     """Whether the name is that of a compressed file or an archive."""
-    return name.lower().endswith(_PACKED_ENDINGS)
+    return name.lower().endswith(_COMPRESSED_ENDINGS)
 
 
 def needing_cuts(stamps: Mapping[str, Stamp], format: str, split_size: int) -> set[str]:
-    """As far as names and sizes tell. A worker that reads a whole file may yet find it packed."""
+    """The inputs that must be cut into splits, going by their names and sizes.
+
+    A worker may find later that another one is compressed, and then raises `NeedsCuttingError`.
+    """
     if format in ("parquet", "xlsx"):
         return set(stamps)
     if format not in MANY_RECORDS:
@@ -62,8 +65,8 @@ def needing_cuts(stamps: Mapping[str, Stamp], format: str, split_size: int) -> s
         name
         for name, stamp in stamps.items()
         if stamp[0] > split_size
-        or name.lower().endswith(_PACKED_ENDINGS)
-        # `mrun collect` compresses its copies under the names that they have.
+        or name.lower().endswith(_COMPRESSED_ENDINGS)
+        # `mrun collect` names its copies like app.log.0000001, whether compressed or not.
         or (name[-8:-6] == ".0" and name[-6:].isdigit())
     }
 
@@ -111,7 +114,7 @@ def _check_encoding(glob: object, encoding: str) -> None:
             f'ENCODING has {glob!r}, but needs globs under fs_map/, as in {{"2019/*": "cp1252"}}.'
         )
     try:
-        "a".encode(encoding)  # Unlike a look-up, this refuses codecs such as "base64".
+        "a".encode(encoding)  # Unlike `codecs.lookup`, this refuses codecs such as "base64".
     except (LookupError, TypeError, ValueError):
         raise UsageError(
             f"ENCODING is {encoding!r}, which is not an encoding that Python knows. "

@@ -1,21 +1,22 @@
 """Chooses where to cut by content, so that an edit moves only the cuts that are near it.
 
-A cut is made in the last quarter of a split's greatest size, at the line with the least hash. A
-small edit shifts that window by little, so the same line nearly always wins. After a large edit
-the old and the new windows drift until they share a winner, and from there on all cuts agree.
+The window is the last quarter of the longest allowed split. The cut is made there, before the line
+with the least hash. A small edit shifts the window a little, so the same line nearly always wins.
+After a large edit, old and new cuts differ until two windows share a winner, and then agree again.
 """
 
 from collections.abc import Mapping
 
 from xxhash import xxh3_64_intdigest
 
-# The hash of a window, and the place in it that was chosen.
+# The hash of a window, and the offset in it of the cut. A later run need not search it again.
 Anchor = tuple[int, int]
+_WINDOWS_IN_A_SPLIT = 4  # A wider window keeps more cuts in place, but makes splits less even.
 
 
 def anchored(data: bytes, size: int, known: Mapping[int, int]) -> tuple[int, Anchor]:
-    """How many bytes of `data` the next split must hold, which is at most `size`."""
-    start = size - 1 - size // 4
+    """The least length of the next split, at most `size`. `known` has earlier anchors."""
+    start = size - 1 - size // _WINDOWS_IN_A_SPLIT
     code = xxh3_64_intdigest(memoryview(data)[start:size])
     place = known[code] if code in known else _chosen(data[start:size])
     return start + place + 1, (code, place)
@@ -27,7 +28,7 @@ def _chosen(window: bytes) -> int:
     mark = next((end for end in (b"\n", b"\r", b"}{") if end in window), None)
     if mark is None:
         return len(window) - 1
-    # If the winning line occurs several times, the stretches between its copies compete next.
+    # If the winning line occurs several times, hash the text between its copies to pick one.
     while pieces := window.split(mark)[1:-1]:
         least = min(pieces, key=xxh3_64_intdigest)
         mark = mark + least + mark

@@ -10,17 +10,19 @@ from contextlib import contextmanager
 from functools import partial
 from typing import IO, Any, BinaryIO, NamedTuple
 
+from mr_cli.formats.compressed import CHUNK
 from mr_cli.formats.model import BadFileError, Peek, RefusedError, quoted
-from mr_cli.formats.packed import CHUNK
 
+# The limits that docs/formats.md states. They stop a zip bomb before it fills the disk.
 MAX_MEMBERS = 100_000
 MAX_BYTES = 64 << 30
-# Above so many bytes, the members may be at most so many times as large as the archive.
+# Beyond ANY_RATIO_BYTES, the members may be at most MAX_RATIO times as large as the archive.
 ANY_RATIO_BYTES = 1 << 30
 MAX_RATIO = 250
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError)
 _ZIP64_END = b"PK\x06\x06"
-_ENCRYPTED = 1
+_ZIP_TAIL = (1 << 16) + 100  # Holds a zip file's end records, even with the longest comment.
+_ENCRYPTED = 1  # A bit in a zip member's flags.
 
 
 class Member(NamedTuple):
@@ -28,14 +30,14 @@ class Member(NamedTuple):
     chunks: Callable[[], Iterator[bytes]]  # It must be called before the next member is taken.
 
 
-class Budget:
+class SizeLimit:
     """Refuses an archive as soon as it is known to pass a limit."""
 
     def __init__(self, stored: int) -> None:
         self._most = min(MAX_BYTES, max(ANY_RATIO_BYTES, MAX_RATIO * stored))
         self._bytes = 0
 
-    def spend(self, size: int) -> None:
+    def count_bytes(self, size: int) -> None:
         self._bytes += size
         if self._bytes > self._most:
             limit = f"{MAX_BYTES >> 30} GiB"
@@ -48,19 +50,20 @@ class Budget:
 
 @contextmanager
 def _opened_zip(file: BinaryIO) -> Iterator[zipfile.ZipFile]:
-    # Opening reads the whole list of members, so look first at the count that ends a long list.
-    file.seek(max(0, file.seek(0, 2) - (1 << 16) - 100))
+    # `ZipFile` loads the list of all members, which could exhaust memory. So first check their
+    # count, in bytes 28 to 36 of the ZIP64 end record, which any file with very many has.
+    file.seek(max(0, file.seek(0, 2) - _ZIP_TAIL))
     _, found, record = file.read().rpartition(_ZIP64_END)
     if found and record[4:8] == bytes(4):
         _check_count(int.from_bytes(record[28:36], "little"))
-    with _sound("zip"):
+    with _reporting_damage("zip"):
         archive = zipfile.ZipFile(file)
     with archive:
         yield archive
 
 
 def zip_kind(file: BinaryIO) -> str:
-    """Workbooks and other documents are zip files too, but not archives of inputs."""
+    """Whether a zip file is a "workbook", another Office "document", or a plain "zip" archive."""
     with _opened_zip(file) as archive:
         names = set(archive.namelist())
     if "[Content_Types].xml" in names:
@@ -68,31 +71,31 @@ def zip_kind(file: BinaryIO) -> str:
     return "document" if {"mimetype", "META-INF/manifest.xml"} <= names else "zip"
 
 
-def zip_members(file: BinaryIO, budget: Budget) -> Iterator[Member]:
+def zip_members(file: BinaryIO, size_limit: SizeLimit) -> Iterator[Member]:
     with _opened_zip(file) as archive:
         infos = archive.infolist()
         _check_count(len(infos))
-        budget.spend(sum(info.file_size for info in infos))
+        size_limit.count_bytes(sum(info.file_size for info in infos))
         for info in infos:
             path = info.filename.replace("\\", "/")  # As some Windows programs write it.
             if not path.endswith("/"):
                 yield Member(_normal(path), partial(_zip_chunks, archive, info))
 
 
-def tar_members(peek: Peek, budget: Budget) -> Iterator[Member]:
+def tar_members(peek: Peek, size_limit: SizeLimit) -> Iterator[Member]:
     source: Any = _Peeked(peek)
-    with _sound("tar"), tarfile.TarFile(fileobj=source, encoding="utf-8") as archive:
+    with _reporting_damage("tar"), tarfile.TarFile(fileobj=source, encoding="utf-8") as archive:
         for count, info in enumerate(archive, 1):
             _check_count(count)
-            budget.spend(info.size)
+            size_limit.count_bytes(info.size)
             if info.isreg() or info.issym() or info.islnk():
                 yield Member(_normal(info.name), partial(_tar_chunks, archive, info))
-        # The library takes a damaged or missing header for the end, which must be all zeros.
+        # `tarfile` stops silently at a damaged or missing header. A true end is all zeros.
         offset = archive.offset
         while (rest := peek(offset, CHUNK)) or offset == archive.offset:
             if not rest or rest.strip(b"\0"):
                 raise tarfile.ReadError("a member's header is invalid or missing")
-            budget.spend(len(rest))
+            size_limit.count_bytes(len(rest))
             offset += len(rest)
 
 
@@ -102,7 +105,7 @@ def _zip_chunks(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[byt
     if stat.S_ISLNK(info.external_attr >> 16):
         raise _link()
     try:
-        with _sound("zip"), archive.open(info) as file:
+        with _reporting_damage("zip"), archive.open(info) as file:
             yield from _chunks(file)
     except NotImplementedError:
         raise RefusedError(
@@ -114,7 +117,7 @@ def _zip_chunks(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[byt
 def _tar_chunks(archive: tarfile.TarFile, info: tarfile.TarInfo) -> Iterator[bytes]:
     if not info.isreg() or not (file := archive.extractfile(info)):
         raise _link()
-    with _sound("tar"), file:
+    with _reporting_damage("tar"), file:
         yield from _chunks(file)
 
 
@@ -143,7 +146,7 @@ def _normal(path: str) -> str:
 
 
 @contextmanager
-def _sound(kind: str) -> Iterator[None]:
+def _reporting_damage(kind: str) -> Iterator[None]:
     try:
         yield
     except (*_DAMAGE, OSError) as error:
@@ -154,7 +157,7 @@ def _sound(kind: str) -> Iterator[None]:
 
 
 class _Peeked:
-    """As much of a file as `tarfile` needs. It reads forwards only, as unpacking requires."""
+    """A `Peek` as a file for `tarfile`, which only seeks forwards, so nothing is unpacked twice."""
 
     def __init__(self, peek: Peek) -> None:
         self._peek = peek

@@ -1,6 +1,6 @@
 """From Arrow's columns to rows of Python values, the same whatever else is installed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from types import NoneType
 from typing import Any
 
@@ -8,7 +8,7 @@ import pyarrow
 from pyarrow import types
 
 from mr_cli.formats.convert import Field
-from mr_cli.formats.model import Bad, BadFileError, Columns, Cursor
+from mr_cli.formats.model import Bad, BadFileError, Columns, Cursor, RecordChunks
 from mr_cli.formats.optional import unwrap
 
 _ROWS_AT_ONCE = 1 << 10  # Rows take far more memory as dicts, so few are made at a time.
@@ -17,7 +17,7 @@ _ROWS_AT_ONCE = 1 << 10  # Rows take far more memory as dicts, so few are made a
 def as_stream(
     batches: list[Any], names: list[str], columns: Columns | None, index: dict[str, range]
 ) -> bytes:
-    """These columns of the batches and then `index`, without dictionaries and nanoseconds."""
+    """An Arrow stream of the named columns and of pandas' `index`, in the types of `_plain`."""
     table = pyarrow.Table.from_batches(batches).select(names)
     for at, field in enumerate(table.schema):
         plain = _plain(field.type)
@@ -34,7 +34,10 @@ def as_stream(
 
 
 def _plain(kind: Any) -> Any:
-    """With nanoseconds, Arrow would give pandas' types, or fail without pandas."""
+    """The type without dictionary encoding, and with microseconds in place of nanoseconds.
+
+    For nanoseconds, Arrow would give pandas' types, or fail if pandas is not installed.
+    """
     if getattr(kind, "unit", None) == "ns":
         if types.is_timestamp(kind):
             return pyarrow.timestamp("us", kind.tz)
@@ -61,7 +64,7 @@ def rows(
     columns: Columns | None,
     cursor: Cursor,
     bad: Bad,
-) -> Iterator[Iterable[object]]:
+) -> RecordChunks:
     """`folders` has the values that the file's `key=value` folders give to every row."""
     fields = {name: Field(name, kind) for name, kind in (columns or {}).items()}
     for batch in pyarrow.ipc.open_stream(data) if data else ():

@@ -10,21 +10,22 @@ from mr_cli.formats.anchors import anchored
 from mr_cli.formats.model import BadFileError, Peek, RefusedError, Split, Starts
 from mr_cli.formats.text import count_lines, line_end
 
-MAX_ROW = 256 << 20
+MAX_ROW = 256 << 20  # The limit that docs/formats.md states for one record.
 UNCLOSED = (
     'a quote in this row is never closed. Close it, and write a quote inside a cell as "". '
     'If quotes are just text in this file, set DIALECT = {"quote": None}; '
     'if a backslash escapes them, DIALECT = {"escape": "\\\\"}.'
 )
-_SLACK = 1 << 12
+_SLACK = 1 << 12  # Bytes read past the wanted size, so that one read mostly finds the record's end.
 
 
 class Quotes:
     """Tells whether a place in a CSV file lies inside a quoted cell.
 
-    An even run of quotes changes nothing. An odd run where a cell could start opens or closes one.
-    Any other odd run closes a cell or is plain text (`24" monitor`), so what follows is outside
-    either way. It is therefore enough to count from the last such run, which is seldom far back.
+    Consider each run of consecutive quotes. One of even length changes nothing. An odd one at the
+    start of a cell opens or closes a quoted cell. Any other odd one closes a cell or is plain text
+    (`24" monitor`), and either way what follows it is outside quotes. So it is enough to count the
+    quotes after the last run of that third kind, which is seldom far back.
     """
 
     def __init__(self, separator: str, spaced: bool) -> None:
@@ -53,7 +54,7 @@ def take(
     quotes: Quotes | None,
     starts: Starts | None = None,
 ) -> tuple[bytes, int]:
-    """Bytes from `offset` on, and the length of the fewest records in them that fill `size`."""
+    """Bytes from `offset` on, and where in them the first record ends that reaches `size`."""
     wanted = size + _SLACK
     return _filled(peek, offset, line, size, quotes, starts, peek(offset, wanted), wanted)
 
@@ -68,15 +69,15 @@ def _filled(
     data: bytes,
     wanted: int,
 ) -> tuple[bytes, int]:
-    """Goes on from `data`, which is what asking for `wanted` bytes gave."""
+    """Like `take`, where `data` is `peek(offset, wanted)`. It reads more until a record ends."""
     most = max(wanted, size + MAX_ROW + 2)
     while True:
         end, unclosed = (starts(data, size), False) if starts else _record_end(data, size, quotes)
-        # Records must end short of what was read: a last CR may have an LF to come.
+        # An end at the very last byte read is not sure: a CR there may be followed by an LF.
         if end < wanted or wanted == most:
             break
         del data
-        wanted = min(wanted * 4, most)
+        wanted = min(wanted * 2, most)
         data = peek(offset, wanted)
     if unclosed or end > MAX_ROW:
         start = _record_start(data, size, quotes)
@@ -127,7 +128,8 @@ def splits(
 ) -> Iterator[tuple[Split, bytes | None]]:
     """Each split with its bytes, if it is spooled. There is one even if there are no bytes.
 
-    `first` says where to start, and has the fields that all the splits share.
+    `first` says where to start, and has the fields that all the splits share. `known` are the
+    splits of an earlier version of the file, whose anchors and line counts save some searching.
     """
     anchors = dict(split.anchor for split in known)
     lines = {

@@ -46,7 +46,7 @@ class Documents:
         value, end = parsed(text, start)
         if (end := after_space(text, end)) < len(text):
             if _starts_value(text, end):
-                # Other than with a value on each line, this may be one file that was damaged.
+                # A value on each line shows a wrong FORMAT. Anything else may be one damaged file.
                 failure = RefusedError if _is_one_line(text[start:end]) else BadFileError
                 raise failure('this file holds several JSON values. Set FORMAT = "jsonl".')
             raise invalid(text, end, "Extra data", 0)
@@ -61,7 +61,8 @@ class Documents:
 def parsed(text: str, start: int, line: int = 0, exact: bool = False) -> tuple[Any, int]:
     """The value at `start`, and its end. In JSON Lines, `line` is the number of its first line.
 
-    Python's parser says where a fault is, and reads the NaN that Python itself writes.
+    This uses Python's parser, which says where a fault is, and reads the NaN that Python writes.
+    With `exact`, a float stays the text that it was written as.
     """
     import json
 
@@ -77,7 +78,10 @@ def parsed(text: str, start: int, line: int = 0, exact: bool = False) -> tuple[A
 
 
 def invalid(text: str, at: int, problem: str, line: int, start: int = 0) -> BadFileError:
-    """The fault at `at` in the value at `start`. Only a whole file's message may number lines."""
+    """The error for a fault at `at`, in the value at `start`. `line` is 0 for a whole JSON file.
+
+    For JSON Lines the message holds no line number, since it is stored, and its split may move.
+    """
     if at == len(text):
         at, problem = len(text.rstrip()), "the value is cut short"
     begin = text.rfind("\n", 0, at) + 1

@@ -9,7 +9,7 @@ _GROWING = "growing"
 
 
 def growing(stamp: Stamp) -> Stamp:
-    """The stamp of such a file. It differs from the one that the file will have at rest."""
+    """Mark a growing file's stamp, so that the file is read again once it has stopped growing."""
     return (*stamp[:2], _GROWING, *stamp[2:])
 
 

@@ -2,7 +2,7 @@
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,13 +11,21 @@ from msgspec.json import Decoder
 
 from mr_cli.formats.cutting import MAX_ROW, in_memory, take
 from mr_cli.formats.documents import FAILURES, after_space, fields_of, invalid, parsed
-from mr_cli.formats.model import Bad, BadFileError, Cursor, Peek, Reading, RefusedError
-from mr_cli.formats.text import BATCH, bad_byte, count_lines, with_lf
+from mr_cli.formats.model import (
+    Bad,
+    BadFileError,
+    Cursor,
+    Peek,
+    Reading,
+    RecordChunks,
+    RefusedError,
+)
+from mr_cli.formats.text import PARSE_CHUNK, bad_byte, count_lines, with_lf
 
-_HEAD = 1 << 12
+_SAMPLE = 1 << 12  # The bytes read to judge a file's start, or at first to find its last value.
 _ARRAY = re.compile(rb"\s*+\[\s*?[{\r\n]").match
-# Inside a value, a line end comes after one of [{,: or before one of ]},: and in a string, the
-# quote of }{" would be the closing one. So in valid JSON, all other such places part two values.
+# Finds what may be a gap between two values: a line end that is not followed by one of ]},: or the
+# middle of }{" where the quote opens a key. `value_start` rules out line ends after one of [{,:
 _gaps = re.compile(
     rb'[\r\n](?:[ \t]*+[\r\n])*+(?=[ \t]*+[^\]},:\s])|\}(?= ?\{"[^\]},:\s])'
 ).finditer
@@ -25,10 +33,9 @@ _NEXT_LINE = re.compile(r"\n([ \t]*+)[^\]}\s]")
 _UNDECODED = re.compile("[\udc80-\udcff]").search
 _decode = Decoder().decode
 _decode_raw = Decoder(Raw).decode_lines
-# Bytes that do not decode at one go are tried again in runs of these sizes.
-_SIZES = (BATCH, 2048, 1)
-
-Runs = Iterator[Iterable[object]]
+# A chunk with a fault is decoded again in smaller ones, and at last value by value. Without the
+# middle size, a file with one bad line in a thousand takes three times as long to read.
+_SIZES = (PARSE_CHUNK, 2048, 1)
 
 
 def value_start(data: bytes, least: int) -> int:
@@ -44,7 +51,7 @@ def value_start(data: bytes, least: int) -> int:
 
 def refuse_array(peek: Peek, start: int) -> None:
     """Stop if the whole file is one array of records, which would pass for a single record."""
-    if found := _ARRAY(peek(start, _HEAD)):
+    if found := _ARRAY(peek(start, _SAMPLE)):
         data, end = take(peek, start, 1, found.end(), None, value_start)
         if not data[end:].strip() and not _are_several(data):
             reason = 'this file is one JSON array, not a value a line. Set FORMAT = "json".'
@@ -52,7 +59,7 @@ def refuse_array(peek: Peek, start: int) -> None:
 
 
 def _raw_values(data: bytes) -> list[Raw]:
-    """The text of each value, in which digits stand for what only Python's parser reads."""
+    """The text of each value. NaN and Infinity, which msgspec refuses, become as many digits."""
     return _decode_raw(data.replace(b"NaN", b"111").replace(b"Infinity", b"11111111"))
 
 
@@ -71,7 +78,7 @@ def _are_several(data: bytes) -> bool:
 
 def without_unfinished(peek: Peek, size: int) -> int:
     """Where the last value starts, if it is valid as far as it goes but unfinished. Else `size`."""
-    length = _HEAD
+    length = _SAMPLE
     while True:
         offset = max(0, size - length)
         tail, start = peek(offset, length), 0
@@ -79,7 +86,7 @@ def without_unfinished(peek: Peek, size: int) -> int:
             start = following
         if start or not offset or length >= MAX_ROW:
             break
-        length *= 8
+        length *= 2
     try:
         _raw_values(tail[start:].removeprefix(BOM_UTF8))
     except FAILURES as error:
@@ -94,14 +101,14 @@ class JsonLines:
         self._fields = fields = fields_of(reading.columns, lines=True)
         self._decode_lines = fields.rows if fields else Decoder(dict | list).decode_lines
 
-    def whole(self, data: bytes, cursor: Cursor, bad: Bad) -> Runs:
+    def whole(self, data: bytes, cursor: Cursor, bad: Bad) -> RecordChunks:
         refuse_array(in_memory(data), 0)
         return self.records(data, 1, cursor, bad)
 
-    def records(self, data: bytes, line: int, cursor: Cursor, bad: Bad) -> Runs:
-        return self._runs(data, _LineCounter(data, line).line_at, cursor, bad, _SIZES)
+    def records(self, data: bytes, line: int, cursor: Cursor, bad: Bad) -> RecordChunks:
+        return self._chunks(data, _LineCounter(data, line).line_at, cursor, bad, _SIZES)
 
-    def _runs(
+    def _chunks(
         self,
         data: bytes,
         line_at: Callable[[int], int],
@@ -109,23 +116,23 @@ class JsonLines:
         bad: Bad,
         sizes: Sequence[int],
         offset: int = 0,
-    ) -> Runs:
-        """`data` lies at `offset` in the bytes whose lines `line_at` counts."""
+    ) -> RecordChunks:
+        """`data` starts at `offset` in its split. `line_at` gives the line of such an offset."""
         start = 0
         while start < len(data):
             end = value_start(data, start + sizes[0])
-            run, first = data[start:end], partial(line_at, offset + start)
-            if (values := self._decoded(run)) is not None:
-                lines: Any = _ValueLines(run, first, len(values))
+            chunk, first = data[start:end], partial(line_at, offset + start)
+            if (values := self._decoded(chunk)) is not None:
+                lines: Any = _ValueLines(chunk, first, len(values))
                 yield cursor.follow(values, lines)
             elif sizes[1:]:
-                yield from self._runs(run, line_at, cursor, bad, sizes[1:], offset + start)
+                yield from self._chunks(chunk, line_at, cursor, bad, sizes[1:], offset + start)
             else:
-                yield from self._slowly(run, first(), cursor, bad)
+                yield from self._slowly(chunk, first(), cursor, bad)
             start = end
 
     def _decoded(self, data: bytes) -> list[Any] | None:
-        """The values, if they can all be read at one go."""
+        """The values, or None unless a quick decoder reads them all."""
         try:
             values: list[Any] = self._decode_lines(data)
             return values
@@ -133,14 +140,14 @@ class JsonLines:
             bare = isinstance(error, ValidationError)
         if self._fields or not (bare or b"NaN" in data):
             return None
-        # Bare values are decoded by the line, or else 555-1234 would be two numbers.
+        # Values without brackets are decoded by the line, or else 555-1234 would be two numbers.
         try:
             return list(map(_decode if bare else _decode_with_nan, data.splitlines()))
         except FAILURES:
             return None
 
-    def _slowly(self, data: bytes, line: int, cursor: Cursor, bad: Bad) -> Runs:
-        """Read what msgspec would not. After a fault, go on at the next line that may be sound."""
+    def _slowly(self, data: bytes, line: int, cursor: Cursor, bad: Bad) -> RecordChunks:
+        """Read what msgspec would not. After a fault, go on where the next value seems to start."""
         strict = self._errors == "strict"
         text = with_lf(data.decode(errors="surrogateescape" if strict else self._errors))
         start = counted = 0
@@ -164,7 +171,7 @@ class JsonLines:
             start = end
 
     def _line(self, text: str, start: int, line: int) -> tuple[list[tuple[int, Any]], int]:
-        """The values from `start` until one ends its line, each with its start, and the end."""
+        """The values from `start` to the end of a line, each with its offset, and that end."""
         found, at = [], start
         while True:
             value, end = parsed(text, at, line)
@@ -182,7 +189,7 @@ class JsonLines:
 
     def _rows(
         self, text: str, found: list[tuple[int, Any]], line: int, cursor: Cursor, bad: Bad
-    ) -> Runs:
+    ) -> RecordChunks:
         fields, counted = self._fields, found[0][0]
         for start, value in found:
             line, counted = line + text.count("\n", counted, start), start
@@ -204,7 +211,7 @@ def _resumption(text: str, start: int) -> int:
 
 
 class _LineCounter:
-    """Counts lines only when one is asked for, which in most runs is never."""
+    """Counts lines only when one is asked for, which is mostly for an error."""
 
     def __init__(self, data: bytes, first: int) -> None:
         self._data, self._first = data, first

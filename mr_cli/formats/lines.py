@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, count, pairwise
 
 from mr_cli.formats.model import Bad, Cursor, Reading
-from mr_cli.formats.text import bad_byte, batches, line_end, line_start, split_lines
+from mr_cli.formats.text import bad_byte, chunks, line_end, line_start, split_lines
 
 _UNDECODED = re.compile("[\udc80-\udcff]").search
 
@@ -31,15 +31,15 @@ class Lines:
         return start
 
     def records(self, data: bytes, line: int, cursor: Cursor, bad: Bad) -> Iterator[Iterable[str]]:
-        for batch in batches(data, self.record_start):
+        for chunk in chunks(data, self.record_start):
             try:
-                text, sound = batch.decode(errors=self._errors), True
+                text, valid = chunk.decode(errors=self._errors), True
             except UnicodeDecodeError:
-                text, sound = batch.decode(errors=self._lenient), False
+                text, valid = chunk.decode(errors=self._lenient), False
             lines = split_lines(text)
             records, numbers = self._grouped(lines, line)
             line += len(lines)
-            if sound:
+            if valid:
                 yield cursor.follow(records, numbers)
                 continue
             start = 0

@@ -1,7 +1,7 @@
 """What the engine and every format agree on."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from operator import length_hint
 from typing import Any, NamedTuple, TypeVar
@@ -11,10 +11,13 @@ from mr_cli.base.errors import UnreadableError
 T = TypeVar("T")
 
 MANY_RECORDS = ("lines", "jsonl", "csv", "parquet", "xlsx")
-THIS_INPUT = '"<this input>"'
+THIS_INPUT = '"<this input>"'  # A placeholder in messages, which `advised` fills in.
+_LONGEST_QUOTED = 60  # Characters of a cell or name that a message shows.
 
 Columns = Mapping[str, Callable[[str], object]]
-# Takes a line and a reason. It raises, or returns to have the record skipped.
+# Records, a chunk at a time, so that no code of ours has to run for each record.
+RecordChunks = Iterator[Iterable[object]]
+# Is called with the line of a bad record and the reason. It raises, or returns to skip the record.
 Bad = Callable[[int | None, str], None]
 # Takes an offset and a length, and gives fewer bytes only at the end of the data.
 Peek = Callable[[int, int], bytes]
@@ -34,7 +37,7 @@ class Reading(NamedTuple):
 
 
 class Split(NamedTuple):
-    """A run of whole records of one file.
+    """Consecutive whole records of one file.
 
     Splits with one digest and one context have the same records, whatever their files are named.
     """
@@ -43,17 +46,19 @@ class Split(NamedTuple):
     length: int
     first_line: int  # The row number, for Parquet.
     digest: bytes
-    context: tuple[Any, ...]  # Builtins only: all else that decides its records.
-    spooled: bool  # Its bytes are not a plain range of the file.
+    context: tuple[Any, ...]  # What else decides its records, as values that `marshal` can store.
+    # Its bytes were unpacked or decoded, so they cannot be read from the file again. The worker
+    # that cuts the file writes them to a segment, for the worker that maps them.
+    spooled: bool
     # It is all of a small file, unpacked. No other split has a byte-order mark or a CSV header.
     whole: bool = False
-    anchor: tuple[int, int] = (0, 0)  # Saves the next cut from choosing this split's end again.
+    anchor: tuple[int, int] = (0, 0)  # How its end was chosen: see `anchors.Anchor`.
 
 
 class BadFileError(Exception):
     """Bytes that cannot be unpacked, decoded or parsed.
 
-    That is one bad record if the file is one record, and else the end of the run.
+    If the whole file is one record, that is a bad record. Otherwise the run fails.
     """
 
     def __init__(self, reason: str, line: int | None = None) -> None:
@@ -71,6 +76,7 @@ class RefusedError(BadFileError):
 
 @contextmanager
 def named(name: str) -> Iterator[None]:
+    """Put the input's name on any `BadFileError` that is raised inside."""
     try:
         yield
     except BadFileError as error:
@@ -80,7 +86,7 @@ def named(name: str) -> Iterator[None]:
 def advised(reason: str, name: str) -> str:
     """The reason with a glob for this input in place of `THIS_INPUT`.
 
-    A stored reason cannot hold the name, since it outlives a renaming of the input.
+    Reasons are stored without the name, since they are reused if the input is renamed.
     """
     if THIS_INPUT not in reason:
         return reason
@@ -92,7 +98,7 @@ def advised(reason: str, name: str) -> str:
 
 
 class Cursor:
-    """Knows the count of records and the current line, at no cost per record."""
+    """Counts records, and finds the current one's line from how much of its iterator is left."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -113,4 +119,4 @@ class Cursor:
 
 def quoted(text: str) -> str:
     """A cell or name as messages show it."""
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    return repr(text if len(text) <= _LONGEST_QUOTED else text[: _LONGEST_QUOTED - 3] + "...")

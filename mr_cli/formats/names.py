@@ -3,15 +3,15 @@
 import codecs
 from typing import Any
 
+from mr_cli.formats.compressed import extension_of
 from mr_cli.formats.model import MANY_RECORDS, Reading
-from mr_cli.formats.packed import extension_of
 from mr_cli.inputs.patterns import covering
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def name_context(name: str, reading: Reading) -> tuple[Any, ...]:
-    """Whole files with the same bytes and the same context have the same records."""
+    """The `Split.context` of a file that is not cut: what its name changes in how it is read."""
     if reading.format == "path":
         return ()
     context = unpacked_context(name, reading)
@@ -21,9 +21,9 @@ def name_context(name: str, reading: Reading) -> tuple[Any, ...]:
 
 
 def unpacked_context(name: str, reading: Reading) -> tuple[Any, ...]:
-    """The same for bytes that have been unpacked, where the extension no longer matters."""
+    """Like `name_context` for bytes that are unpacked already, so the extension has no effect."""
     if reading.format == "parquet":
-        found = partitions(name)
+        found = hive_folders(name)
         return (("partitions", found),) if found else ()
     if isinstance(reading.encoding, str) or reading.format == "bytes":
         return ()
@@ -37,7 +37,7 @@ def encoding_of(name: str, reading: Reading) -> str:
     return next((code for glob, code in reading.encoding.items() if covering(glob)(name)), "utf-8")
 
 
-def partitions(name: str) -> tuple[tuple[str, str | None], ...]:
+def hive_folders(name: str) -> tuple[tuple[str, str | None], ...]:
     """The keys and values of the `key=value` folders that a file lies in, as Hive writes them."""
     if "=" not in name:
         return ()

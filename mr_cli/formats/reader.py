@@ -1,18 +1,25 @@
 """Picks the code that reads a format, and gives its failures the file's name."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from io import BytesIO
 from itertools import chain
 from typing import BinaryIO
 
 from mr_cli.base.errors import NeedsCuttingError
-from mr_cli.formats.model import Bad, BadFileError, Cursor, Reading, RefusedError, Split, named
+from mr_cli.formats.compressed import chunks, compression_of, extension_of, joined, unpack
+from mr_cli.formats.model import (
+    Bad,
+    BadFileError,
+    Cursor,
+    Reading,
+    RecordChunks,
+    RefusedError,
+    Split,
+    named,
+)
 from mr_cli.formats.names import encoding_of
-from mr_cli.formats.packed import chunks, compression_of, extension_of, joined, unpack
 from mr_cli.formats.signatures import ARCHIVES, COMPRESSIONS, kind_of, wrong_kind
-
-Runs = Iterator[Iterable[object]]
 
 
 class Reader:
@@ -52,9 +59,9 @@ class Reader:
 
             self._lines = Lines(reading)
         elif reading.format in ("csv", "xlsx"):
-            from mr_cli.formats.csv.table import Tables
+            from mr_cli.formats.csv.table import CsvReader
 
-            self._tables = Tables(reading)
+            self._tables = CsvReader(reading)
 
     def records(self, name: str, data: bytes, split: Split | None, bad: Bad) -> Iterable[object]:
         """The records of a split or, if `split` is None, of a whole file as it is on disk.
@@ -63,7 +70,7 @@ class Reader:
         """
         if self._one is None:
             self._cursor = Cursor()
-            return chain.from_iterable(self._runs(name, data, split, bad))
+            return chain.from_iterable(self._chunks(name, data, split, bad))
         self._cursor.count = 0
         try:
             record = self._one(name, self._single(name, data, split))
@@ -93,23 +100,22 @@ class Reader:
     def _single(self, name: str, data: bytes, split: Split | None) -> bytes:
         """The unpacked bytes of a file that is one record."""
         raw = self._raw
-        if raw:  # The job may want the very bytes of a compressed file with some other name.
-            kind, packed = None, extension_of(name)
+        if raw:  # Only the extension counts, since the job may want a file's compressed bytes.
+            kind, compression = None, extension_of(name)
         else:
             kind = kind_of(data)
-            packed = compression_of(name, data) if kind else extension_of(name)
-        if packed and not split:
-            data = joined(unpack(packed, chunks(BytesIO(data), len(data))))
+            compression = compression_of(name, data) if kind else extension_of(name)
+        if compression and not split:
+            data = joined(unpack(compression, chunks(BytesIO(data), len(data))))
             kind = None if raw else kind_of(data)
         if kind:
             _refuse(name, data, kind, () if split else ARCHIVES)
         return data
 
-    def _runs(self, name: str, data: bytes, split: Split | None, bad: Bad) -> Runs:
-        """Records in runs, so that no Python code of ours need run for each one."""
+    def _chunks(self, name: str, data: bytes, split: Split | None, bad: Bad) -> RecordChunks:
         try:
             if split and not split.whole:
-                yield from self._part(data, split, bad)
+                yield from self._of_split(data, split, bad)
             else:
                 if not split and (kind := kind_of(data)):
                     _refuse(name, data, kind, ARCHIVES + COMPRESSIONS)
@@ -117,14 +123,14 @@ class Reader:
         except BadFileError as error:
             raise error.of(name) from None
 
-    def _whole(self, data: bytes, bad: Bad) -> Runs:
+    def _whole(self, data: bytes, bad: Bad) -> RecordChunks:
         if self._reading.format == "jsonl":
             return self._values.whole(data, self._cursor, bad)
         if self._reading.format == "lines":
             return self._lines.records(data, 1, self._cursor, bad)
         return self._tables.whole(data, self._cursor, bad)
 
-    def _part(self, data: bytes, split: Split, bad: Bad) -> Runs:
+    def _of_split(self, data: bytes, split: Split, bad: Bad) -> RecordChunks:
         format, line, cursor = self._reading.format, split.first_line, self._cursor
         if format == "jsonl":
             return self._values.records(data, line, cursor, bad)

@@ -4,7 +4,7 @@ from mr_cli.formats.model import BadFileError
 
 COMPRESSIONS = ("gz", "bz2", "xz", "zst")
 ARCHIVES = ("zip", "tar")
-HEAD = 512
+HEAD = 512  # The bytes that `kind_of` needs: a tar header, which has the latest signature.
 # Each is long enough that no text begins with it.
 _SIGNATURES = {
     "gz": (b"\x1f\x8b\x08",),
@@ -44,7 +44,7 @@ _ADVICE = {
 
 
 def kind_of(head: bytes) -> str | None:
-    """Requires the first `HEAD` bytes at least."""
+    """The kind of binary file that starts with `head`, or None for what may be text."""
     if (kind := _BY_START.get(head[:2])) and head.startswith(_SIGNATURES[kind]):
         return kind
     return "tar" if head.startswith(_TAR, _TAR_OFFSET) else None

@@ -6,34 +6,35 @@ from typing import TYPE_CHECKING, Any
 
 from xxhash import xxh3_128_digest
 
-from mr_cli.formats.content import Content, temporary_copy
+from mr_cli.formats.compressed import joined
 from mr_cli.formats.model import MANY_RECORDS, BadFileError, Reading, RefusedError, Split, named
 from mr_cli.formats.names import encoding_of, unpacked_context
-from mr_cli.formats.packed import joined
 from mr_cli.formats.signatures import ARCHIVES, wrong_kind
+from mr_cli.formats.unpacked import UnpackedFile, temporary_copy
 from mr_cli.inputs.patterns import is_archive
 
 if TYPE_CHECKING:
-    from mr_cli.formats.archives import Budget, Member
+    from mr_cli.formats.archives import Member, SizeLimit
 
-# A part of a file is UTF-8 already, so it may read otherwise than a whole file of the same bytes.
-_PART = ("part",)
+# The context of a split of a large file. Such a split is UTF-8 whatever ENCODING says, so it must
+# not share a leaf with a small file that has the same bytes.
+_CUT_CONTEXT = ("cut",)
 Splits = Iterator[tuple[Split, bytes | None]]  # Each with its bytes, if it is spooled.
 
 
 def inputs_in(
-    content: Content,
+    content: UnpackedFile,
     reading: Reading,
     split_size: int,
     known: Sequence[Split],
     wanted: Callable[[str], bool],
 ) -> Iterator[tuple[str, Splits]]:
-    """The file with its splits, or nothing if it is one record and can be read as it is.
+    """The name and splits of each input in a file. A file that is one record gives nothing.
 
-    An archive has no splits, and is followed by its `wanted` members. Take each one's splits, or
-    leave them for good, before going on to the next.
+    An archive has no splits, and is followed by its `wanted` members. A member's splits can be
+    read only until the next member is taken.
 
-    `known` is what an earlier version of the file gave. It saves time and changes nothing.
+    `known` are the splits of an earlier version of the file. They save time and change no result.
     """
     name, many = content.name, reading.format in MANY_RECORDS
     with named(name):
@@ -42,7 +43,7 @@ def inputs_in(
         except BadFileError:
             if many or is_archive(name):
                 raise
-            return  # The map phase may skip it.
+            return  # The map phase will meet the same error, and can skip it as a bad record.
         if kind is None and is_archive(name):
             kind = "zip" if name.lower().endswith(".zip") else "tar"
         if kind in ARCHIVES:
@@ -53,16 +54,20 @@ def inputs_in(
 
 
 def _members(
-    content: Content, kind: str, reading: Reading, split_size: int, wanted: Callable[[str], bool]
+    content: UnpackedFile,
+    kind: str,
+    reading: Reading,
+    split_size: int,
+    wanted: Callable[[str], bool],
 ) -> Iterator[tuple[str, Splits]]:
     from mr_cli.formats import archives
 
-    budget, seen = archives.Budget(content.size), set()
+    size_limit, seen = archives.SizeLimit(content.size), set()
     with ExitStack() as stack:
         if kind == "zip":
-            members = archives.zip_members(stack.enter_context(content.as_file()), budget)
+            members = archives.zip_members(stack.enter_context(content.as_file()), size_limit)
         else:
-            members = archives.tar_members(content.peek, budget)
+            members = archives.tar_members(content.peek, size_limit)
         for member in members:
             name = f"{content.name}/{member.path}"
             if reading.format == "parquet" and "/_delta_log/" in f"/{member.path}":
@@ -71,19 +76,21 @@ def _members(
                 if name in seen:
                     raise RefusedError(f"this archive holds {member.path} twice. Pack it again.")
                 seen.add(name)
-                yield name, _member_splits(name, member, budget, reading, split_size)
+                yield name, _member_splits(name, member, size_limit, reading, split_size)
 
 
 def _member_splits(
-    name: str, member: "Member", budget: "Budget", reading: Reading, split_size: int
+    name: str, member: "Member", size_limit: "SizeLimit", reading: Reading, split_size: int
 ) -> Splits:
     with named(name), temporary_copy(member.chunks()) as file:
-        content = Content(name, file, file.tell(), temporary=True)
-        content.spend = budget.spend
+        content = UnpackedFile(name, file, file.tell(), temporary=True)
+        content.count_bytes = size_limit.count_bytes
         yield from _splits(content, reading, split_size, ())
 
 
-def _splits(content: Content, reading: Reading, split_size: int, known: Sequence[Split]) -> Splits:
+def _splits(
+    content: UnpackedFile, reading: Reading, split_size: int, known: Sequence[Split]
+) -> Splits:
     name, format = content.name, reading.format
     with named(name):
         if format not in MANY_RECORDS:
@@ -108,26 +115,28 @@ def _splits(content: Content, reading: Reading, split_size: int, known: Sequence
             if len(data) <= split_size:
                 yield _whole(content, data, reading)
                 return
-        yield from _parts(content, reading, split_size, known)
+        yield from _text_splits(content, reading, split_size, known)
 
 
-def _whole(content: Content, data: bytes, reading: Reading) -> tuple[Split, bytes | None]:
+def _whole(content: UnpackedFile, data: bytes, reading: Reading) -> tuple[Split, bytes | None]:
     digest, context = xxh3_128_digest(data), unpacked_context(content.name, reading)
     split = Split(0, len(data), 1, digest, context, content.spooled, whole=True)
     return split, data if split.spooled else None
 
 
-def _parts(content: Content, reading: Reading, split_size: int, known: Sequence[Split]) -> Splits:
+def _text_splits(
+    content: UnpackedFile, reading: Reading, split_size: int, known: Sequence[Split]
+) -> Splits:
     from mr_cli.formats.cutting import splits
     from mr_cli.formats.text import Decoder
 
     peek, start, spooled = content.as_utf8(Decoder(reading, encoding_of(content.name, reading)))
-    context: tuple[Any, ...] = _PART
+    context: tuple[Any, ...] = _CUT_CONTEXT
     line, quotes, starts = 1, None, None
     if reading.format == "csv":
-        from mr_cli.formats.csv.table import Tables
+        from mr_cli.formats.csv.table import CsvReader
 
-        start, line, quotes, context = Tables(reading).survey(peek, start)
+        start, line, quotes, context = CsvReader(reading).survey(peek, start)
     elif reading.format == "jsonl":
         from mr_cli.formats.json_lines import refuse_array, value_start
 

@@ -11,15 +11,17 @@ import webencodings
 
 from mr_cli.formats.model import THIS_INPUT, BadFileError, Reading, Starts
 
-# What is parsed at one go: small enough to stay in the processor's cache.
-BATCH = 1 << 16
+# The size of a chunk of records that is parsed in one go. It fits in the processor's cache.
+PARSE_CHUNK = 1 << 16
 _LONE_CR = re.compile(rb"\r(?!\n)")
-_NOTE = re.compile(rb"\xed\xb3\xbf([0-9A-F]{2})([\w-]+)\xed\xb3\xbf").match
-# The mark is dealt with before the codec runs, so name codecs that do not look for one.
+# In transcoded text, this stands for a bad byte: its value and its encoding, between surrogates.
+_BAD_BYTE_MARKER = re.compile(rb"\xed\xb3\xbf([0-9A-F]{2})([\w-]+)\xed\xb3\xbf").match
+# `webencodings` removes a byte-order mark itself, so use codecs that do not look for one.
 _UNMARKED = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le"}
-HEAD = 1 << 12
-# Opens with four Latin letters in UTF-16, or its first LF is half of a UTF-16 line end.
-# The runs of NULs that a crash leaves in a log are neither.
+# Lines are long if the first _SAMPLE bytes hold fewer than _FEW_LINES: see `count_lines`.
+_SAMPLE, _FEW_LINES = 4096, 64
+# Matches text that opens with four Latin letters in UTF-16, or whose first LF is half of a UTF-16
+# line end. It does not match the runs of NULs that a crash leaves in a log.
 _UTF16 = re.compile(
     rb"(?:[^\0]\0){4}|(?:\0[^\0]){4}|(?:(?!\0\0)[^\n]{2})*+(?:\n\0(?!\0\0)|(?<=\0\r)\0\n)"
 ).match
@@ -28,42 +30,45 @@ _UTF16 = re.compile(
 class Decoder:
     """Decodes by the byte-order mark, or else by ENCODING."""
 
+    HEAD = 1 << 12  # How many of a file's first bytes are searched for signs of UTF-16.
+
     def __init__(self, reading: Reading, encoding: str) -> None:
-        self._headed = reading.format == "csv"  # NULs in its header are a surer sign of UTF-16.
+        # The CSV reader has a surer test for UTF-16 without a mark: NULs in the header.
+        self._is_csv = reading.format == "csv"
         # Python's names, not the web's: those lack "latin-1" and take "ascii" for Windows-1252.
         name = codecs.lookup(encoding).name
         name = _UNMARKED.get(name, name)
         self._encoding = webencodings.Encoding(name, codecs.lookup(name))
         self._errors = errors = reading.encoding_errors
         # The readers of lines and JSON apply ENCODING_ERRORS to UTF-8 themselves.
-        self._repairs = self._headed and errors != "strict"
+        self._repairs = self._is_csv and errors != "strict"
 
     def text(self, data: bytes) -> str:
         self._check_head(data)
         try:
             text: str = webencodings.decode(data, self._encoding, errors=self._errors)[0]
         except UnicodeDecodeError as error:
-            raise _undecodable(error, self._applying(data), 1) from None
+            raise _undecodable(error, self._encoding_for(data), 1) from None
         return text
 
     def utf8(self, data: bytes) -> bytes:
-        """The same text in UTF-8. If it is that already, it is checked only when it is read."""
+        """The same text in UTF-8. Data that is UTF-8 already is not checked for bad bytes."""
         start = self.utf8_start(data)
         return b"".join(self.transcode([data])) if start is None else data[start:]
 
     def utf8_start(self, data: bytes) -> int | None:
-        """Where the text starts, if data that opens so is UTF-8 and can be used as it is."""
+        """Where the text starts, after any byte-order mark. None if it must be transcoded."""
         self._check_head(data)
-        if self._repairs or self._applying(data) != "utf-8":
+        if self._repairs or self._encoding_for(data) != "utf-8":
             return None
         return len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
 
     def transcode(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """The same text in UTF-8, where no line-end byte lies inside a character.
 
-        A bad byte becomes a note that is not valid UTF-8 either, and so spoils just its record.
+        A bad byte becomes a marker that is not valid UTF-8 either, so only its record is bad.
         """
-        errors = _noting(self._encoding.name) if self._errors == "strict" else self._errors
+        errors = _marking(self._encoding.name) if self._errors == "strict" else self._errors
         decoder = webencodings.IncrementalDecoder(self._encoding, errors=errors)
         surrogates = errors if errors == "surrogateescape" else "surrogatepass"
         try:
@@ -75,13 +80,13 @@ class Decoder:
 
     def _check_head(self, data: bytes) -> None:
         """UTF-16 without a mark, and UTF-32, can decode without an error into text full of NULs."""
-        if data.find(0, 0, HEAD) < 0:
+        if data.find(0, 0, self.HEAD) < 0:
             return
         if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
             raise BadFileError("this is UTF-32, which is not supported. Save it as UTF-8.", 1)
-        if self._headed or self._applying(data).startswith("utf-16"):
+        if self._is_csv or self._encoding_for(data).startswith("utf-16"):
             return
-        if found := _UTF16(data, 0, HEAD):
+        if found := _UTF16(data, 0, self.HEAD):
             order = "le" if found[0].endswith(b"\0") else "be"
             raise BadFileError(
                 "this looks like UTF-16 without a byte-order mark. If it is, set "
@@ -90,20 +95,20 @@ class Decoder:
                 1,
             )
 
-    def _applying(self, data: bytes) -> str:
+    def _encoding_for(self, data: bytes) -> str:
         name: str = webencodings.decode(data[:3], self._encoding)[1].name
         return name
 
 
 @cache
-def _noting(encoding: str) -> str:
-    """The name of an error handler that writes what `_NOTE` matches."""
+def _marking(encoding: str) -> str:
+    """The name of an error handler that writes what `_BAD_BYTE_MARKER` matches."""
 
-    def note(error: Any) -> tuple[str, int]:
+    def mark(error: Any) -> tuple[str, int]:
         name = encoding if error.encoding == "charmap" else error.encoding
         return f"\udcff{error.object[error.start]:02X}{name}\udcff", error.end
 
-    codecs.register_error(f"mrun.{encoding}", note)
+    codecs.register_error(f"mrun.{encoding}", mark)
     return f"mrun.{encoding}"
 
 
@@ -122,8 +127,8 @@ def bad_byte(data: bytes) -> tuple[int, str]:
         data.decode()
     except UnicodeDecodeError as error:
         at = error.start
-    note = _NOTE(data, at)
-    reason = _reason(int(note[1], 16), note[2].decode()) if note else _reason(data[at], "utf-8")
+    found = _BAD_BYTE_MARKER(data, at)
+    reason = _reason(int(found[1], 16), found[2].decode()) if found else _reason(data[at], "utf-8")
     return count_lines(data, at), reason
 
 
@@ -146,8 +151,8 @@ def _reason(byte: int, encoding: str) -> str:
 def count_lines(data: bytes, end: int | None = None) -> int:
     """The number of line ends before `end`."""
     end = len(data) if end is None else end
-    if end > BATCH and data.count(b"\n", 0, 4096) < 64:
-        # `replace` searches with memchr, which beats `count` unless the lines are short.
+    if end > PARSE_CHUNK and data.count(b"\n", 0, _SAMPLE) < _FEW_LINES:
+        # `replace` searches with memchr, so on a log it takes a fifth of the work of `count`.
         count = len(data) - len(data.replace(b"\n", b"")) - data.count(b"\n", end)
     else:
         count = data.count(b"\n", 0, end)
@@ -166,11 +171,11 @@ def line_start(data: bytes, least: int) -> int:
     return line_end(data, least - 1)
 
 
-def batches(data: bytes, starts: Starts) -> Iterator[bytes]:
-    """Runs of whole records."""
+def chunks(data: bytes, starts: Starts) -> Iterator[bytes]:
+    """The data in chunks of whole records."""
     start = 0
     while start < len(data):
-        end = starts(data, start + BATCH) if len(data) - start > BATCH else len(data)
+        end = starts(data, start + PARSE_CHUNK) if len(data) - start > PARSE_CHUNK else len(data)
         yield data[start:end]
         start = end
 

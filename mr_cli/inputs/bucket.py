@@ -16,11 +16,13 @@ from mr_cli.base.text import redacted
 from mr_cli.inputs.folder import DELTA_LOG, Folder, StampAll
 from mr_cli.inputs.patterns import Matcher
 
-_RANGE_BYTES = 4 << 20
+_RANGE_BYTES = (
+    4 << 20
+)  # What one request fetches of a large object, so that latency matters little.
 
 
 class Bucket(Folder):
-    _SMALL_BYTES = 1 << 23
+    _SMALL_BYTES = 8 << 20  # Objects that are read ahead are fetched together, which hides latency.
 
     def __init__(self, place: str) -> None:
         super().__init__(place.rstrip("/"))
@@ -52,7 +54,7 @@ class Bucket(Folder):
         }
 
     def confirm(self, files: Iterable[tuple[str, Stamp]]) -> None:
-        """An object that is written again gets a new stamp."""
+        """There is nothing to check, since a bucket has no folders that could be swapped."""
 
     def has_folder(self, name: str) -> bool:
         return True  # A prefix is there even when no object has it.
@@ -125,7 +127,7 @@ class _Object(RawIOBase):
         return len(data)
 
     def close(self) -> None:
-        """Ranges of two versions must not pass for one file."""
+        """Raise if the object was replaced, since the ranges read may then be of two versions."""
         if not self.closed:
             super().close()
             if self._bucket.stamp(self._name) != self._stamp:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import dropwhile, islice
-from os import stat  # Before a worker wraps it, to observe the job.
+from os import stat  # Bound now, before a worker wraps `os.stat` to observe the job.
 from stat import S_ISDIR, S_ISLNK, S_ISREG
 from typing import BinaryIO, NamedTuple
 
@@ -19,7 +19,7 @@ _Identity = tuple[int, int]
 _Follow = Callable[[str], bool]  # Tells whether a link is one to follow.
 DELTA_LOG = "_delta_log"
 _LOOP = "the link makes a loop"
-_LISTED_AT_ONCE = 1000
+_LISTED_AT_ONCE = 1000  # Names in one `Listed`, so that stamping starts before a long listing ends.
 
 
 class Listed(NamedTuple):
@@ -27,7 +27,7 @@ class Listed(NamedTuple):
 
     prefix: str
     names: list[str]
-    tail: Stamp  # What their stamps end with: the links that lead to them, and their folder.
+    tail: Stamp  # The end of each file's stamp: the ctimes of links to it, and its folder's inode.
 
 
 StampAll = Callable[[Iterator[Listed]], Iterator[dict[str, Stamp]]]
@@ -35,9 +35,9 @@ StampAll = Callable[[Iterator[Listed]], Iterator[dict[str, Stamp]]]
 
 class Folder:
     _SMALL_BYTES = 1 << 15  # Larger files are not read ahead.
-    # How many files to read ahead. A slow job hands most of its batch back unread, so this
-    # follows what the process's last batch got through.
-    _appetite = 64
+    # How many files `prefetch` reads. It becomes twice the number that this process used of its
+    # last batch, since a slow job gives most of a batch back without reading it.
+    _prefetch_count = 64
 
     def __init__(self, place: str) -> None:
         self.place = place
@@ -46,7 +46,7 @@ class Folder:
         self._used = 0
         # The folders at which a scan may have passed to another file system.
         self.crossings: set[str] = set()
-        self.delta_tables: set[str] = set()  # Those that a scan has met, each with its last slash.
+        self.delta_tables: set[str] = set()  # The folders with a Delta log, each ending in a slash.
 
     def scan(
         self,
@@ -63,7 +63,7 @@ class Folder:
         return stamp_all(listing) if stamp_all else map(self.stamps, listing)
 
     def stamps(self, listed: Listed) -> dict[str, Stamp]:
-        """Of those that are still files."""
+        """The stamp of each listed name that is still a regular file."""
         prefix, names, tail = listed
         now_ns, found = time.time_ns(), {}
         settled = settled_before(now_ns)
@@ -114,7 +114,7 @@ class Folder:
                         pending.append((path, status, inner, above | {identity}, links + link))
 
     def confirm(self, files: Iterable[tuple[str, Stamp]]) -> None:
-        """Raise unless files that have been read lie in the very folders that were scanned.
+        """Raise `ChangedError` if the folder of any of these files was replaced since the scan.
 
         Swapping a folder, and later swapping it back, changes no file's own stamp.
         """
@@ -141,14 +141,14 @@ class Folder:
     def prefetch(self, sizes: dict[str, int]) -> None:
         """These whole files are about to be read, in this order."""
         self._coming = {name: size for name, size in sizes.items() if size < self._SMALL_BYTES}
-        self._read_ahead(self._coming, Folder._appetite)
+        self._read_ahead(self._coming, Folder._prefetch_count)
 
     def read(self, name: str, size: int) -> bytes:
         """A whole file as it is now, which was `size` bytes long."""
         if name in self._coming:
             self._read_ahead(dropwhile(name.__ne__, self._coming), 2 * self._used + 1)
         self._used += 1
-        Folder._appetite = 2 * self._used
+        Folder._prefetch_count = 2 * self._used
         data = self._fetched.pop(name, None)
         return self._read(name, size) if data is None else data
 
@@ -157,7 +157,7 @@ class Folder:
         self._fetched = self._read_all({name: self._coming.pop(name) for name in some})
 
     def _read_all(self, sizes: dict[str, int]) -> dict[str, bytes]:
-        """Those that can be read. System calls are far quicker in a row than between other work."""
+        """Each readable file's bytes. System calls are quicker in a row than amid other work."""
         found = {}
         for name, size in sizes.items():
             with suppress(MrunError):
@@ -190,7 +190,7 @@ class Folder:
 
     @contextmanager
     def local(self, name: str) -> Iterator[str]:
-        """A path at which the file stays as it is, or else `ChangedError` on leaving."""
+        """A local path to the file. Leaving raises `ChangedError` if the file changed meanwhile."""
         path = f"{self.place}/{name}"
         with self.open(name) as file:
             before = stamp_of(os.fstat(file.fileno()))
@@ -214,7 +214,7 @@ class Folder:
 
     def _follower(self, excluded: Collection[str], warn: Callable[[str], None]) -> _Follow:
         top = _inside(self.place)
-        # A folder of results may hold the input folder too.
+        # Links into excluded folders are not followed, unless the inputs lie in that folder too.
         written = tuple(place for place in map(_inside, excluded) if not top.startswith(place))
 
         def follow(name: str) -> bool:
@@ -253,7 +253,7 @@ class Folder:
     def _followed(
         self, prefix: str, names: list[str], matcher: Matcher, follow: _Follow
     ) -> Iterator[tuple[str, os.stat_result, Stamp]]:
-        """What the links and folders that may matter lead to, each with its stamp as a link."""
+        """For each link or folder that may match: its name, its target's status, its link stamp."""
         if DELTA_LOG in names:
             self.delta_tables.add(prefix)
         for name in sorted(names):
@@ -279,14 +279,14 @@ class Folder:
 
 
 def _inside(place: str) -> str:
-    """What the real paths of the place and of all in it begin with."""
+    """The real path with a final slash, which is a prefix of the real path of all that is in it."""
     return os.path.realpath(place).rstrip("/") + "/"
 
 
 def _link_stamp(path: str) -> Stamp:
-    """A link that is turned elsewhere during a run, and later back, changes no file's own stamp.
+    """The ctimes of a link and of the links that its target passes through. Empty for no link.
 
-    That goes for the links that its target passes through, too.
+    They show that a link was pointed elsewhere and back during a run, which no file's stamp does.
     """
     with suppress(OSError):
         if S_ISLNK((status := os.lstat(path)).st_mode):

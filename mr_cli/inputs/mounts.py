@@ -7,7 +7,7 @@ from mr_cli.base.machine import mounts
 
 
 class Mounts:
-    """Those of this moment."""
+    """The mount points as they are when this is made."""
 
     def __init__(self) -> None:
         # Only Linux's own table shows a bind mount within one file system.
@@ -17,7 +17,10 @@ class Mounts:
         return path in self._listed or os.path.ismount(path)
 
     def under(self, place: str, crossings: Iterable[str]) -> dict[str, str]:
-        """The mount point of each crossing, and those below it, by folder name within `place`."""
+        """The mount point that each of `Folder.crossings` lies on, and any mounted below it.
+
+        The keys are folder names relative to `place`.
+        """
         found = {}
         for name in crossings:
             point = real = os.path.realpath(f"{place}/{name}")

@@ -6,8 +6,8 @@ from fnmatch import translate
 from functools import cache, cached_property
 
 _UNFINISHED = (".tmp", ".part", ".crdownload", "~")
-# What Spark and desktops leave among data. Other names that begin with _ may well be data, and
-# `feed` may write a key that begins with ~$.
+# Files that Spark and desktops leave among data. Other names that begin with _ may well be data.
+# Office's lock files begin with ~$, but so may the .json file that `feed` writes for a key.
 _LITTER_FILE = (
     r"_SUCCESS|_(?:common_)?metadata|_(?:committed|started)_[^.]*|.*_\$folder\$"
     r"|(?i:Thumbs\.db|desktop\.ini)|~\$.*(?<!\.json)"
@@ -23,7 +23,7 @@ _Parts = tuple[str, ...]
 
 
 class Matcher:
-    """What remains of some globs inside one folder, and of those that leave files out."""
+    """Matches names in one folder, by the parts of each glob and exclusion that are left there."""
 
     def __init__(self, remainders: Iterable[_Parts], exclusions: Iterable[_Parts] = ()) -> None:
         self._remainders, self._exclusions = _expanded(remainders), _expanded(exclusions)
@@ -39,7 +39,7 @@ class Matcher:
 
     @classmethod
     def of_members(cls, patterns: Sequence[str], archive: str) -> "Matcher":
-        """For the members of an archive: all, unless INPUT selects it only for some of them."""
+        """For an archive's members. All match, unless INPUT has only globs that lead inside it."""
         globs = _without_exclusions(patterns)
         if cls.of(globs).holds(archive) or not cls.of(included(patterns)).holds(archive):
             globs.append(_WILDCARD.sub(r"[\g<0>]", archive) + "/**")
@@ -135,7 +135,7 @@ def fixed_folder(pattern: str) -> str:
 
 @cache
 def covering(pattern: str) -> Callable[[str], bool]:
-    """Tells whether a glob matches a path or a folder above it, as one that begins with ! does."""
+    """A test of whether the glob matches a path, or any folder above that path."""
     parts = _parts(pattern)
     return lambda path: _covers(parts, path.split("/"))
 

@@ -18,7 +18,7 @@ _UNDECODED = frozenset({"bytes", "path"})
 def write_samples(
     folder: str, inputs: Mapping[str, Any], jobs: Sequence[tuple[Sequence[str], str]]
 ) -> None:
-    """`jobs` has the INPUT and FORMAT of each. With no jobs yet, extensions tell the formats."""
+    """`jobs` has each job's INPUT and FORMAT. If it is empty, extensions tell the formats."""
     os.makedirs(folder, exist_ok=True)
     for path, content in inputs.items():
         name = os.fspath(path)

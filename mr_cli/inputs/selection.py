@@ -15,16 +15,17 @@ Scan = Callable[[Sequence[str]], dict[str, Stamp]]
 def select(word: str, place: str, own: Matcher, scan: Scan, any_file: bool) -> dict[str, Stamp]:
     """The inputs that one name, path or glob means.
 
-    Those that the job's `own` globs match come first. Failing them, `any_file` takes the rest.
+    Only those that the job's `own` globs match count. If none does, `any_file` takes them all.
     """
-    for patterns in _readings(word, place):
+    for patterns in _meanings(word, place):
         found = scan(patterns)
         if chosen := own.select(found) or (any_file and found):
             return {name: found[name] for name in chosen}
     return {}
 
 
-def _readings(word: str, place: str) -> list[list[str]]:
+def _meanings(word: str, place: str) -> list[list[str]]:
+    """The globs that the word may stand for, in the order in which to try them."""
     path = os.path.abspath(word)
     inside = [
         os.path.relpath(full, top)

@@ -14,21 +14,22 @@ from mr_cli.protocol.steps import Cut, CutStep, CutUnit, StoredSplit
 from mr_cli.store.leaves import short_key, short_keys
 from mr_cli.store.segments import SegmentWriter
 
-_SAMPLED_MEMBERS = 10
-_SMALL_OBJECT = 1 << 18
+_SAMPLED_MEMBERS = 10  # Of each archive, when a run reads only a sample of its inputs.
+_SMALL_OBJECT = 1 << 18  # One request for all of such a Parquet file beats one for each column.
 
 
 def cut(step: CutStep, job: Job, writer: SegmentWriter, unit: CutUnit) -> dict[str, Cut]:
     name, folder = unit.name, folder_at(step.place)
     if job.beacon:  # Some damage makes pyarrow abort the process.
         job.beacon.tell(f"reading {name}")
-    # Hashing a rotated log is far quicker than unpacking it.
+    # A compressed log may only have been renamed since the last run. If its digest is that of a
+    # known file, reuse that file's splits: hashing is far quicker than unpacking.
     if unit.twins and (digest := folder.digest(name, unit.stamp[0])) in unit.twins:
         return {name: Cut([StoredSplit(split, None) for split in unit.twins[digest]], digest)}
     found = _splits(step, job, writer, unit)
     first = next(iter(found.get(name, ())), None)
     if first and first.split.whole and not first.split.spooled:
-        return {}  # A small plain file is planned as it would be if nobody had looked into it.
+        return {}  # A small plain file needs no cutting, and is planned like any other.
     if not first or not first.split.spooled or is_url(step.place):
         return {one: Cut(splits, None) for one, splits in found.items()}
     digest = folder.digest(name, unit.stamp[0])
@@ -39,8 +40,8 @@ def cut(step: CutStep, job: Job, writer: SegmentWriter, unit: CutUnit) -> dict[s
 def _splits(
     step: CutStep, job: Job, writer: SegmentWriter, unit: CutUnit
 ) -> dict[str, list[StoredSplit]]:
-    from mr_cli.formats.content import Content
     from mr_cli.formats.splitting import inputs_in
+    from mr_cli.formats.unpacked import UnpackedFile
 
     mapped = set(short_keys(step.mapped))
 
@@ -57,11 +58,15 @@ def _splits(
         file.seek(0)
         # An object's row groups are spooled, since the map phase would download them again.
         by_columns = reading.format == "parquet" and is_url(step.place)
-        source = _unbuffered(file, size) if by_columns and not formats.says_packed(name) else file
+        source = (
+            _unbuffered(file, size)
+            if by_columns and not formats.named_as_compressed(name)
+            else file
+        )
         if reading.format == "jsonl" and formats.is_growing(unit.stamp, size):
             size = formats.finished_size(file, size)
         try:
-            content = Content(name, source, size, temporary=by_columns)
+            content = UnpackedFile(name, source, size, temporary=by_columns)
             inputs = inputs_in(content, reading, step.split_bytes, unit.known, wanted)
             return {
                 one: [stored(one, *split) for split in islice(splits, step.most_splits)]
@@ -74,6 +79,6 @@ def _splits(
 
 
 def _unbuffered(file: Any, size: int) -> Any:
-    """Reading ahead would download the columns that are not wanted."""
+    """The object without its read-ahead buffer, which would download unwanted columns."""
     assert isinstance(file, BufferedReader)
     return BytesIO(file.read(size)) if size <= _SMALL_OBJECT else file.raw

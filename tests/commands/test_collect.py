@@ -14,7 +14,7 @@ from rotations import Clock, Log, collect, copies
 
 from mr_cli.base.compression import zstd
 from mr_cli.base.errors import MrunError
-from mr_cli.collect import content, index
+from mr_cli.collect import index, log_files
 from mr_cli.collect.copies import locked
 from mr_cli.collect.names import rotation_of
 
@@ -167,7 +167,7 @@ def test_a_run_reads_little_more_than_what_is_new(log, monkeypatch):
         taken(log)
         log.write(b"%d\n" % number)
     sizes, pread = [], os.pread
-    monkeypatch.setattr(content.os, "pread", lambda *how: sizes.append(how[1]) or pread(*how))
+    monkeypatch.setattr(log_files.os, "pread", lambda *how: sizes.append(how[1]) or pread(*how))
     assert taken(log) == log.texts[1:]
     assert 0 < sum(sizes) < 100_000
     sizes.clear()

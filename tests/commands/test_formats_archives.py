@@ -12,8 +12,8 @@ from format_helpers import PACKERS, read, reading, records, refusal, zipped, zst
 
 from mr_cli.base.errors import UnreadableError
 from mr_cli.formats import Reading, archives
-from mr_cli.formats.content import Content
 from mr_cli.formats.splitting import inputs_in
+from mr_cli.formats.unpacked import UnpackedFile
 from mr_cli.inputs.patterns import Matcher
 
 
@@ -30,7 +30,7 @@ def tarred(members):
 
 
 def failure(data, name="a", format="lines"):
-    content = Content(name, io.BytesIO(data), len(data))
+    content = UnpackedFile(name, io.BytesIO(data), len(data))
     with pytest.raises(UnreadableError) as caught:
         for _, splits in inputs_in(content, Reading(format), 1 << 20, (), bool):
             list(splits)
@@ -169,7 +169,7 @@ def test_a_tar_file_is_read_up_to_the_member_that_passes_the_limit(monkeypatch):
     def read_names(count):
         data = gzip.compress(tarred({"x" * 200 + str(n): b"1" for n in range(count)}))
         for name, _ in inputs_in(
-            Content("a", io.BytesIO(data), len(data)), Reading("text"), 9, (), bool
+            UnpackedFile("a", io.BytesIO(data), len(data)), Reading("text"), 9, (), bool
         ):
             names.append(name)
 

@@ -18,8 +18,8 @@ from xxhash import xxh3_128_digest
 from mr_cli import formats
 from mr_cli.base.errors import UnreadableError
 from mr_cli.formats import Reader, Reading
-from mr_cli.formats.content import Content
 from mr_cli.formats.splitting import inputs_in
+from mr_cli.formats.unpacked import UnpackedFile
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -33,7 +33,7 @@ def pieces(data, reading, size, name="f", known=(), temporary=False):
     # What lies past the size that was scanned must go unread.
     file = io.BytesIO(data + (b"" if reading.format in ("parquet", "xlsx") else b'\n"late'))
     ((_, splits),) = inputs_in(
-        Content(name, file, len(data), temporary), reading, size, known, bool
+        UnpackedFile(name, file, len(data), temporary), reading, size, known, bool
     )
     return list(splits)
 

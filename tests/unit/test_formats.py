@@ -15,7 +15,7 @@ from xxhash import xxh3_128_digest
 
 from mr_cli import formats
 from mr_cli.base.errors import UnreadableError, UsageError
-from mr_cli.formats import Reading, cutting, packed
+from mr_cli.formats import Reading, compressed, cutting
 
 if sys.version_info >= (3, 14):
     pass
@@ -170,7 +170,7 @@ def test_damage_is_never_a_shorter_file(extension):
 def test_size_limits(monkeypatch):
     import_module("mr_cli.formats.csv.layout")  # It passes the real limit on to `csv`, for good.
     monkeypatch.setattr(cutting, "MAX_ROW", 100_000)
-    monkeypatch.setattr(packed, "MAX_FILE", 1000)
+    monkeypatch.setattr(compressed, "MAX_FILE", 1000)
     for size in (1, 7, 5000):
         assert len(events("a\n" + "x" * 100_000 + "\nb", "lines", size)) == 3
         for format, row in [("lines", "x" * 100_001), ("csv", '"' + "x\n" * 60_000 + '"')]:

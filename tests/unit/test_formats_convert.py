@@ -17,7 +17,7 @@ from mr_cli.base.errors import UnreadableError
 from mr_cli.formats import Reading
 from mr_cli.formats.convert import Field
 from mr_cli.formats.csv import parsing
-from mr_cli.formats.csv.columns import column_of
+from mr_cli.formats.csv.columns import cell_reader
 from mr_cli.formats.csv.dialect import Dialect
 from mr_cli.formats.csv.header import HeaderFinder
 from mr_cli.formats.frames.reader import FrameReader
@@ -232,7 +232,7 @@ DATES = (
 def test_a_csv_cell_does_not_depend_on_the_cells_beside_it(kind):
     chance, quick = random.Random(3), 0
     is_number = kind not in (date, datetime)
-    reader = column_of("a", kind, Dialect())
+    reader = cell_reader("a", kind, Dialect())
     for _ in range(3000):
         cells = chance.sample((NUMBERS if is_number else DATES).split("|"), 2)
         style = chance.choice([None, 0, 1, 2][: 3 + is_number]), chance.choice(",;")

@@ -14,10 +14,10 @@ import pytest
 
 from mr_cli import formats
 from mr_cli.base.errors import MrunError
-from mr_cli.formats.content import Content
 from mr_cli.formats.frames.reader import FrameReader
 from mr_cli.formats.model import BadFileError
 from mr_cli.formats.splitting import inputs_in
+from mr_cli.formats.unpacked import UnpackedFile
 from mr_cli.outputs import json_text
 from mr_cli.worker.tables import cells
 from mr_cli.worker.tables.expressions import _grouped
@@ -107,7 +107,7 @@ def quick_splits(reading, data, split_size):
     splits = [(None, data)]
     try:
         if split_size < len(data) or reading.format == "parquet":
-            content = Content(name, io.BytesIO(data), len(data))
+            content = UnpackedFile(name, io.BytesIO(data), len(data))
             splits = list(next(inputs_in(content, reading, split_size, (), bool))[1])
     except MrunError:
         return 0

@@ -1,1 +1,1 @@
-"""Tables of text: CSV and its like, and the sheets of workbooks."""
+"""CsvReader of text: CSV and its like, and the sheets of workbooks."""

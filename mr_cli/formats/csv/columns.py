@@ -1,4 +1,8 @@
-"""The types of COLUMNS: how each reads a cell, by a convention that is stated or shown."""
+"""Reads the cells of a CSV column, by undoing their local spelling for `formats.convert`.
+
+A convention says whether a column has decimal points or commas, or the day or the month first.
+DIALECT states it, or else the first cell that can be read in only one way shows it.
+"""
 
 import re
 from abc import ABC, abstractmethod
@@ -15,7 +19,7 @@ from mr_cli.formats.csv.spellings import COMMA, DAY_FIRST, MONTH_FIRST, POINT, U
 from mr_cli.formats.optional import is_missing
 
 Cells = Sequence[str]
-# An index into a cell's two readings, or None where the file shows neither.
+# One of the constants of `spellings`, such as POINT. None if the file does not show which applies.
 Convention = int | None
 
 _may_be_thousands = re.compile(r",\d{3}(?!\d)").search
@@ -28,7 +32,7 @@ class DoubtError(Exception):
     """A cell has two readings, and nothing decides between them."""
 
 
-class Column:
+class CellReader:
     """A column with the user's own function, which sees every cell once, as it is."""
 
     def __init__(self, field: Field, dialect: Dialect) -> None:
@@ -46,13 +50,13 @@ class Column:
         return f"cannot be converted ({type(error).__name__}: {error})."
 
 
-class _Known(Column):
+class _BuiltInCells(CellReader):
     """A column of a type whose spellings we know."""
 
     def __init__(self, field: Field, dialect: Dialect) -> None:
         super().__init__(field, dialect)
-        # The values are immutable, so cells can share them.
-        self.read = lru_cache(maxsize=1 << 14)(self.read)  # type: ignore[method-assign]
+        # Cells repeat often, and their values are immutable, so each is read only once.
+        self.read = lru_cache(maxsize=spellings.CACHED_CELLS)(self.read)  # type: ignore[method-assign]
 
     def read(self, cell: str, convention: Convention, separator: str) -> object:
         value = (
@@ -75,21 +79,21 @@ class _Known(Column):
         return advice
 
 
-class TwoWay(_Known, ABC):
+class TwoWayCells(_BuiltInCells, ABC):
     """A column whose cells can be written by either of two conventions."""
 
     noun: str
     styles: tuple[str, str]
-    settings: tuple[str, str]  # What states each of the styles.
+    settings: tuple[str, str]  # For each style, the DIALECT that states it.
     readings: Callable[[str], tuple[Any, Any]]
 
     @abstractmethod
-    def telling(self, cells: Cells) -> bool:
-        """False if these cells plainly say nothing about the convention."""
+    def may_show_convention(self, cells: Cells) -> bool:
+        """False if a quick test finds that no cell can depend on the convention."""
 
     @abstractmethod
     def assumed(self, cell: str, separator: str) -> Convention:
-        """The convention that goes without saying for a cell with two readings, if any."""
+        """The convention to assume for a cell with two readings, if it is safe to assume one."""
 
     @abstractmethod
     def stated(self) -> Convention:
@@ -100,9 +104,9 @@ class TwoWay(_Known, ABC):
         return f"Set {', or '.join(ways)}."
 
     def evidence(self, cells: Cells, separator: str) -> tuple[Convention, bool]:
-        """The convention of the first cell with one reading; whether any is left in doubt."""
+        """The convention that the cells show. If there is none, also whether any cell needs one."""
         doubt = False
-        for cell in dict.fromkeys(cells) if self.telling(cells) else ():
+        for cell in dict.fromkeys(cells) if self.may_show_convention(cells) else ():
             first, second = self.readings(cell.strip())
             if (first is None) != (second is None):
                 return int(first is None), False
@@ -125,7 +129,7 @@ class TwoWay(_Known, ABC):
         return both[convention]
 
 
-class _Number(TwoWay):
+class _NumberCells(TwoWayCells):
     noun = "a number"
     styles = ("a decimal point", "a decimal comma")
     settings = (setting("decimal", '"."'), setting("decimal", '","'))
@@ -138,12 +142,12 @@ class _Number(TwoWay):
         shown, doubt = super().evidence(cells, separator)
         return UNSURE_COMMA if shown == COMMA and separator != ";" else shown, doubt
 
-    def telling(self, cells: Cells) -> bool:
+    def may_show_convention(self, cells: Cells) -> bool:
         joined = "".join(cells)
         return "." in joined or "," in joined
 
     def assumed(self, cell: str, separator: str) -> Convention:
-        # Semicolons are how spreadsheets make room for decimal commas.
+        # Spreadsheets separate by semicolons where numbers have decimal commas.
         return POINT if separator != ";" and ("," not in cell or self.kind is int) else None
 
     def why(self, cell: str, error: Exception) -> str:
@@ -162,7 +166,8 @@ class _Number(TwoWay):
         if plain := self.read_plain([cell], convention, separator):
             return plain[0]
         if convention is None and separator != ";" and spellings.numbers(cell)[POINT] is None:
-            # Cells like 1.234 may have been taken for decimals by now.
+            # Earlier cells like 1.234 may have been read with a decimal point, so stop the run.
+            # `choose` raises first if the cell is no number at all.
             self.choose(cell, None, separator)
             raise DoubtError(f"is the first with a decimal comma. {self.remedy()}")
         if convention == UNSURE_COMMA:
@@ -178,14 +183,15 @@ class _Number(TwoWay):
             raise
 
     def _refuse_doubt(self, cell: str) -> None:
-        """One mistyped cell must not multiply the others by a thousand."""
+        """One mistyped `1,5` must not turn each `1.234` of its column into a thousand and more."""
         point, comma = spellings.numbers(cell)
         if point is not None and point != comma:
             raise DoubtError(
                 "could have a decimal point, but another cell of the column has a decimal comma. "
                 + self.remedy()
             )
-        # Unless it always writes cents, this source also writes 1.300 in files that show no comma.
+        # A program that writes 1.300,5 also writes 1.300, perhaps in a file with no comma to tell
+        # us its convention. One that always writes cents, as in 1.300,00, is safe.
         if point is None and comma is not None and "." in cell and not _has_cents(cell):
             raise DoubtError(
                 "marks thousands with a point, so 1.300 in a file like this one would be misread. "
@@ -204,16 +210,16 @@ class _Number(TwoWay):
         return parse_at_once(cells, self.kind)
 
 
-class _Moment(TwoWay):
+class _DateCells(TwoWayCells):
     noun = "a date"
     styles = ("the day first", "the month first")
     settings = (setting("day_first", "True"), setting("day_first", "False"))
-    readings = staticmethod(spellings.moments)
+    readings = staticmethod(spellings.datetimes)
 
     def stated(self) -> Convention:
         return {True: DAY_FIRST, False: MONTH_FIRST, None: None}[self.dialect.day_first]
 
-    def telling(self, cells: Cells) -> bool:
+    def may_show_convention(self, cells: Cells) -> bool:
         return not are_iso_dates(cells)
 
     def assumed(self, cell: str, separator: str) -> Convention:
@@ -223,7 +229,7 @@ class _Moment(TwoWay):
         cell = cell.strip()
         if plain := self.read_plain([cell], convention, separator):
             return plain[0]
-        if self.stated() is not None:  # Then 26-01-31 cannot start with the year.
+        if self.stated() is not None:  # DIALECT puts the day or month first, even in 26-01-31.
             cell = _short_dashed.sub(r"\1/\2/\3", cell)
         value = self.choose(cell, convention, separator)
         return value if self.kind is datetime else as_type(value, date)
@@ -236,14 +242,14 @@ class _Moment(TwoWay):
         return parse_each(lambda cell: spellings.timestamp(cell, convention), cells)
 
 
-_CLASSES: list[tuple[tuple[type, ...], type[Column]]] = [
-    ((int, float, Decimal), _Number),
-    ((date, datetime), _Moment),
-    ((bool, time), _Known),
+_CLASSES: list[tuple[tuple[type, ...], type[CellReader]]] = [
+    ((int, float, Decimal), _NumberCells),
+    ((date, datetime), _DateCells),
+    ((bool, time), _BuiltInCells),
 ]
 
 
-def column_of(name: str, given: Any, dialect: Dialect) -> Column:
+def cell_reader(name: str, given: Any, dialect: Dialect) -> CellReader:
     field = Field(name, given)
-    made = next((made for kinds, made in _CLASSES if field.kind in kinds), Column)
+    made = next((made for kinds, made in _CLASSES if field.kind in kinds), CellReader)
     return made(field, dialect)

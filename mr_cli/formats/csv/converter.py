@@ -1,37 +1,44 @@
-"""Converts a batch's cells to the types of COLUMNS, a column at a time."""
+"""Converts a chunk's cells to the types of COLUMNS, a column at a time."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from mr_cli.base.errors import MrunError
-from mr_cli.formats.csv.columns import Cells, Column, Convention, DoubtError, TwoWay, column_of
+from mr_cli.formats.csv.columns import (
+    CellReader,
+    Cells,
+    Convention,
+    DoubtError,
+    TwoWayCells,
+    cell_reader,
+)
 from mr_cli.formats.csv.dialect import Dialect
-from mr_cli.formats.csv.layout import Layout
+from mr_cli.formats.csv.layout import CsvLayout
 from mr_cli.formats.model import Columns, RefusedError, quoted
 
-# Batches searched for evidence. The search goes on past them only to settle a doubtful cell,
-# or else a column of whole numbers would have one core parse the whole file.
+# How many chunks are searched for a cell that shows a convention. The search goes further only if
+# some cell needs one. Otherwise a column of whole numbers would make one core parse the whole file.
 _SURVEYED = 16
 
 
 class Converter:
     def __init__(self, columns: Columns, dialect: Dialect) -> None:
-        self._columns = [column_of(name, kind, dialect) for name, kind in columns.items()]
-        two_way = {at: c for at, c in enumerate(self._columns) if isinstance(c, TwoWay)}
+        self._columns = [cell_reader(name, kind, dialect) for name, kind in columns.items()]
+        two_way = {at: c for at, c in enumerate(self._columns) if isinstance(c, TwoWayCells)}
         self._stated = [
             two_way[at].stated() if at in two_way else None for at in range(len(columns))
         ]
         self._open = {at: column for at, column in two_way.items() if column.stated() is None}
 
     def settle(
-        self, batches: Iterable[Sequence[Cells | None]], separator: str
+        self, chunks: Iterable[Sequence[Cells | None]], separator: str
     ) -> tuple[Convention, ...]:
         """Each column's convention: the one that DIALECT states, or else the first it shows."""
         conventions, unsettled, doubtful = self._stated.copy(), self._open.copy(), set()
-        for count, batch in enumerate(batches if unsettled else (), 1):
+        for count, chunk in enumerate(chunks if unsettled else (), 1):
             for at, column in list(unsettled.items()):
-                conventions[at], doubt = column.evidence(batch[at] or (), separator)
-                if conventions[at] is not None or batch[at] is None:
+                conventions[at], doubt = column.evidence(chunk[at] or (), separator)
+                if conventions[at] is not None or chunk[at] is None:
                     del unsettled[at]
                 elif doubt:
                     doubtful.add(at)
@@ -41,14 +48,14 @@ class Converter:
 
     def convert(
         self,
-        batch: Sequence[Cells | None],
+        chunk: Sequence[Cells | None],
         lines: Sequence[int],
-        layout: Layout,
+        layout: CsvLayout,
         faults: dict[int, str],
     ) -> list[Sequence[Any]]:
-        """The values of each column. Why a row has none goes into `faults`, by line."""
+        """The values of each column. The reason for each bad row goes into `faults`, by line."""
         values: list[Sequence[Any]] = []
-        for column, cells, convention in zip(self._columns, batch, layout.conventions):
+        for column, cells, convention in zip(self._columns, chunk, layout.conventions):
             if cells is None or column.kind is str:
                 values.append([None] * len(lines) if cells is None else cells)
                 continue
@@ -61,7 +68,7 @@ class Converter:
 
 
 def _one_by_one(
-    column: Column,
+    column: CellReader,
     cells: Cells,
     lines: Sequence[int],
     convention: Convention,

@@ -9,7 +9,7 @@ Skip = Callable[[list[str]], object]
 
 
 class Dialect(NamedTuple):
-    """None is for what the job leaves open. An empty `quote` or `comment` says there is none."""
+    """None stands for what DIALECT does not state. An empty `quote` or `comment` turns it off."""
 
     header: tuple[str, ...] | bool | None = None
     separator: str | None = None

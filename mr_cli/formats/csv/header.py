@@ -1,4 +1,4 @@
-"""Finds a file's layout from its first rows, wherever DIALECT leaves it open."""
+"""Finds a file's layout from its first rows, as far as DIALECT does not state it."""
 
 import csv
 import re
@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
-from mr_cli.formats.csv import notes, quotes, shape
+from mr_cli.formats.csv import comments, quotes, shape
 from mr_cli.formats.csv.dialect import Dialect
-from mr_cli.formats.csv.layout import NO_SEPARATOR, SHEET_SEPARATOR, Layout
-from mr_cli.formats.csv.row import distinct, fold, matches
-from mr_cli.formats.csv.shape import Sampled, Samples, Table, sample
+from mr_cli.formats.csv.layout import CACHED_HEADERS, NO_SEPARATOR, SHEET_SEPARATOR, CsvLayout
+from mr_cli.formats.csv.row import distinct, matches, normalized
+from mr_cli.formats.csv.shape import Candidate, Sampled, Samples, sample
 from mr_cli.formats.csv.wanted import Wanted, by_names, check_wanted, no_header
 from mr_cli.formats.cutting import UNCLOSED
 from mr_cli.formats.model import BadFileError
@@ -26,7 +26,7 @@ class HeaderFinder:
     def __init__(self, wanted: Wanted, dialect: Dialect) -> None:
         self._wanted, self._dialect = wanted, dialect
         quote = '"' if dialect.quote is None else dialect.quote
-        self._base = Layout(
+        self._base = CsvLayout(
             dialect.separator or ",",
             quote,
             dialect.escape or "",
@@ -36,9 +36,9 @@ class HeaderFinder:
         )
         taken = (quote, dialect.escape, dialect.comment)
         self._separators = dialect.separator or "".join(s for s in SEPARATORS if s not in taken)
-        self._plain = lru_cache(maxsize=256)(self._plain_header)
+        self._plain = lru_cache(maxsize=CACHED_HEADERS)(self._plain_header)
 
-    def find(self, head: bytes) -> tuple[Layout, int, int]:
+    def find(self, head: bytes) -> tuple[CsvLayout, int, int]:
         """The layout, and the bytes and lines before the first row. `head` is whole lines."""
         layout, offset, lines = self._quickly(head) or self._search(head)
         if layout.doubts_quotes and head.find(b'"') >= offset:
@@ -46,7 +46,11 @@ class HeaderFinder:
                 layout = layout._replace(quote="", doubts_quotes=False)
         return layout, offset, lines
 
-    def _quickly(self, head: bytes) -> tuple[Layout, int, int] | None:
+    def _quickly(self, head: bytes) -> tuple[CsvLayout, int, int] | None:
+        """What `_search` would give, if the first two lines are a plain header and a row like it.
+
+        Searching costs eight times as much as all else in reading a file of 30 rows.
+        """
         if (two := _TWO_LINES(head)) and (layout := self._plain(two[1])):
             unquoted = b"".join(two[2].split(b'"')[::2])
             separator = layout.separator.encode()
@@ -55,8 +59,8 @@ class HeaderFinder:
                 return layout, two.end(1), 1
         return None
 
-    def _plain_header(self, line: bytes) -> Layout | None:
-        """The layout, if a first line leaves little doubt. This spares most files the search."""
+    def _plain_header(self, line: bytes) -> CsvLayout | None:
+        """The layout, if the line has one kind of separator, and nothing but names."""
         text, wanted = from_utf8(line, 1), self._wanted.names
         present = [separator for separator in self._separators if separator in text]
         if len(present) != 1 or text.count('"') % 2 or _SEP_LINE(text):
@@ -77,7 +81,7 @@ class HeaderFinder:
                 return None
         return self._headed([text], base, rows)
 
-    def _search(self, head: bytes) -> tuple[Layout, int, int]:
+    def _search(self, head: bytes) -> tuple[CsvLayout, int, int]:
         raw = head.splitlines(keepends=True)
         try:
             layout, end = self._layout([line.decode(errors="replace") for line in raw])
@@ -87,15 +91,15 @@ class HeaderFinder:
         from_utf8(above := b"".join(raw[:end]), 1)
         return layout, len(above), end
 
-    def _layout(self, lines: list[str]) -> tuple[Layout, int]:
+    def _layout(self, lines: list[str]) -> tuple[CsvLayout, int]:
         """The layout, and the number of lines before the first row."""
         dialect, base, header = self._dialect, self._base, self._dialect.header
         separators = dialect.separator or self._separators + NO_SEPARATOR
         start = 0
         if lines and separators != SHEET_SEPARATOR and (declared := _SEP_LINE(lines[0])):
             separators, lines[0], start = dialect.separator or declared[1], "\n", 1
-        top = lines[: max(start, notes.count_notes(lines, dialect))]
-        if header is None and (fields := notes.log_fields(top)):
+        top = lines[: max(start, comments.count_at_top(lines, dialect))]
+        if header is None and (fields := comments.log_fields(top)):
             header, base = fields, base._replace(comment="#")
             separators = dialect.separator or "\t, "
         if base.comment:
@@ -111,30 +115,32 @@ class HeaderFinder:
         base, first = base._replace(separator=table.separator), table.rows[0]
         layout = self._headed([*top, *lines[len(top) :]], base, table.rows)
         if first.end < len(top):
-            return layout, max(first.end, notes.first_row_among(top, base, len(first.cells)))
+            return layout, max(first.end, comments.first_row_among(top, base, len(first.cells)))
         return layout, first.end
 
-    def _table(self, top: list[str], samples: Samples) -> Table:
-        """The header and the rows below it. `top` has the notes that open the file."""
+    def _table(self, top: list[str], samples: Samples) -> Candidate:
+        """The header and the rows below it. `top` has the `#` lines that open the file."""
         wanted, dialect = self._wanted, self._dialect
         table, complete = by_names(samples, wanted) if wanted.names else (None, False)
         if wanted.names and not complete and top:
-            marked = {s: notes.as_rows(top, self._base._replace(separator=s)) for s in samples}
-            note, complete = by_names(marked, wanted)
-            if note and complete:
-                return Table(note.separator, [note.rows[0], *samples[note.separator]])
+            marked = {s: comments.as_rows(top, self._base._replace(separator=s)) for s in samples}
+            table_in_top, complete = by_names(marked, wanted)
+            if table_in_top and complete:
+                return Candidate(
+                    table_in_top.separator, [table_in_top.rows[0], *samples[table_in_top.separator]]
+                )
         if table:
             return table
         table = shape.by_shape(samples, not (dialect.ragged or dialect.skip or wanted.required))
         separator, rows = table
         if top and rows[0] is samples[separator][0]:
-            if found := notes.header_among(top, self._base._replace(separator=separator), rows):
-                return Table(separator, [found, *rows])
+            if found := comments.header_among(top, self._base._replace(separator=separator), rows):
+                return Candidate(separator, [found, *rows])
         if shape.starts_with_values(rows):
             raise no_header(rows, wanted)
         return table
 
-    def _headed(self, lines: list[str], base: Layout, rows: list[Sampled]) -> Layout:
+    def _headed(self, lines: list[str], base: CsvLayout, rows: list[Sampled]) -> CsvLayout:
         header, *below = rows
         own, line = lines[header.start : header.end], header.start + 1
         _refuse_nul(header)
@@ -144,7 +150,8 @@ class HeaderFinder:
             if len(own) > 1 or own[0].count(base.quote) % 2:
                 raise BadFileError(UNCLOSED, line) from None
         cells, usual = header.cells, _usual_width(below, header.width)
-        # Where rows are as wide as the header, text under its empty end has not been pushed there.
+        # A header may end in empty cells. If rows are just as wide, text under those cells is a
+        # column without a name, and not the result of a stray separator.
         filled = any(len(cells) < len(row.cells) <= header.width for row in below)
         if usual == header.width and (filled or self._wanted.names):
             used = header.width if self._wanted.names else max(len(row.cells) for row in below)
@@ -154,13 +161,13 @@ class HeaderFinder:
         check_wanted(self._wanted, cells, names, line)
         later = next(base.reader(own, strict=False))[1 : len(cells)]
         spaced = bool(later) and all(cell.startswith(" ") for cell in later)
-        # In a list of words, a word may well be the same as the header.
+        # With one column, a row that equals the header may be data, if DIALECT states the header.
         again = () if len(cells) == 1 and self._dialect.header else tuple(cells)
         return self._finished(base, spaced, names, again, max(header.width, usual))
 
     def _unheaded(
-        self, lines: list[str], base: Layout, given: tuple[str, ...], rows: list[Sampled]
-    ) -> Layout:
+        self, lines: list[str], base: CsvLayout, given: tuple[str, ...], rows: list[Sampled]
+    ) -> CsvLayout:
         names = distinct(given, len(given))
         check_wanted(self._wanted, given, names, None)
         for row in rows[:1]:
@@ -174,31 +181,31 @@ class HeaderFinder:
 
     def _finished(
         self,
-        base: Layout,
+        base: CsvLayout,
         spaced: bool,
         names: tuple[str, ...],
         header: tuple[str, ...],
         widest: int,
-    ) -> Layout:
-        # Runs of spaces line columns up.
+    ) -> CsvLayout:
+        # Columns that are separated by spaces are often padded with more.
         spaced = spaced or base.separator == " "
         doubts = self._dialect.quote is None and base.separator in quotes.SELDOM_QUOTED
         return base._replace(
             spaced=spaced, doubts_quotes=doubts, names=names, header=header, widest=widest
         )
 
-    def _after_own_names(self, top: list[str], layout: Layout, rows: list[Sampled]) -> int:
-        """Where the rows begin. A file may have the header that others of its feed lack."""
-        start = notes.first_row_among(top, layout, len(layout.names))
-        marked = [row for row in notes.as_rows(top, layout) if row.start >= start]
+    def _after_own_names(self, top: list[str], layout: CsvLayout, rows: list[Sampled]) -> int:
+        """The lines before the first row, where DIALECT gives the names. A file may repeat them."""
+        start = comments.first_row_among(top, layout, len(layout.names))
+        marked = [row for row in comments.as_rows(top, layout) if row.start >= start]
         for row in [*marked, *rows][:1]:
-            if list(map(fold, row.cells)) == list(map(fold, layout.header)):
+            if list(map(normalized, row.cells)) == list(map(normalized, layout.header)):
                 return row.end
         return start
 
 
 def _usual_width(rows: Sequence[Sampled], names: int) -> int:
-    """One row with a spare separator may have had its cells pushed along; half of them have not."""
+    """The greatest width that half the rows have, or 0. A rarer one may be a stray separator."""
     widths = Counter(row.width for row in rows if len(row.cells) <= names)
     return max([width for width, count in widths.items() if 2 * count >= len(rows)], default=0)
 

@@ -10,6 +10,7 @@ from mr_cli.formats.cutting import MAX_ROW
 
 csv.field_size_limit(max(MAX_ROW, csv.field_size_limit()))
 
+CACHED_HEADERS = 256  # The size of each cache by header. Most jobs meet only a few headers.
 # Stands for the separator of a file with one column, whose commas are text.
 NO_SEPARATOR = "\x1f"
 # A sheet is held as text with this separator and no quotes. Line ends within its cells are
@@ -18,8 +19,8 @@ SHEET_SEPARATOR = "\x1e"
 SHEET_ESCAPES = {"\x1b": "\x1be", "\n": "\x1bn", "\r": "\x1br", SHEET_SEPARATOR: "\x1bs"}
 
 
-class Layout(NamedTuple):
-    """As a plain tuple, this is a split's context.
+class CsvLayout(NamedTuple):
+    """How one file's rows are written. As a plain tuple, this is the `context` of its splits.
 
     With the job's COLUMNS and `skip`, it decides the rows of a split's bytes. It holds neither a
     line number nor the file's name, so that equal splits of different files are equal.
@@ -29,7 +30,7 @@ class Layout(NamedTuple):
     quote: str = '"'  # This and the next two are empty if there is none.
     escape: str = ""
     comment: str = ""
-    spaced: bool = False  # Spaces follow each separator, and are not part of the cell.
+    spaced: bool = False  # Spaces after a separator are not part of the cell.
     ragged: bool = False  # Short rows are filled up, and long ones are cut.
     doubts_quotes: bool = False  # A quoted cell that seems to hold whole rows is refused.
     doubts_header: bool = False  # A row or comment that seems to rename the columns is refused.

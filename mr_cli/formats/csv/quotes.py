@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from mr_cli.formats.csv.dialect import setting
-from mr_cli.formats.csv.layout import Layout
+from mr_cli.formats.csv.layout import CACHED_HEADERS, CsvLayout
 from mr_cli.formats.cutting import Quotes
-from mr_cli.formats.text import BATCH
+from mr_cli.formats.text import PARSE_CHUNK
 
 # Files with these separators are often written with no thought for quotes.
 SELDOM_QUOTED = "\t|"
@@ -16,12 +16,12 @@ QUOTES_ARE_TEXT = f"If quotes are just text in this file, set {setting('quote', 
 ESCAPED = "If a backslash escapes quotes, set " + setting("escape", r'"\\"') + "."
 
 
-def quotes_of(layout: Layout) -> Quotes | None:
-    """What finds the ends of rows. Without quotes, each line is a row."""
+def quotes_of(layout: CsvLayout) -> Quotes | None:
+    """The `Quotes` for finding the ends of rows, or None if each line is a row."""
     return _quotes(*layout[:5]) if layout.quote else None
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=CACHED_HEADERS)
 def _quotes(separator: str, quote: str, escape: str, comment: str, spaced: bool) -> Quotes:
     if quote == '"' and not escape and not comment and separator.isascii():
         return Quotes(separator, spaced and separator != " ")
@@ -29,7 +29,7 @@ def _quotes(separator: str, quote: str, escape: str, comment: str, spaced: bool)
 
 
 class _StatedQuotes(Quotes):
-    """Reads forwards, cell by cell, where escapes or comments make counting quotes unsound."""
+    """For a DIALECT with escapes or comments, where counting quotes fails. It reads each cell."""
 
     def __init__(self, separator: str, quote: str, escape: str, comment: str, spaced: bool) -> None:
         super().__init__(separator, spaced and separator != " ")
@@ -60,26 +60,26 @@ class _StatedQuotes(Quotes):
         return not (self._from_inside if was_inside else self._from_outside)(data, start, end)
 
 
-def each_is_a_row(lines: Sequence[bytes], layout: Layout) -> bool:
-    """Whether every line that is not blank has a row's cells, if quotes count for nothing."""
+def each_is_a_row(lines: Sequence[bytes], layout: CsvLayout) -> bool:
+    """Whether every line that is not blank has as many separators as a row, ignoring quotes."""
     separator, fitting = layout.separator.encode(), range(len(layout.names) - 1, layout.widest)
     return all(line.count(separator) in fitting for line in lines if line.strip())
 
 
-def holds_rows(lines: Sequence[bytes], layout: Layout) -> bool:
+def holds_rows(lines: Sequence[bytes], layout: CsvLayout) -> bool:
     """Whether the lines of one quoted row look like several rows that two stray quotes joined."""
     # Text that is indented with tabs is no row.
     return each_is_a_row(lines, layout) and not any(line[:1] == b"\t" for line in lines[1:])
 
 
-def are_text(rows: bytes, layout: Layout) -> bool:
+def are_text(rows: bytes, layout: CsvLayout) -> bool:
     """Whether a file's first rows show that its writer never quoted a cell."""
     edge = re.escape(layout.separator.encode()) + rb"\r\n"
     if re.search(rb'(?<![^%b])"(?:[^"\r\n]|"")*+" *(?![^%b])' % (edge, edge), rows):
         return False
     lines = rows.splitlines(keepends=True)
-    if len(rows) > BATCH // 2:
-        lines.pop()  # It may open a quoted cell that ends beyond these rows.
+    if len(rows) > PARSE_CHUNK // 2:
+        lines.pop()  # The file may go on, and close a quote that this line opens.
     if not each_is_a_row(lines, layout):
         return False
     reader, start = layout.reader(line.decode(errors="replace") for line in lines), 0

@@ -4,31 +4,34 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from mr_cli.formats.csv.dialect import setting
-from mr_cli.formats.csv.layout import Layout
+from mr_cli.formats.csv.layout import CACHED_HEADERS, CsvLayout
 from mr_cli.formats.model import RefusedError
 
 # What differs between two exports of one header, besides letter case. After a byte-order mark,
 # a cell keeps its quotes.
 IGNORED = " \t\r\n\xa0\ufeff_-#\"'"
-_LONG = 40
+# Cells that are longer than this on average are prose. Passing over those too long to be a name
+# takes two thirds off reading a file whose first column is prose.
+_PROSE_LENGTH = 40
 _WITHOUT_IGNORED = dict.fromkeys(map(ord, IGNORED))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=CACHED_HEADERS)
 def bare_names(header: tuple[str, ...]) -> list[str]:
+    """The names in lower case, without the IGNORED characters."""
     return list(map(_bare, header))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=CACHED_HEADERS)
 def first_named(header: tuple[str, ...]) -> int:
     """The place of the column in which a repeated header is looked for."""
     return next((at for at, name in enumerate(bare_names(header)) if name), 0)
 
 
 def has_a_name(cells: Sequence[str], header: tuple[str, ...]) -> bool:
-    """A quick test of a whole column, which spares nearly every batch a look at each row."""
+    """Whether any cell is one of the header's names. If none is, no row needs `is_header`."""
     joined = "\0".join(cells)
-    if len(joined) > _LONG * len(cells):  # Prose is slow to go through.
+    if len(joined) > _PROSE_LENGTH * len(cells):
         longest = _longest(header)
         joined = "\0".join([cell for cell in cells if len(cell.strip()) <= longest])
     for character in IGNORED:
@@ -37,8 +40,8 @@ def has_a_name(cells: Sequence[str], header: tuple[str, ...]) -> bool:
     return any(name in joined and f"\0{name}\0" in joined for name in bare_names(header) if name)
 
 
-def is_header(row: list[str], layout: Layout, line: int) -> bool:
-    """Refuses a header that has changed, since the rows below it would get the wrong names."""
+def is_header(row: list[str], layout: CsvLayout, line: int) -> bool:
+    """Whether the row repeats the header. A changed header raises, or later rows would be wrong."""
     names, first = bare_names(layout.header), first_named(layout.header)
     cell = "".join(row[first : first + 1]).strip()
     if not (lead := _bare(cell)) or lead not in names or len(cell) > _longest(layout.header):
@@ -61,9 +64,9 @@ def is_header(row: list[str], layout: Layout, line: int) -> bool:
     return False
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=CACHED_HEADERS)
 def _longest(header: tuple[str, ...]) -> int:
-    """No spelling of a name is longer, even with marks between its words."""
+    """A bound on a repeated name's length, with room for quotes and other IGNORED characters."""
     return 2 * max(map(len, header), default=0) + 4
 
 

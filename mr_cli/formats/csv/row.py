@@ -6,11 +6,15 @@ from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
 
+from mr_cli.formats.csv.layout import CACHED_HEADERS
 from mr_cli.formats.model import quoted
 
+_CACHED_NAMES = 4 * CACHED_HEADERS  # A job looks up a few names under each header.
+_NAMES_SHOWN = 4  # Enough for a message's reader to recognise a row.
 
-def fold(name: str) -> str:
-    """A name without what differs between exports of one table."""
+
+def normalized(name: str) -> str:
+    """A name without its case, spaces, dashes and underscores, which differ between exports."""
     plain = normalize("NFKC", name.removeprefix("#") or name).casefold()
     return "".join(plain.replace("_", " ").replace("-", " ").split())
 
@@ -36,10 +40,12 @@ def distinct(header: Sequence[str], width: int) -> tuple[str, ...]:
 
 
 def matches(name: str, names: Sequence[object]) -> list[int]:
-    """The places of `name`: where it is spelt just so, or else where it is spelt alike."""
-    folded = fold(name)
+    """The positions of `name` among the names: exact matches, or else normalized ones."""
+    sought = normalized(name)
     return [at for at, other in enumerate(names) if other == name] or [
-        at for at, other in enumerate(names) if isinstance(other, str) and fold(other) == folded
+        at
+        for at, other in enumerate(names)
+        if isinstance(other, str) and normalized(other) == sought
     ]
 
 
@@ -47,12 +53,16 @@ def listed(names: Iterable[object]) -> str:
     return ", ".join(quoted(str(name)) for name in names)
 
 
+def first_few(names: Sequence[str]) -> str:
+    return listed(names[:_NAMES_SHOWN]) + ", ..." * (len(names) > _NAMES_SHOWN)
+
+
 class ColumnError(KeyError):
     # KeyError would show the message in quotes.
     __str__ = Exception.__str__
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=_CACHED_NAMES)
 def _spelling(name: object, names: tuple[str, ...]) -> str | None:
     found = matches(name, names) if isinstance(name, str) else []
     if len(found) > 1:
@@ -85,9 +95,9 @@ class Row(dict[str, Any]):
 _has = dict.__contains__
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=CACHED_HEADERS)
 def row_maker(names: tuple[str, ...], plain: bool) -> Callable[..., dict[str, Any]]:
-    """A function from cells to a row. A dict display is twice as fast as `dict(zip())`."""
+    """A function from cells to a row. With `dict(zip())`, reading takes a quarter longer."""
     # The names go in as variables, so nothing from the file becomes code.
     scope = {f"name{at}": name for at, name in enumerate(names)}
     cells = ", ".join(f"cell{at}" for at in range(len(names)))

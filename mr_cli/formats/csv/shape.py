@@ -7,11 +7,11 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from mr_cli.formats.csv.dialect import setting
-from mr_cli.formats.csv.layout import Layout, sheet_cell
+from mr_cli.formats.csv.layout import CsvLayout, sheet_cell
 from mr_cli.formats.model import BadFileError
 
 FIRST_IS_HEADER = setting("header", "True")
-_SAMPLE = 100
+_SAMPLE = 100  # The rows that are judged, which must reach past any title or preamble.
 _is_number = re.compile(r"\s*[-+]?\d[-\d.,:/ ]*").fullmatch
 _has_digit = re.compile(r"\d").search
 _has_plain_comma = re.compile(r"(?<!\d),|,(?!\d)").search
@@ -23,17 +23,20 @@ class Sampled(NamedTuple):
 
     start: int  # Lines before it.
     end: int
-    width: int
+    width: int  # The number of cells, empty ones included.
     cells: list[str]  # Stripped, without the empty ones at the end.
-    after_gap: bool
+    after_gap: bool  # An empty row comes before it.
     prose: bool  # A space follows a separator.
 
 
-class Table(NamedTuple):
+class Candidate(NamedTuple):
+    """One way to read a file's first rows."""
+
     separator: str
     rows: list[Sampled]  # The header first.
 
     def fit(self) -> tuple[int, int]:
+        """How many rows are as wide as the header, and that width. The greatest pair wins."""
         width = len(self.rows[0].cells)
         return sum(len(row.cells) <= width <= row.width for row in self.rows), width
 
@@ -41,7 +44,7 @@ class Table(NamedTuple):
 Samples = dict[str, list[Sampled]]  # The same lines, as each possible separator would split them.
 
 
-def sample(lines: Sequence[str], layout: Layout, first: int = 0) -> list[Sampled]:
+def sample(lines: Sequence[str], layout: CsvLayout, first: int = 0) -> list[Sampled]:
     """The first rows that are not empty, from the line with the index `first` on."""
     reader = layout._replace(spaced=True).reader(lines[first:], strict=False)
     rows: list[Sampled] = []
@@ -59,13 +62,13 @@ def sample(lines: Sequence[str], layout: Layout, first: int = 0) -> list[Sampled
     return rows
 
 
-def by_shape(samples: Samples, regular: bool) -> Table:
+def by_shape(samples: Samples, regular: bool) -> Candidate:
     """The table that the most rows fit, or else one column.
 
     `regular` says that the job expects every row to be as wide as the header.
     """
     tables = [
-        Table(separator, rows[at:])
+        Candidate(separator, rows[at:])
         for separator, rows in samples.items()
         if (at := _skip_titles(rows)) is not None and not _splits_amounts(separator, rows[at])
     ]
@@ -73,15 +76,15 @@ def by_shape(samples: Samples, regular: bool) -> Table:
         return headless
     best = _best(tables, samples)
     if tables and regular:
-        best = Table(best.separator, best.rows[_skip_long_preamble(best.rows) :])
+        best = Candidate(best.separator, best.rows[_skip_long_preamble(best.rows) :])
     if tables and not starts_with_values(best.rows):
         _refuse_wide_title(best.rows)
     return best
 
 
-def by_first_row(samples: Samples) -> Table:
+def by_first_row(samples: Samples) -> Candidate:
     """The table whose header is the first row."""
-    tables = [Table(*both) for both in samples.items() if len(both[1][0].cells) > 1]
+    tables = [Candidate(*both) for both in samples.items() if len(both[1][0].cells) > 1]
     return _best(tables, samples)
 
 
@@ -115,13 +118,13 @@ def stands_out(rows: Sequence[Sampled]) -> bool:
     return _heads([rows[0]._replace(after_gap=False), *rows[1:2]], 0)
 
 
-def _best(tables: list[Table], samples: Samples) -> Table:
+def _best(tables: list[Candidate], samples: Samples) -> Candidate:
     if not tables:
         # A trailing separator, or a declared one, still applies.
         separator = next((s for s, rows in samples.items() if rows[0].width > 1), None)
         separator = separator or list(samples)[-1]
-        return Table(separator, samples[separator])
-    best, *others = sorted(tables, key=Table.fit, reverse=True)
+        return Candidate(separator, samples[separator])
+    best, *others = sorted(tables, key=Candidate.fit, reverse=True)
     for other in (other for other in others if other.rows[0].start == best.rows[0].start):
         # Text and amounts have commas, so more columns by commas than by tabs prove nothing.
         by_commas = best.separator == "," and other.fit()[0] == best.fit()[0] > 1
@@ -144,14 +147,14 @@ def _splits_amounts(separator: str, row: Sampled) -> bool:
     return separator == "," and bool(re.search("[;\t|]", line)) and not _has_plain_comma(line)
 
 
-def _values_under_title(samples: Samples) -> Table | None:
-    """Several columns with no header, which would else pass for one under the title's name."""
+def _values_under_title(samples: Samples) -> Candidate | None:
+    """Find columns with a title but no header, which would else be read as one column."""
     for separator, rows in samples.items():
         below = [row for row in rows if len(row.cells) > 1]
         if below and not below[0].prose and 2 * len(below) >= len(rows):
             amount = _is_amount(separator.join(below[0].cells))
             if not amount and starts_with_values(below):
-                return Table(separator, below)
+                return Candidate(separator, below)
     return None
 
 
@@ -204,7 +207,7 @@ def _skip_titles(rows: list[Sampled]) -> int | None:
     widths = Counter(len(row.cells) for row in rows[first:])
     usual = max(widths, key=lambda width: (widths[width], width))
     full = next(at for at in range(first, len(rows)) if len(rows[at].cells) >= usual)
-    # A short row of several cells may be a faulty header, so passing it takes more evidence.
+    # A short row of several cells may be a faulty header, so skip it only for a clear header.
     if full > first and _heads(rows, full):
         return full
     if first == 0:
@@ -218,7 +221,7 @@ def _skip_titles(rows: list[Sampled]) -> int | None:
 
 
 def _heads(rows: list[Sampled], at: int) -> bool:
-    """Whether a row of words stands out: by a gap above it, or by numbers below it."""
+    """Whether a row looks like a header: words, with a gap above it or numbers below it."""
     below = [cell for row in rows[at + 1 : at + 2] for cell in row.cells]
     stands_out = rows[at].after_gap or any(map(_is_number, below))
     return stands_out and not any(map(_is_number, rows[at].cells))

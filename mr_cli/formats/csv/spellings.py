@@ -9,9 +9,11 @@ from datetime import date, datetime, time
 from functools import lru_cache
 
 POINT, COMMA = 0, 1
-# Decimal commas that neither DIALECT nor semicolons vouch for: a cell with two readings is refused.
+# Some cell has a decimal comma, but DIALECT does not state that, and the separator is no semicolon.
+# The cell may be mistyped, so any other that has two readings is refused.
 UNSURE_COMMA = 2
 DAY_FIRST, MONTH_FIRST = 0, 1
+CACHED_CELLS = 1 << 14  # The size of each cache of parsed cells: every day of 44 years.
 
 BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0"), True),
@@ -80,10 +82,10 @@ def numbers(cell: str) -> tuple[str | None, str | None]:
     return point, comma
 
 
-def moments(cell: str) -> tuple[datetime | None, datetime | None]:
+def datetimes(cell: str) -> tuple[datetime | None, datetime | None]:
     """A date or timestamp, read with the day first and with the month first.
 
-    Not by dateutil, which fills in what is missing from the clock, and knows only local zones.
+    dateutil would not do: it fills in missing parts from today's date, and knows only local zones.
     """
     cell = " ".join(cell.lower().split())
     found = next(filter(None, (form(cell) for form in _DATES)), None)
@@ -94,14 +96,14 @@ def moments(cell: str) -> tuple[datetime | None, datetime | None]:
         year += 1900 if year >= 69 else 2000  # As strptime does.
     if "either" in found.re.groupindex:
         other = int(found["either"])
-        return _moment(year, other, day, clock), _moment(year, day, other, clock)
+        return _datetime(year, other, day, clock), _datetime(year, day, other, clock)
     month = found["month"]
-    only = _moment(year, int(month) if month.isdecimal() else _MONTHS.get(month, 0), day, clock)
+    only = _datetime(year, int(month) if month.isdecimal() else _MONTHS.get(month, 0), day, clock)
     return only, only
 
 
 def timestamp(cell: str, convention: int) -> datetime:
-    """A quick reading of `31/01/2026 12:05`. Timestamps seldom repeat, but their halves do."""
+    """Read `31/01/2026 12:05` quickly, by caching the day and the time, which each repeat often."""
     day, _, clock = cell.partition(" ")
     found = _day(day)[convention]
     at = time.fromisoformat(clock) if len(clock) == 8 and clock[2::3] == "::" else _clock(clock)
@@ -110,17 +112,17 @@ def timestamp(cell: str, convention: int) -> datetime:
     return datetime.combine(found, at)
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=CACHED_CELLS)
 def _day(text: str) -> tuple[datetime | None, datetime | None]:
-    return (None, None) if ":" in text or "t" in text.lower() else moments(text)
+    return (None, None) if ":" in text or "t" in text.lower() else datetimes(text)
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=CACHED_CELLS)
 def _clock(text: str) -> time | None:
     return time_of_day(text) if text else time()
 
 
-def _moment(year: int, month: int, day: int, clock: time) -> datetime | None:
+def _datetime(year: int, month: int, day: int, clock: time) -> datetime | None:
     try:
         return datetime.combine(date(year, month, day), clock)
     except ValueError:

@@ -1,4 +1,4 @@
-"""Reads a table of text as rows: its header, then batches of cells, then their values."""
+"""Reads a table of text as rows: its header, then chunks of cells, then their values."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,20 +8,20 @@ from typing import Any
 
 from mr_cli.formats.csv.dialect import dialect_of
 from mr_cli.formats.csv.header import HeaderFinder
-from mr_cli.formats.csv.layout import SHEET_SEPARATOR, Layout
-from mr_cli.formats.csv.parsing import Batch, Places, parse
+from mr_cli.formats.csv.layout import CACHED_HEADERS, SHEET_SEPARATOR, CsvLayout
+from mr_cli.formats.csv.parsing import ParsedChunk, Places, parse
 from mr_cli.formats.csv.quotes import quotes_of
 from mr_cli.formats.csv.row import matches, row_maker
 from mr_cli.formats.csv.wanted import Wanted
 from mr_cli.formats.cutting import Quotes, in_memory, take
-from mr_cli.formats.model import Bad, BadFileError, Cursor, Peek, Reading
+from mr_cli.formats.model import Bad, BadFileError, Cursor, Peek, Reading, RecordChunks
 from mr_cli.formats.optional import unwrap
-from mr_cli.formats.text import BATCH
+from mr_cli.formats.text import PARSE_CHUNK
 
-_MOST_COMMENTS = 16 << 20
+_MOST_COMMENTS = 16 << 20  # How many bytes of leading comments are searched for the header.
 
 
-class Tables:
+class CsvReader:
     """Reads the CSV files, or the sheets, of one job."""
 
     def __init__(self, reading: Reading) -> None:
@@ -42,30 +42,24 @@ class Tables:
     def survey(self, peek: Peek, start: int) -> tuple[int, int, Quotes | None, tuple[Any, ...]]:
         """The offset and line of a file's first row, its quoting, and its splits' context."""
         layout, offset, lines = self._finder.find(self._head(peek, start))
-        layout = self._settled(layout, self._batches(peek, start + offset, lines + 1, layout))
+        layout = self._settled(layout, self._chunks(peek, start + offset, lines + 1, layout))
         return start + offset, lines + 1, quotes_of(layout), tuple(layout)
 
-    def whole(self, data: bytes, cursor: Cursor, bad: Bad) -> Iterator[Iterable[object]]:
-        found: Iterable[Batch]
-        ahead: Iterable[Batch]
-        if len(data) <= BATCH:
-            layout, offset, lines = self._finder.find(data)
-            found = ahead = [self._batch(data[offset:], lines + 1, layout)] if data[offset:] else []
-        else:
-            peek = in_memory(data)
-            layout, offset, lines = self._finder.find(self._head(peek, 0))
-            found = ahead = self._batches(peek, offset, lines + 1, layout)
-            if self._converter:
-                found, ahead = tee(found)
+    def whole(self, data: bytes, cursor: Cursor, bad: Bad) -> RecordChunks:
+        peek = in_memory(data)
+        layout, offset, lines = self._finder.find(self._head(peek, 0))
+        found = ahead = self._chunks(peek, offset, lines + 1, layout)
+        if self._converter:  # It looks ahead for the columns' conventions.
+            found, ahead = tee(found)
         return self._rows(found, self._settled(layout, ahead), cursor, bad)
 
     def split(
         self, data: bytes, line: int, context: tuple[Any, ...], cursor: Cursor, bad: Bad
-    ) -> Iterator[Iterable[object]]:
-        layout = Layout(*context)
-        return self._rows(self._batches(in_memory(data), 0, line, layout), layout, cursor, bad)
+    ) -> RecordChunks:
+        layout = CsvLayout(*context)
+        return self._rows(self._chunks(in_memory(data), 0, line, layout), layout, cursor, bad)
 
-    def header(self, data: bytes) -> tuple[Layout, int]:
+    def header(self, data: bytes) -> tuple[CsvLayout, int]:
         """A whole file's layout without its conventions, and the offset of its first row."""
         return self._finder.find(self._head(in_memory(data), 0))[:2]
 
@@ -76,39 +70,41 @@ class Tables:
 
     def _head(self, peek: Peek, start: int) -> bytes:
         """A file's first lines: more of them, if they are mostly comments."""
-        size = BATCH
+        size = PARSE_CHUNK
         while True:
             data, end = take(peek, start, 1, size, None)
             marked = data.count(b"\n" + self._mark, 0, end) if data.startswith(self._mark) else 0
             if end < size or size >= _MOST_COMMENTS or 2 * marked <= data.count(b"\n", 0, end):
                 return data[:end]
-            size *= 4
+            size *= 2
 
-    def _batches(self, peek: Peek, offset: int, line: int, layout: Layout) -> Iterator[Batch]:
+    def _chunks(
+        self, peek: Peek, offset: int, line: int, layout: CsvLayout
+    ) -> Iterator[ParsedChunk]:
         quotes = quotes_of(layout)
         while True:
-            data, end = take(peek, offset, line, BATCH, quotes)
+            data, end = take(peek, offset, line, PARSE_CHUNK, quotes)
             if not end:
                 return
-            batch = self._batch(data[:end], line, layout)
-            yield batch
-            offset, line = offset + end, batch.next_line
+            chunk = self._chunk(data[:end], line, layout)
+            yield chunk
+            offset, line = offset + end, chunk.next_line
 
-    def _batch(self, data: bytes, line: int, layout: Layout) -> Batch:
+    def _chunk(self, data: bytes, line: int, layout: CsvLayout) -> ParsedChunk:
         if not layout.names:
             raise BadFileError("no header comes before this. Remove the empty rows above.", line)
         return parse(data, line, layout, _places(layout.names, self._wanted), self.dialect.skip)
 
-    def _settled(self, layout: Layout, found: Iterable[Batch]) -> Layout:
+    def _settled(self, layout: CsvLayout, found: Iterable[ParsedChunk]) -> CsvLayout:
         if not self._converter:
             return layout
-        conventions = self._converter.settle((batch.columns for batch in found), layout.separator)
-        return Layout(*layout[:-1], conventions)
+        conventions = self._converter.settle((chunk.columns for chunk in found), layout.separator)
+        return CsvLayout(*layout[:-1], conventions)
 
     def _rows(
-        self, found: Iterable[Batch], layout: Layout, cursor: Cursor, bad: Bad
-    ) -> Iterator[Iterable[object]]:
-        """Runs of good rows, with `bad` called between them, so that all is in line order."""
+        self, found: Iterable[ParsedChunk], layout: CsvLayout, cursor: Cursor, bad: Bad
+    ) -> RecordChunks:
+        """The good rows in groups, with `bad` called between them, so that all is in line order."""
         make = row_maker(self._wanted or layout.names, bool(self._wanted))
         for lines, cells, faults, _ in found:
             columns: Sequence[Any] = cells
@@ -127,6 +123,6 @@ class Tables:
                     start = end + (line in lines[end : end + 1])
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=CACHED_HEADERS)
 def _places(names: tuple[str, ...], wanted: tuple[str, ...]) -> Places:
     return [next(iter(matches(name, names)), None) for name in wanted] or range(len(names))

@@ -7,6 +7,7 @@ from itertools import pairwise
 from mr_cli.formats.csv import spellings
 from mr_cli.formats.optional import is_missing
 
+_LONGEST_VALUE = 60  # No date or amount is longer, and the patterns would be slow on prose.
 _NUMBERS = frozenset({"amount", "year", "whole"})
 _starts_as_date = re.compile(r"\d{1,4}([-/.])(?:\d\d?|[^\W\d]{3,})\1\d{2,4}(?![\d.,])").match
 _CODE = re.compile(r"^[A-Z]{3} | ?(?:CR|DR|Cr|Dr|[A-Z]{3})$")
@@ -16,7 +17,7 @@ _is_surely_a_value = re.compile(r"\d[.,]\d\d(?!\d)|\d:\d\d|\d\D+\d+\D+\d|^\d\d?\
 
 
 def are_values(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Whether a row has a date or number with its like below it, or with nothing below it.
+    """Whether `first` is data: it has a date or number above others of that kind, or above none.
 
     Dates and years above counts are names, as in a table with a column for each day.
     """
@@ -28,7 +29,7 @@ def are_values(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
         {_kind(row[at]) for row in below if at < len(row) and row[at]} if kind else set()
         for at, kind in enumerate(kinds)
     ]
-    # Such a table may have days that are still to be filled in.
+    # In a table with a column for each day, some of those columns may still be empty.
     filled = any(found for kind, found in zip(kinds, under) if kind in ("date", "time"))
     numbered = _are_numbered(first, kinds)
     for at, (kind, found) in enumerate(zip(kinds, under)):
@@ -50,9 +51,9 @@ def are_values(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
 def _is_other_value(cell: str, below: Sequence[str]) -> bool:
     """Judge a spelling that COLUMNS cannot read, such as `35,50 kr` or `5. März 2026`.
 
-    Names such as `PM2.5` and `Q1 2026` look alike, but have nothing of their own form below them.
+    It is a value if a cell below it has the same form, which tells it from a name like `PM2.5`.
     """
-    if len(cell) > 60 or not _has_figures(cell):
+    if len(cell) > _LONGEST_VALUE or not _has_figures(cell):
         return False
     if not below:
         return bool(_is_surely_a_value(cell))
@@ -65,9 +66,9 @@ def _form(cell: str) -> str:
 
 
 def _kind(cell: str) -> str | None:
-    if len(cell) > 60 or not any(map(str.isdecimal, cell)):
+    if len(cell) > _LONGEST_VALUE or not any(map(str.isdecimal, cell)):
         return None
-    if _starts_as_date(cell) or any(spellings.moments(cell)):
+    if _starts_as_date(cell) or any(spellings.datetimes(cell)):
         return "date"
     if cell.isdecimal():
         return "year" if len(cell) == 4 and "1700" <= cell < "2200" else "whole"

@@ -6,9 +6,11 @@ from typing import NamedTuple
 from mr_cli.base.errors import suggestion
 from mr_cli.formats.csv.dialect import setting
 from mr_cli.formats.csv.layout import NO_SEPARATOR
-from mr_cli.formats.csv.row import distinct, fold, listed, matches
-from mr_cli.formats.csv.shape import FIRST_IS_HEADER, Sampled, Samples, Table
+from mr_cli.formats.csv.row import distinct, first_few, listed, matches, normalized
+from mr_cli.formats.csv.shape import FIRST_IS_HEADER, Candidate, Sampled, Samples
 from mr_cli.formats.model import BadFileError, quoted
+
+_NAMES_SUGGESTED = 40  # The most that a message spells out.
 
 
 class Wanted(NamedTuple):
@@ -22,25 +24,25 @@ class MissingColumnError(BadFileError):
     """A table lacks a column that the job requires."""
 
 
-def by_names(samples: Samples, wanted: Wanted) -> tuple[Table | None, bool]:
-    """The table under the first row with the most names of COLUMNS, and if none is missing."""
-    folded, required = set(map(fold, wanted.names)), set(map(fold, wanted.required))
+def by_names(samples: Samples, wanted: Wanted) -> tuple[Candidate | None, bool]:
+    """The table whose header has the most names of COLUMNS, and whether it has all required."""
+    sought, required = set(map(normalized, wanted.names)), set(map(normalized, wanted.required))
     scored = []
     for separator, rows in samples.items():
         for at, row in enumerate(rows):
-            names = {*map(fold, row.cells), *map(fold, distinct(row.cells, row.width))}
-            if common := folded & names:
+            names = {*map(normalized, row.cells), *map(normalized, distinct(row.cells, row.width))}
+            if common := sought & names:
                 found = required <= common, len(common)
                 scored.append((found, -row.start, row.width, separator, at))
     if not scored:
         return None, False
     found, _, width, separator, at = max(scored)
     if width == 1 and NO_SEPARATOR in samples:
-        # A title can be a column's name too.
+        # A title of one word may equal a column's name, so prefer a row of several cells.
         wider = [score for score in scored if score[0] == found and score[2] > 1]
         alone = [score for score in scored if score[3] == NO_SEPARATOR]
         _, _, _, separator, at = max(wider or alone or scored)
-    return Table(separator, samples[separator][at:]), found[0]
+    return Candidate(separator, samples[separator][at:]), found[0]
 
 
 def check_wanted(
@@ -76,7 +78,7 @@ def check_wanted(
 def no_header(rows: list[Sampled], wanted: Wanted) -> BadFileError:
     cells, width = rows[0].cells, max(len(row.cells) for row in rows)
     return (MissingColumnError if wanted.required else BadFileError)(
-        f"this file seems to have no header: {listed(cells[:4])}{', ...' * (len(cells) > 4)} "
+        f"this file seems to have no header: {first_few(cells)} "
         f"looks like a row of values. Name all its columns in order, as in "
         f"{_naming(wanted, width)}. If this row is the header, set {FIRST_IS_HEADER}.",
         rows[0].start + 1,
@@ -84,6 +86,6 @@ def no_header(rows: list[Sampled], wanted: Wanted) -> BadFileError:
 
 
 def _naming(wanted: Wanted, width: int) -> str:
-    numbered = [f"column_{at + 1}" for at in range(min(width, 40))]
+    numbered = [f"column_{at + 1}" for at in range(min(width, _NAMES_SUGGESTED))]
     names = wanted.names if len(wanted.names) == width else numbered
     return setting("header", repr(list(names)))

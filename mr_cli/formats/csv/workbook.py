@@ -18,14 +18,17 @@ from python_calamine import (
 )
 
 from mr_cli.formats.csv.layout import SHEET_ESCAPES, SHEET_SEPARATOR
-from mr_cli.formats.csv.table import Tables
+from mr_cli.formats.csv.table import CsvReader
 from mr_cli.formats.csv.wanted import MissingColumnError
 from mr_cli.formats.cutting import in_memory, splits
 from mr_cli.formats.model import BadFileError, Reading, RefusedError, Split, quoted
 
-MAX_UNPACKED = 1 << 30
-# The reader holds every cell up to the last row and column, empty or not, in 32 bytes each.
+MAX_UNPACKED = 1 << 30  # This and MAX_CELLS are the limits that docs/csv.md states.
+# Calamine holds every cell up to the last row and column, empty or not, in 32 bytes each.
 MAX_CELLS = 30_000_000
+_XML_CHUNK = 1 << 20  # A sheet's XML is searched in chunks, to bound memory.
+_XML_OVERLAP = 1 << 14  # Longer than any formula, so that no cell is lost between two chunks.
+_XML_END = 4096  # The last bytes, in which the closing tag is sought.
 _ESCAPED = str.maketrans(SHEET_ESCAPES)
 _filled_cells = re.compile(rb"""\sr=["']([A-Za-z]+)(\d+)["'][^>]*+(?<!/)>""").findall
 _unsaved_formulas = re.compile(
@@ -38,13 +41,13 @@ _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, ElementTree.
 def cut(
     file: BinaryIO, reading: Reading, split_size: int, known: Sequence[Split]
 ) -> Iterator[tuple[Split, bytes | None]]:
-    tables = Tables(reading)
+    tables = CsvReader(reading)
     peek = in_memory(_sheet_text(file, tables))
     start, line, _, context = tables.survey(peek, 0)
     return splits(peek, Split(start, 0, line, b"", context, True), split_size, None, None, known)
 
 
-def _sheet_text(file: BinaryIO, tables: Tables) -> bytes:
+def _sheet_text(file: BinaryIO, tables: CsvReader) -> bytes:
     """The first sheet that has the job's columns, as text. Hidden sheets come last."""
     first_miss: bytes | MissingColumnError | None = None
     try:
@@ -103,15 +106,14 @@ def _members(archive: zipfile.ZipFile) -> dict[str, str]:
 def _inspect(archive: zipfile.ZipFile, member: str, title: str) -> dict[int, dict[int, str]]:
     """Refuse a sheet that is too large, and give its formulas that have no saved value.
 
-    Those come by row and column. The reader would take them for empty cells.
+    They are given by row and column. Calamine would take them for empty cells.
     """
     formulas: dict[int, dict[int, str]] = {}
     height = width = 0
     with archive.open(member) as xml:
         data = tail = b""
-        while chunk := xml.read(1 << 20):
-            # The overlap is longer than any formula, so no cell is lost between two chunks.
-            data, tail = tail + chunk, chunk[-(1 << 14) :]
+        while chunk := xml.read(_XML_CHUNK):
+            data, tail = tail + chunk, chunk[-_XML_OVERLAP:]
             if found := _filled_cells(data):
                 letters, rows = zip(*found)
                 width = max(width, *map(_column_number, set(letters)))
@@ -125,7 +127,7 @@ def _inspect(archive: zipfile.ZipFile, member: str, title: str) -> dict[int, dic
             for letter, row, source in _unsaved_formulas(data) if b"<f" in data else ():
                 cells = formulas.setdefault(int(row), {})
                 cells[_column_number(letter) - 1] = "=" + source.decode(errors="replace")
-    if not re.search(rb"</(?:\w+:)?worksheet\s*>|<(?:\w+:)?worksheet[^>]*/>", data[-4096:]):
+    if not re.search(rb"</(?:\w+:)?worksheet\s*>|<(?:\w+:)?worksheet[^>]*/>", data[-_XML_END:]):
         raise EOFError(f"the sheet {quoted(title)} is cut short")
     return formulas
 
@@ -137,14 +139,14 @@ def _column_number(letters: bytes) -> int:
 def _text(
     rows: Iterator[list[Any]], formulas: dict[int, dict[int, str]], left: int, comma: bool
 ) -> bytes:
-    """A line for each row, from the sheet's first. `left` columns before the rows' are empty."""
+    """A line for each row of the sheet. Calamine leaves out the first `left` columns, as empty."""
     text = BytesIO()
     for number, row in enumerate(rows, 1):
         for column, source in formulas.get(number, {}).items():
             if column >= left:
                 row += [""] * (column - left + 1 - len(row))
                 row[column - left] = source
-        text.write(_line([cell if type(cell) is str else _spelt(cell, comma) for cell in row]))
+        text.write(_line([cell if type(cell) is str else _as_text(cell, comma) for cell in row]))
     return text.getvalue()
 
 
@@ -154,8 +156,8 @@ def _line(cells: Sequence[str]) -> bytes:
     return (SHEET_SEPARATOR.join(cells) + "\n").encode()
 
 
-def _spelt(value: object, comma: bool) -> str:
-    """A value as text. A number takes the decimal mark of DIALECT, which is about text cells."""
+def _as_text(value: object, comma: bool) -> str:
+    """A value as text. A number gets DIALECT's decimal mark, so that it reads like a text cell."""
     if type(value) is float:
         text = repr(value).removesuffix(".0")
         return text.replace(".", ",") if comma else text

@@ -13,14 +13,15 @@ from mr_cli.formats.model import BadFileError, Columns, quoted
 from mr_cli.formats.optional import unwrap
 from mr_cli.outputs.kinds import polars_type_of
 
-# Polars rounds a product to the places of its factors, so amounts are given many to spare.
+# Polars rounds a product to the places of its factors, so a Decimal column gets many places.
 DECIMAL_PLACES = 18
+_DECIMAL_DIGITS = 38  # The most that Polars holds.
 DTYPES: dict[Any, Any] = {
     str: pl.String,
     int: pl.Int64,
     float: pl.Float64,
     bool: pl.Boolean,
-    Decimal: pl.Decimal(38, DECIMAL_PLACES),
+    Decimal: pl.Decimal(_DECIMAL_DIGITS, DECIMAL_PLACES),
     date: pl.Date,
     datetime: pl.Datetime("us"),
     time: pl.Time,
@@ -63,6 +64,6 @@ def column_of(name: str, values: Sequence[Any], declared: Any = None) -> pl.Seri
 
 
 def _fields(rows: Sequence[dict[Any, Any]]) -> dict[Any, list[Any]]:
-    get = dict.get  # That of a CSV row would also find names that are only spelt alike.
+    get = dict.get  # A CSV row's own `get` would also match a name in another case.
     names = dict.fromkeys(chain.from_iterable(rows))
     return {name: [get(row, name) for row in rows] for name in names}

@@ -12,17 +12,17 @@ import polars as pl
 
 from mr_cli.formats.csv import repeats
 from mr_cli.formats.csv.converter import Converter
-from mr_cli.formats.csv.layout import Layout
+from mr_cli.formats.csv.layout import CACHED_HEADERS, CsvLayout
 from mr_cli.formats.csv.row import matches
 from mr_cli.formats.csv.spellings import POINT
-from mr_cli.formats.csv.table import Tables
+from mr_cli.formats.csv.table import CsvReader
 from mr_cli.formats.cutting import in_memory
 from mr_cli.formats.frames.columns import DECIMAL_PLACES, DTYPES, column_of
 from mr_cli.formats.model import Reading
 from mr_cli.formats.optional import unwrap
 
 _BLANK = r"\s\x1c-\x1f"  # What Python's `strip` removes.
-_NAME_START = 8
+_NAME_START = 8  # Characters of each name in the pattern for a repeated header, to keep it small.
 _DAY = r"[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"
 # The spellings that Polars and the ordinary reader are sure to read alike.
 _PLAIN = {
@@ -34,24 +34,25 @@ _PLAIN = {
 
 class CsvFrames:
     def __init__(self, reading: Reading) -> None:
-        self._tables, self._columns = Tables(reading), reading.columns or {}
+        self._tables, self._columns = CsvReader(reading), reading.columns or {}
         dialect = self._tables.dialect
         self._converters = {n: Converter({n: kind}, dialect) for n, kind in self._columns.items()}
 
     def whole(self, data: bytes) -> pl.DataFrame | None:
         layout, offset = self._tables.header(data)
-        settled = cache(lambda: Layout(*self._tables.survey(in_memory(data), 0)[-1]))
-        # Unless something else is stated or likely, cells that all have a point show their meaning.
+        settled = cache(lambda: CsvLayout(*self._tables.survey(in_memory(data), 0)[-1]))
+        # Finding the conventions means parsing the file, so it is put off until a cell needs them.
+        # But where decimal commas are stated or likely, even `1.5` does.
         if layout.separator == ";" or self._tables.dialect.decimal == ",":
             layout = settled()
         return self._frame(data[offset:], layout, settled)
 
     def part(self, data: bytes, context: tuple[Any, ...]) -> pl.DataFrame | None:
-        layout = Layout(*context)
+        layout = CsvLayout(*context)
         return self._frame(data, layout, lambda: layout)
 
     def _frame(
-        self, data: bytes, layout: Layout, settled: Callable[[], Layout]
+        self, data: bytes, layout: CsvLayout, settled: Callable[[], CsvLayout]
     ) -> pl.DataFrame | None:
         names = layout.names
         places = [next(iter(matches(name, names)), None) for name in self._columns]
@@ -72,8 +73,10 @@ class CsvFrames:
             columns.append(column.alias(name))
         return pl.DataFrame(columns)
 
-    def _converted(self, name: str, cells: pl.Series, layout: Layout, at: int) -> pl.Series | None:
-        """The ordinary reader converts each distinct cell. A job's own function gets them all."""
+    def _converted(
+        self, name: str, cells: pl.Series, layout: CsvLayout, at: int
+    ) -> pl.Series | None:
+        """Have the ordinary reader convert each distinct cell. None for a job's own function."""
         declared, faults = self._columns[name], dict[int, str]()
         known = any(unwrap(declared)[0] is kind for kind in DTYPES)
         if not known:
@@ -88,7 +91,7 @@ class CsvFrames:
         return column_of(name, values, declared).gather(places)
 
 
-def _cells(data: bytes, layout: Layout, wanted: list[int]) -> dict[int, pl.Series] | None:
+def _cells(data: bytes, layout: CsvLayout, wanted: list[int]) -> dict[int, pl.Series] | None:
     """The text of the wanted columns, if every row is a record with a cell for each name."""
     separator, quote = layout.separator, layout.quote
     if not data or layout.spaced or not separator.isascii() or data.startswith(codecs.BOM_UTF8):
@@ -99,8 +102,8 @@ def _cells(data: bytes, layout: Layout, wanted: list[int]) -> dict[int, pl.Serie
     if comment and (data.startswith(comment) or b"\n" + comment in data):
         return None
     data = data if data.endswith(b"\n") else data + b"\n"
-    # The cast checks the columns that are not read, too. With a line end before every row, the
-    # search for an odd one can jump from line to line.
+    # The cast raises for a bad byte, even in a column that is not read. The added line end lets
+    # `odd_row` find the first row as it finds the others.
     text = pl.Series([b"\n" + data]).cast(pl.String)
     rows, odd_row = _patterns(layout._replace(conventions=()))
     regular = _is_grid(data, layout) or text.str.contains(rows).item()
@@ -118,8 +121,8 @@ def _cells(data: bytes, layout: Layout, wanted: list[int]) -> dict[int, pl.Serie
     return dict(zip(wanted, columns))
 
 
-def _is_grid(data: bytes, layout: Layout) -> bool:
-    """Whether the rows are regular and have no quotes. This is far quicker than the pattern."""
+def _is_grid(data: bytes, layout: CsvLayout) -> bool:
+    """Whether the rows are regular and have no quotes. It is a shortcut for `_patterns`."""
     marks = f"{layout.separator}{layout.quote}\r\n".encode()
     found = data.translate(None, bytes(range(256)).translate(None, marks))
     end = b"\r\n" if b"\r" in found else b"\n"
@@ -128,9 +131,9 @@ def _is_grid(data: bytes, layout: Layout) -> bool:
     return found == row * count and (end == b"\n" or data.count(end) == count)
 
 
-@lru_cache(64)
-def _patterns(layout: Layout) -> tuple[str, str]:
-    """For text that is all regular rows, and for a row that is blank or may be a second header."""
+@lru_cache(CACHED_HEADERS)
+def _patterns(layout: CsvLayout) -> tuple[str, str]:
+    """Two patterns: one for text that is all regular rows, one for a blank or header-like row."""
     separator, quote = _escaped(layout.separator), _escaped(layout.quote)
     cell = rf"[^{separator}{quote}\r\n]*"
     if quote:
@@ -139,7 +142,6 @@ def _patterns(layout: Layout) -> tuple[str, str]:
     row = f"{cell}(?:{separator}{cell}){{{len(layout.names) - 1}}}"
     odd = rf"[{_BLANK}{separator}{quote}]*\n"
     ignored = f"[{_escaped(repeats.IGNORED)}]*"
-    # Only their starts are matched, so that a wide table's pattern stays small.
     starts = {
         ignored.join(map(_escaped, name[:_NAME_START]))
         + (rf"{ignored}[{separator}\n]" if len(name) <= _NAME_START else "")
@@ -156,7 +158,7 @@ def _escaped(text: str) -> str:
     return re.sub(r"[^a-zA-Z0-9]", lambda found: rf"\x{{{ord(found[0]):x}}}", text)
 
 
-def _plain(cells: pl.Series, kind: Any, layout: Layout, at: int) -> pl.Series | None:
+def _plain(cells: pl.Series, kind: Any, layout: CsvLayout, at: int) -> pl.Series | None:
     """The values, if each cell is empty or has the plainest spelling of its type."""
     if kind is str:
         return cells

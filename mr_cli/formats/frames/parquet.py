@@ -1,4 +1,4 @@
-"""A Parquet split is an Arrow stream, which becomes a frame without being taken apart."""
+"""A Parquet split is an Arrow stream, which becomes a frame with no Python object for a row."""
 
 import re
 from datetime import date, datetime, time
@@ -13,7 +13,7 @@ from mr_cli.formats.convert import Field
 from mr_cli.formats.frames.columns import DECIMAL_PLACES, DTYPES, column_of
 from mr_cli.formats.model import Columns
 
-# The Polars types whose values are of a Python type already.
+# For each type of COLUMNS, the Polars types that a cast converts as `Field.convert` would.
 _ALREADY: dict[Any, tuple[Any, ...]] = {
     str: (pl.String,),
     int: (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64),
@@ -24,7 +24,8 @@ _ALREADY: dict[Any, tuple[Any, ...]] = {
     time: (pl.Time,),
     Decimal: (pl.Decimal,),
 }
-_FOREIGN = re.compile(r"arrow\.uuid|decimal256|tz=[-+]").search  # Polars misreads or panics.
+# Arrow types that Polars misreads or panics on.
+_FOREIGN = re.compile(r"arrow\.uuid|decimal256|tz=[-+]").search
 
 
 def frame(

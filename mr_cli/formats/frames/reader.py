@@ -1,4 +1,4 @@
-"""Picks the quick way to a frame for a format. A split that is in any doubt has none."""
+"""Reads a split straight into a frame. Anything unusual is left to `formats.Reader`."""
 
 from contextlib import suppress
 from typing import Any
@@ -13,7 +13,7 @@ from mr_cli.formats.names import encoding_of
 from mr_cli.formats.signatures import kind_of
 from mr_cli.formats.text import Decoder
 
-# The ordinary reader then says what is wrong, and on which line.
+# After one of these, `formats.Reader` reads the split, and says what is wrong on which line.
 _DOUBTS = (BadFileError, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
@@ -28,7 +28,7 @@ class FrameReader:
             self._fields = Fields(reading.columns, lines=True)
 
     def clean(self, name: str, data: bytes, split: Split | None) -> pl.DataFrame | None:
-        """The rows of the ordinary reader, or None. The arguments are those of its `records`."""
+        """What `Reader.records` gives for these arguments, as a frame. None if that is in doubt."""
         format, part = self._reading.format, split if split and not split.whole else None
         with suppress(*_DOUBTS):
             if format == "parquet" and part and data:

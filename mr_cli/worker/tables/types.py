@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from mr_cli.base.errors import DriftError, MrunError
-from mr_cli.formats.csv.row import fold
+from mr_cli.formats.csv.row import normalized
 from mr_cli.store.keys import InvalidKeyError
 from mr_cli.store.values import InvalidValueError
 
@@ -92,9 +92,9 @@ def common(known: Schema, new: Schema) -> Schema:
     if not known or known == new:
         return new
     before = dict(known)
-    lacking = {fold(name): name for name in before.keys() - dict(new).keys()}
+    lacking = {normalized(name): name for name in before.keys() - dict(new).keys()}
     for name, dtype in new:
-        if name not in before and (other := lacking.get(fold(name))):
+        if name not in before and (other := lacking.get(normalized(name))):
             raise DriftError(other, repr(name), repr(other))
         if not _agree(before.get(name, pl.Null), dtype):
             raise DriftError(name, str(dtype), str(before[name]))

@@ -7,12 +7,12 @@ from itertools import dropwhile
 from typing import BinaryIO, NamedTuple
 
 from mr_cli.base.errors import ChangedError, UnreadableError
+from mr_cli.formats.compressed import compression_of, unpack
 from mr_cli.formats.model import BadFileError
-from mr_cli.formats.packed import compression_of, unpack
 from mr_cli.formats.signatures import HEAD
 
-_CHUNK = 1 << 16
-_SAMPLE = 1 << 12
+_CHUNK = 1 << 16  # The bytes of one read.
+_SAMPLE = 1 << 12  # The bytes compared at each end of a copy, to spare reading all of it.
 
 
 class DamagedFileError(UnreadableError):
@@ -21,20 +21,20 @@ class DamagedFileError(UnreadableError):
         self.path = path
 
 
-class Content:
+class LogFile:
     """The first `size` bytes of an open file, as text that was logged."""
 
     def __init__(self, path: str, file: BinaryIO, size: int) -> None:
         self._path, self._file, self._size = path, file, size
         head = os.pread(file.fileno(), HEAD, 0)
         self._compression = compression_of(path, head)
-        self.packed = bool(self._compression)
-        # A writer that does not append leaves a run of NULs in a log that has been truncated.
-        self._start = 0 if self.packed or head[:1] != b"\0" else self._after_nuls()
+        self.compressed = bool(self._compression)
+        # If a log is truncated under a writer without O_APPEND, it starts with NULs. Skip them.
+        self._start = 0 if self.compressed or head[:1] != b"\0" else self._after_nuls()
         self.length = size - self._start  # This means nothing for a compressed file.
 
     def chunks(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
-        """None of the chunks is empty. Only a plain file takes an `end`."""
+        """The logged bytes, unpacked, in chunks that are not empty. Only plain files take `end`."""
         if not self._compression:
             yield from self.raw(self._start + start, None if end is None else self._start + end)
             return
@@ -49,7 +49,7 @@ class Content:
             raise DamagedFileError(self._path, error.reason) from None
 
     def raw(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
-        """The file's own bytes."""
+        """The bytes as they are on disk."""
         end = self._size if end is None else end
         size = _SAMPLE  # Most comparisons end in the first chunk.
         while start < end:
@@ -59,12 +59,12 @@ class Content:
             yield chunk
 
     def sample(self, end: int) -> bytes:
-        """Of a plain file: the first bytes, and those just before `end`."""
+        """A plain file's first bytes, and those just before `end`."""
         head = self.chunks(0, min(end, _SAMPLE))
         return b"".join([*head, *self.chunks(max(0, end - _SAMPLE), end)])
 
     def lines_end(self, start: int) -> int:
-        """Of a plain file: where its last whole line ends, or `start` if that is later."""
+        """Where a plain file's last whole line ends, or `start` if that is later."""
         mark = b"".join(self.chunks(0, min(2, self.length)))
         newline = {b"\xff\xfe": b"\n\0", b"\xfe\xff": b"\0\n"}.get(mark, b"\n")  # For UTF-16.
         for end in range(self.length - self.length % len(newline), start, -_SAMPLE):
@@ -100,7 +100,7 @@ class Overlap(NamedTuple):
 
 
 def overlap(first: Iterable[bytes], second: Iterable[bytes]) -> Overlap | None:
-    """None unless one of the two begins with the whole of the other."""
+    """How many bytes two streams share. None unless one begins with the whole of the other."""
     first, second = iter(first), iter(second)
     length, left, right = 0, b"", b""
     while True:

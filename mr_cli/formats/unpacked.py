@@ -7,25 +7,26 @@ from io import BytesIO
 from typing import TYPE_CHECKING, BinaryIO
 
 from mr_cli.formats import signatures
+from mr_cli.formats.compressed import chunks, compression_of, unpack
 from mr_cli.formats.model import Peek
-from mr_cli.formats.packed import chunks, compression_of, unpack
 
 if TYPE_CHECKING:
     from mr_cli.formats.text import Decoder
 
-_HEAD = 1 << 12
 IN_MEMORY = 8 << 20  # A temporary copy that is larger than this goes to disk.
 
 
-class Content:
+class UnpackedFile:
     """The first `size` bytes of a file, unpacked if they are compressed."""
 
     def __init__(self, name: str, file: BinaryIO, size: int, temporary: bool = False) -> None:
         """A `temporary` file is one that the map phase cannot read again."""
         self.name, self.size, self._file = name, size, file
         self._compression = compression_of(name, self._plain(0, signatures.HEAD))
-        self.spend: Callable[[int], None] | None = None  # Is told of the bytes that are unpacked.
-        self._spent = 0
+        self.count_bytes: Callable[[int], None] | None = (
+            None  # Counts unpacked bytes against a limit.
+        )
+        self._counted_bytes = 0
         self.spooled = temporary or bool(self._compression)
         self.peek: Peek = _Stream(self.chunks).peek if self._compression else self._plain
 
@@ -41,15 +42,15 @@ class Content:
             return zip_kind(file)
 
     def as_utf8(self, decoder: "Decoder") -> tuple[Peek, int, bool]:
-        """The text as UTF-8, the offset at which it starts, and whether it is spooled."""
-        start = decoder.utf8_start(self.peek(0, _HEAD))
+        """The text as UTF-8, the offset at which it starts, and `Split.spooled` for its splits."""
+        start = decoder.utf8_start(self.peek(0, decoder.HEAD))
         if start is None:
             return _Stream(lambda: decoder.transcode(self.chunks())).peek, 0, True
         return self.peek, start, self.spooled
 
     @contextmanager
     def as_file(self) -> Iterator[BinaryIO]:
-        """For formats that are read from their end."""
+        """A file that can seek, for formats whose index is at the end, such as zip and Parquet."""
         if not self._compression:
             yield self._file
             return
@@ -61,13 +62,13 @@ class Content:
         return self._counted(unpack(self._compression, stored)) if self._compression else stored
 
     def _counted(self, parts: Iterator[bytes]) -> Iterator[bytes]:
-        """Bytes that are unpacked a second time count once."""
+        """Report the parts' sizes to `count_bytes`. Bytes that are unpacked twice count once."""
         size = 0
         for part in parts:
             size += len(part)
-            if self.spend and size > self._spent:
-                self.spend(size - self._spent)
-                self._spent = size
+            if self.count_bytes and size > self._counted_bytes:
+                self.count_bytes(size - self._counted_bytes)
+                self._counted_bytes = size
             yield part
 
     def _plain(self, offset: int, length: int) -> bytes:
@@ -92,14 +93,14 @@ def temporary_copy(parts: Iterator[bytes]) -> Iterator[BinaryIO]:
 
 
 class _Stream:
-    """Holds only what was last asked for, so going back means starting again."""
+    """A `Peek` into a stream. It keeps only the last range, so going back restarts the stream."""
 
     def __init__(self, begin: Callable[[], Iterator[bytes]]) -> None:
         self._begin = begin
         self._rewind()
 
     def _rewind(self) -> None:
-        self._blocks, self._held, self._offset = self._begin(), bytearray(), 0
+        self._chunks, self._held, self._offset = self._begin(), bytearray(), 0
 
     def peek(self, offset: int, length: int) -> bytes:
         if offset < self._offset:
@@ -111,7 +112,7 @@ class _Stream:
             self._offset += passed
             if self._offset + len(held) >= offset + length:
                 break
-            if (chunk := next(self._blocks, None)) is None:
+            if (chunk := next(self._chunks, None)) is None:
                 break
             held += chunk
         return bytes(memoryview(held)[:length])

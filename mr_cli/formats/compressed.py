@@ -8,8 +8,9 @@ from mr_cli.formats.model import BadFileError, RefusedError
 from mr_cli.formats.signatures import ARCHIVES, COMPRESSIONS, kind_of
 
 EXTENSIONS = tuple(f".{kind}" for kind in COMPRESSIONS)
-CHUNK = 1 << 17
-MAX_FILE = 1 << 30
+CHUNK = 1 << 17  # The bytes read or unpacked in one call, which bounds the memory that takes.
+MAX_FILE = 1 << 30  # The limit that docs/formats.md states for a file that is one record.
+GZIP_WBITS = 31  # Tells zlib to use gzip's header and trailer.
 _ZSTD_WINDOW_LOG = 31  # The longest window that `zstd --long` writes: 2 GiB.
 
 
@@ -19,7 +20,7 @@ def extension_of(name: str) -> str | None:
 
 
 def compression_of(name: str, head: bytes) -> str | None:
-    """By the first bytes. Failing those by the name, so that a damaged start is an error."""
+    """The compression that the first bytes show, or else the name: a damaged start must fail."""
     kind = kind_of(head)
     # Some writers name a file .parquet.gz for the compression inside it.
     if kind in ("parquet", *ARCHIVES):
@@ -59,15 +60,15 @@ def chunks(file: BinaryIO, size: int) -> Iterator[bytes]:
         yield chunk
 
 
-def unpack(extension: str, packed: Iterable[bytes]) -> Iterator[bytes]:
-    """Every member in turn, in bounded chunks.
+def unpack(extension: str, compressed: Iterable[bytes]) -> Iterator[bytes]:
+    """The unpacked bytes, in chunks. A file may be several compressed members, one after another.
 
-    The libraries' file classes take a damaged later member for trailing junk, and stop quietly.
+    The libraries' file classes take a damaged later member for trailing junk, and stop silently.
     """
     start, failure = _decompressor(extension)
     member = start()
     advice = "Fetch it again, or rename it if it is not compressed."
-    for data in packed:
+    for data in compressed:
         full = False
         while data or full:
             if member.eof:
@@ -98,7 +99,7 @@ def _decompressor(extension: str) -> tuple[Callable[[], Any], type[Exception]]:
     if extension == "gz":
         import zlib
 
-        return lambda: zlib.decompressobj(wbits=31), zlib.error
+        return lambda: zlib.decompressobj(wbits=GZIP_WBITS), zlib.error
     if extension == "bz2":
         import bz2
 

@@ -52,7 +52,8 @@ class _Target:
         self._destination = Destination(folder, f"feed-{os.urandom(8).hex()}", disk)
         self._manifest = Manifest(self._destination, _MANIFEST, journal=True)
         self._unsynced: set[str] = set()
-        self._kept: set[str] | None = None  # Between a reset and its end: the files seen.
+        # The files that the stream has sent since a reset, until its `done`.
+        self._kept: set[str] | None = None
         self._ours: dict[str, str] = {}  # The listed files, by their `caseless` names.
         disk.make_folder(folder)
         self._read_manifest()
@@ -104,7 +105,7 @@ class _Target:
             place = shown(f"{self._folder}/{name}")
             if not self._owns(name):
                 raise ValueError(f"{place} is in the way, and feed did not write it. Move it.")
-            # After a reset, a file from before it may be stale.
+            # After a reset, a file that the stream has not sent again may go to another key.
             if self._holder(name) not in (token(key), None) and not self._unseen(name):
                 raise ValueError(f"{place} holds something other than this key. Move it.")
         if self._kept is not None:
@@ -174,7 +175,7 @@ def _looks_fed(content: bytes) -> bool:
 
 
 def _scanned(folder: str) -> str:
-    """A run passes over a folder such as `a.tmp`, so its last letter is escaped."""
+    """A folder name that runs will read. They skip one like `a.tmp`, so its end is escaped."""
     return folder if _ANY_INPUT.enter(folder) else f"{folder[:-1]}%{ord(folder[-1]):02X}"
 
 

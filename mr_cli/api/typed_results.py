@@ -23,7 +23,7 @@ _importers: dict[object, Importer] = {}
 
 
 class TypedResults(Results):
-    """Values have the caller's own classes, if it has imported their files under any name."""
+    """Results whose values have the caller's own classes, if it has imported their files."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
@@ -44,7 +44,7 @@ class TypedResults(Results):
 
     @contextmanager
     def _importable(self) -> Iterator[None]:
-        """Inside, modules go by the names that a worker knew them by."""
+        """Give the job's modules the names that they had in a worker, which pickles refer to."""
         names = {*self.snapshot.modules, *self._imported, *self._importer.sources.loaded}
         outer = {name: sys.modules.pop(name) for name in names if name in sys.modules}
         sys.modules.update(self._imported)
@@ -58,7 +58,7 @@ class TypedResults(Results):
 
 
 class LatestResults(TypedResults):
-    """It holds no lock, so a notebook left open does not keep a store from being tidied."""
+    """The last run's results. No lock is held, so an open notebook does not block compaction."""
 
     def __init__(self, job: str, options: Mapping[str, Any]) -> None:
         self._path, self._options = locate(job, options)
@@ -89,7 +89,7 @@ def _imported(jobs: Mapping[str, str]) -> dict[str, ModuleType]:
     real = cache(os.path.realpath)
     found = {}
     for module in list(sys.modules.values()):
-        # A subclass may load lazily, and asking for its file would wake it.
+        # A subclass of the module type may be lazy, and asking for its file would import it.
         file = vars(module).get("__file__") if type(module) is ModuleType else None
         folder, name = os.path.split(file or "")
         if name.endswith(".py") and real(folder) in folders:

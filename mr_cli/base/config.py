@@ -12,7 +12,8 @@ from mr_cli.base.places import lies_in, path_within
 from mr_cli.base.text import is_url, shown
 
 CONFIG_FILE = "mrun.toml"
-DEFAULT_MEMORY = 400_000_000
+_TYPO_LIKENESS = 0.88  # A name that is this alike to a known one, by difflib's ratio, is a typo.
+DEFAULT_MEMORY = 400_000_000  # In bytes, for each process.
 
 
 class Options(NamedTuple):
@@ -68,7 +69,7 @@ def resolve(
 ) -> Options:
     """The options of a job file. A flag beats `MRUN_*`, which beats the file.
 
-    `later` names the jobs that it runs for, whose tables lend it their parameters and input.
+    `later` names the jobs that read its results. It inherits their `set` and `input` from the file.
     """
     here = fallback_root or os.getcwd()
     given = [_from_environment(), _checked(flags, "the option {}".format, os.getcwd())]
@@ -101,7 +102,7 @@ def resolve(
 
 
 def given_parameters(flags: Mapping[str, Any]) -> list[str]:
-    """Those named for this one call. The file's and the environment's may be for other jobs."""
+    """The names given with `--set`. Those from the file or environment may be for other jobs."""
     return list(_parameters(flags.get("set") or {}))
 
 
@@ -130,14 +131,14 @@ def input_subfolder(options: Options, folder: str, command: str) -> str:
 
 
 def absolute(path: str) -> str:
-    """Links to folders are resolved, as in a worker's own paths. A linked job stays where it is."""
+    """An absolute path. Links among its folders are resolved, but a file that is a link is not."""
     folder, name = os.path.split(path)
     return os.path.join(os.path.realpath(folder), name)
 
 
 def _in_fs_map(place: str, root: str) -> bool:
     inputs = f"{root}/fs_map"
-    # Where a link puts `fs/` itself among the inputs, scans pass over what is written.
+    # If a link puts all of `fs/` among the inputs, that is allowed: scans skip what mrun writes.
     linked = lies_in(place, inputs) and not lies_in(Layout.of(root).folder, inputs)
     return linked or f"{place}/".startswith(f"{inputs}/")
 
@@ -156,8 +157,10 @@ def _from_environment() -> dict[str, Any]:
         name = variable[5:].lower()
         if name in _PARSERS:
             values[name] = value
-        # Scripts keep variables of their own under this prefix, so only a near miss is refused.
-        elif hint := suggestion(variable, [f"MRUN_{name.upper()}" for name in _PARSERS], 0.88):
+        # Users' scripts may have MRUN_ variables of their own, so only a likely typo is refused.
+        elif hint := suggestion(
+            variable, [f"MRUN_{name.upper()}" for name in _PARSERS], _TYPO_LIKENESS
+        ):
             raise UsageError(f"{variable} is not an option.{hint}")
     return _checked(values, lambda name: f"MRUN_{name.upper()}", os.getcwd())
 
@@ -177,7 +180,7 @@ def _from_file(
             for name, table in tables.items()
         }
     for name, table in groups["job"].items():
-        if "state" in table:  # Jobs find each other there, and so does `status`.
+        if "state" in table:  # Jobs, and `status`, find other jobs in the one state folder.
             raise UsageError(f"state is for all jobs, so move it out of [job.{name}]")
     names = (job and job_stem(job), chosen.get("name"))
     layers = [_table(top, shown(path), root)]
@@ -196,11 +199,15 @@ def _from_file(
 
 
 def _check_job_tables(names: list[str], job: str, layout: Layout) -> None:
-    """A table may be for a `--name` that has yet to run, so only a near miss is refused."""
+    """Refuse a `[job.NAME]` that looks like a typo. Any other may be for a future `--name`."""
     stem, folder = job_stem(job), os.path.dirname(job)
     for name in names:
         known = os.path.exists(f"{folder}/{name}.py") or name in layout.jobs()
-        if not known and not name.startswith(stem) and (hint := suggestion(name, [stem], 0.88)):
+        if (
+            not known
+            and not name.startswith(stem)
+            and (hint := suggestion(name, [stem], _TYPO_LIKENESS))
+        ):
             raise UsageError(f"[job.{name}] of {CONFIG_FILE} names no job.{hint}")
 
 

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Collection, Iterable
 
-_SYNC_ONE_BY_ONE = 48
+_SYNC_ONE_BY_ONE = 48  # For more files than this, one sync of the whole file system is quicker.
 
 
 class Disk:
@@ -47,7 +47,7 @@ class Disk:
         os.makedirs(path, mode, exist_ok=True)
 
     def make_lasting_folder(self, path: str, mode: int = 0o777) -> None:
-        """Also sync the name of each folder that this has to make."""
+        """Make a folder and its parents, so that they survive a power loss."""
         parents = [path]
         while not os.path.isdir(parents[-1]):
             parents.append(os.path.dirname(parents[-1]) or ".")

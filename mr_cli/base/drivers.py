@@ -1,4 +1,4 @@
-"""Getting the fsspec driver for a URL, and setting right what would mislead a run."""
+"""Getting the fsspec driver for a URL, with its unsuitable defaults changed."""
 
 import logging
 import os
@@ -44,7 +44,7 @@ def connect(url: str) -> tuple[Any, str]:
 
 
 def _set_up_s3(files: Any) -> None:
-    # Retries are ours. The driver's would multiply them into minutes.
+    # `remote` does the retrying. With the driver's own retries too, a failure would take minutes.
     files.retries = 1
     files.config_kwargs = {"retries": {"total_max_attempts": 1}, **files.config_kwargs}
     files.max_concurrency = 1  # Or each read would first ask for the object's size.

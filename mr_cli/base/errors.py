@@ -33,7 +33,7 @@ class DamagedError(MrunError):
 
     def __init__(self, message: str, segments: str | None = None) -> None:
         super().__init__(message)
-        self.segments = segments  # Whose they are, when a job reads another's.
+        self.segments = segments  # The place of the damaged segments, which may be another job's.
 
 
 class ChangedError(MrunError):

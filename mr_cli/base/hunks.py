@@ -9,7 +9,7 @@ T = TypeVar("T")
 def hunks(
     old: Sequence[T], new: Sequence[T], identity: Callable[[T], Hashable]
 ) -> Iterator[tuple[list[T], list[T]]]:
-    """Each stretch in which the two differ, as its old items and its new ones.
+    """Each range in which the two differ, as its old items and its new ones.
 
     Requires that the items which they share come in the same order in both.
     """

@@ -24,7 +24,7 @@ class MemoPaths(NamedTuple):
 
     @property
     def current(self) -> str:
-        """It is named for the version of their format."""
+        """The folder of answers, which is named for the version of their format."""
         return f"{self.folder}/v2"
 
     @property
@@ -57,7 +57,7 @@ class Layout(NamedTuple):
 
     @property
     def groups(self) -> str:
-        """It has a folder for each job, with the job's group files and its store."""
+        """The folder that has a subfolder for each job, with its group files and its store."""
         return f"{self.folder}/reduce"
 
     @property

@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 _PROC = "/proc/self"
-_COORDINATOR_BYTES = 100_000_000
+_COORDINATOR_BYTES = 100_000_000  # What the coordinator needs of a memory limit, roughly.
 _OPEN_FILES = 10_240  # macOS refuses more, though it calls its hard limit infinite.
 
 
@@ -39,14 +39,14 @@ def memory() -> int:
 
 
 def memory_for_workers() -> int | None:
-    """What the coordinator leaves them of a cgroup's limit, if there is one."""
+    """The part of a cgroup's memory limit that is left for workers, or None without a limit."""
     limit = _memory_limit()
     return limit and max(limit - _COORDINATOR_BYTES, limit // 2)
 
 
 @cache
 def open_files() -> int:
-    """How many this process may have, after raising the limit. macOS starts it at 256."""
+    """Raise the limit on open files, which macOS starts at 256, and return it."""
     import resource
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -74,7 +74,7 @@ def _memory_limit() -> int | None:
 
 @cache
 def _cpu_quotas() -> list[int]:
-    """In cores, rounded up."""
+    """The CPU quota of each cgroup that has one, in cores, rounded up."""
     quotas = []
     for folder, version in _cgroups("cpu"):
         names = ["max"] if version == 2 else ["cfs_quota_us", "cfs_period_us"]
@@ -106,7 +106,7 @@ def _unescaped(field: str) -> str:
 
 
 def _numbers(path: str) -> list[int]:
-    """This leaves out `max` and `-1`, which stand for no limit."""
+    """The numbers in a cgroup's file, without `max` and `-1`, which stand for no limit."""
     return [int(word) for word in _text(path).split() if word.isdigit()]
 
 

@@ -7,7 +7,8 @@ import re
 _DISTINCTIVE = 8
 _ANNOUNCED = re.compile(rb"\0secret ([0-9a-f]*) ([0-9a-f]*)\n")
 
-_names: dict[str, str] = {}  # By value, for the distinctive ones.
+# The name of each secret that is long enough to be distinctive, by its value.
+_names: dict[str, str] = {}
 _spellings: dict[str, str] = {}  # The name behind each way in which a message may show a value.
 
 
@@ -49,7 +50,7 @@ def named(text: str) -> str:
 
 
 def split(text: str) -> list[str]:
-    """The text's other parts, with the name of a secret between each two."""
+    """Split the text at each secret, and put the secret's name between the parts."""
     names = _names
     parts = re.split(f"({'|'.join(map(re.escape, names))})", text) if names else [text]
     return [names[part] if at % 2 else part for at, part in enumerate(parts)]
@@ -61,12 +62,15 @@ def found_in(data: bytes) -> str | None:
 
 
 def announcement(name: str, value: str) -> bytes:
-    """A worker writes this into its output, so that it arrives before the secret can."""
+    """The line that tells the coordinator of a secret.
+
+    A worker writes it into its own output, so it arrives before any message that holds the secret.
+    """
     return f"\0secret {os.fsencode(name).hex()} {os.fsencode(value).hex()}\n".encode()
 
 
 def without_announcements(output: bytes) -> bytes:
-    """A worker's output. The secrets that it announces become known here."""
+    """A worker's output without its announcements. Their secrets are masked from now on."""
     for fields in _ANNOUNCED.findall(output):
         add(*(os.fsdecode(bytes.fromhex(field.decode())) for field in fields))
     return _ANNOUNCED.sub(b"", output)

@@ -17,8 +17,8 @@ from mr_cli.base.text import redacted
 
 T = TypeVar("T")
 
-_BACK_OFF_SECONDS = (0.25, 0.5, 1, 2, 4, 8)
-_CONCURRENCY = 16
+_BACK_OFF_SECONDS = (0.25, 0.5, 1, 2, 4, 8)  # The pause before each new try.
+_CONCURRENCY = 16  # Requests under way at once.
 _OBJECT_STORES = (*S3, "gs", "gcs", "abfs", "abfss", "az")
 # Drivers share no names for an object's version, or for when it was last written.
 _MARK = re.compile("(?i)etag|versionid|generation|md5hash|fileid|mtime|updated|created|.*modif.*")
@@ -31,7 +31,8 @@ _NO_CREDENTIALS = (
 class Remote:
     """The objects under one URL, by relative name. A missing one raises `FileNotFoundError`."""
 
-    # Clearing up after a failure must not sit through the same outage again.
+    # Once a request has used up its retries, none is retried until this time. Otherwise cleaning up
+    # after the failure would wait through the same outage again.
     _impatient_until = 0.0
 
     def __init__(self, url: str) -> None:
@@ -101,7 +102,7 @@ class Remote:
         return f"{self._path}/{name}"
 
     def _pages(self, prefix: str) -> Iterator[dict[str, Any]]:
-        """The driver's own listing takes a missing bucket for an empty one."""
+        """List an S3 prefix. The driver's own listing takes a missing bucket for an empty one."""
         bucket, _, start = self._at(prefix).partition("/")
         query = {"Bucket": bucket, "Prefix": start}
         while True:
@@ -115,7 +116,7 @@ class Remote:
             query["ContinuationToken"] = page["NextContinuationToken"]
 
     def _walk(self, prefix: str, enter: Callable[[str], bool]) -> Iterator[dict[str, Any]]:
-        """The driver's own walk leaves out the subfolders that it fails to list."""
+        """List a tree. The driver's own walk leaves out the subfolders that it fails to list."""
         self._files.invalidate_cache()
         start, pending = self._at(prefix), [""]
         while pending:
@@ -183,7 +184,7 @@ class Remote:
             raise PermissionError("the server did not rename it")
 
     def _kind(self, path: str) -> str | None:
-        """The driver's own `exists` takes any failure for a missing file."""
+        """The path's type, or None. The driver's `exists` takes any failure for a missing file."""
         try:
             return str(self._files.info(path)["type"])
         except OSError as error:
@@ -234,7 +235,7 @@ def _s3_code(error: Exception) -> str | None:
 
 
 def _stamp(info: dict[str, Any], otherwise: Callable[[], int]) -> Stamp:
-    """`otherwise` gives the mark if the driver has none. A new one has the object read again."""
+    """An object's stamp. If the driver gives no version or time, `otherwise` stands in for one."""
     # The time counts too: an object may be changed after the listing, read, and changed back.
     marks = [info[field] for field in _mark_fields(tuple(info)) if info[field]]
     return (info["size"], *map(str, marks or [otherwise()]))

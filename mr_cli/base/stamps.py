@@ -11,8 +11,8 @@ from xxhash import xxh3_128
 # The size, then whatever else changes when the content does.
 Stamp = tuple[Any, ...]
 
-_CLOCK_TICK_NS = 20_000_000
-_COARSE_CLOCK_TICK_NS = 2_000_000_000
+_CLOCK_TICK_NS = 20_000_000  # Linux gives files the time of its last tick, at most 10 ms ago.
+_COARSE_CLOCK_TICK_NS = 2_000_000_000  # FAT keeps times to two seconds.
 
 
 stamp_of: Callable[[os.stat_result], Stamp] = attrgetter(
@@ -26,7 +26,11 @@ def modified(stamp: Stamp) -> object:
 
 
 def cautious(stamp: Stamp, now_ns: int) -> Stamp:
-    """The stamp, made unrepeatable if the file is so young that an edit could leave it as it is."""
+    """The stamp, or one that will never match again if the file has only just changed.
+
+    A second edit within one tick of the file system's clock would not change the stamp. Git calls
+    such a file "racy". A ctime in whole hundredths of a second suggests a coarse clock.
+    """
     age = now_ns - stamp[2]
     if age < _CLOCK_TICK_NS or (age < _COARSE_CLOCK_TICK_NS and stamp[2] % 10_000_000 == 0):
         return (*stamp, now_ns)
@@ -34,7 +38,7 @@ def cautious(stamp: Stamp, now_ns: int) -> Stamp:
 
 
 def settled_before(now_ns: int) -> int:
-    """A stamp with an earlier ctime than this needs no caution."""
+    """A ctime before which `cautious` leaves every stamp as it is."""
     return now_ns - _COARSE_CLOCK_TICK_NS
 
 

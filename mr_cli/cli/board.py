@@ -18,7 +18,7 @@ from mr_cli.store.results import Delta
 
 _SHOWN_CHANGES = 5
 _SHOWN_ERROR_LINES = 12
-_REDRAW_SECONDS = 0.2
+_REDRAW_SECONDS = 0.2  # The least time between two drawings of progress.
 
 
 @dataclass
@@ -82,7 +82,7 @@ class Board:
         self._draw()
 
     def settled(self, errors: dict[str, str]) -> None:
-        """No job is at work, and just these fail."""
+        """Show that no job is running, and that just the jobs in `errors` fail."""
         before = {job: (p.working, p.error) for job, p in self._panels.items()}
         for job in (*self._panels, *errors):
             panel = self._panels.setdefault(job, _Panel())

@@ -43,12 +43,13 @@ class _Key(NamedTuple):
             if not alike(answer, other := self._answer([self._combined(totals)])):
                 yield f"{_brief(answer)} in one step, {_brief(other)} in two. {_ASSOCIATIVE}"
         if self.job.reduce and not self._picks_total(total, answer):
-            with suppress(Exception):  # As with `(total,) = values`, which is right.
+            # A `reduce` may rightly insist on one value, as `(total,) = values` does.
+            with suppress(Exception):
                 if not alike(answer, other := self._answer(values)):
                     yield f"{_brief(answer)} with it, {_brief(other)} without. {_ONE_TOTAL}"
 
     def _picks_total(self, total: Any, answer: Any) -> bool:
-        """A `reduce` that reads just `values[0]` is right, and has no answer without `combine`."""
+        """Whether `reduce` reads just one end of its list, which is right after `combine`."""
         for values in ([total, object()], [object(), total]):
             with suppress(Exception):
                 if alike(answer, self._answer(values)):

@@ -214,9 +214,9 @@ def show(
     \b
     Example: mrun show pokemon --top 5 --by weight
     """
-    from mr_cli.cli.show import View, show
+    from mr_cli.cli.show import ShowOptions, show
 
-    show(job, View(key, top, by, mapped, raw), _given(flags))
+    show(job, ShowOptions(key, top, by, mapped, raw), _given(flags))
 
 
 @mrun.command(params=[*options.PROJECT, options.JSON])

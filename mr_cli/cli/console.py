@@ -1,4 +1,4 @@
-"""Telling a run: progress and messages on standard error, reports and changes on the output."""
+"""Showing a run: progress and messages on standard error, reports and changes on the output."""
 
 import os
 import sys
@@ -15,8 +15,8 @@ from mr_cli.store.results import Delta
 if TYPE_CHECKING:
     from mr_cli.cli.progress import Bars
 
-_MANY_FILES = 10_000
-_PLAIN_PROGRESS_SECONDS = 10
+_MANY_FILES = 10_000  # With more result files than this, a run suggests another output.
+_PLAIN_PROGRESS_SECONDS = 10  # Between lines of progress, where there is no terminal.
 
 
 class Console(Listener):
@@ -132,7 +132,7 @@ def change_lines(delta: Delta) -> Iterable[bytes]:
         yield from delta.snapshot.texts()
     else:
         for old, new in delta.changes():
-            # A key that is spelt anew, as 1.0 for 1, is another key to a reader of JSON.
+            # If the key 1 has become 1.0, a reader of JSON must be told to delete the old one.
             start = old and b'{"key":%b,' % key_text(old).encode()
             if start and not (new and new.startswith(start)):
                 yield start + b'"deleted":true}\n'
@@ -141,7 +141,7 @@ def change_lines(delta: Delta) -> Iterable[bytes]:
 
 
 def write(chunks: Iterable[bytes]) -> None:
-    """To standard output, at once. JSON leaves some controls raw, so a terminal gets escapes."""
+    """Write to standard output, and flush. For a terminal, control characters are escaped."""
     terminal = sys.stdout.isatty()
     for chunk in chunks:
         sys.stdout.buffer.write(printable(chunk.decode()).encode() if terminal else chunk)
@@ -149,7 +149,7 @@ def write(chunks: Iterable[bytes]) -> None:
 
 
 def silence(stream: TextIO) -> None:
-    """For a stream whose reader has gone, so that not even the last flush complains."""
+    """Point a stream whose reader has gone at /dev/null, so that the last flush cannot fail."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 

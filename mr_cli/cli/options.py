@@ -1,4 +1,7 @@
-"""The options that commands share. One that is not given is None, so that weaker sources count."""
+"""The options that commands share.
+
+One that is not given is None, so that the environment or `mrun.toml` can set it.
+"""
 
 from click import Option
 

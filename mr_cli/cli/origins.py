@@ -21,7 +21,7 @@ from mr_cli.store.segments import Segments
 
 
 def origins(inspector: Inspector, stage: Stage, word: str, raw: bool) -> Iterator[bytes]:
-    """A key that has values but no result is found too."""
+    """The values or records behind a key, even one that has no result."""
     job, results = inspector.load(stage), stage.results()
     result = result_of(results, word)
     step = ValuesStep(results, [result[0]] if result else candidates(word))
@@ -58,7 +58,7 @@ def _from_results(
 def _rows(
     inspector: Inspector, job: LoadedJob, step: RecordsStep, firsts: set[SplitName]
 ) -> Iterator[bytes]:
-    """Of a table job, whose splits are whole pages of earlier results."""
+    """The rows behind a key of a table job, whose splits are whole pages of earlier results."""
     for other in job.after:
         inspector.results(other.stage)
     pages = [batch.splits for batch in plan.batches(job, {}, {}) if batch.first in firsts]
@@ -85,6 +85,6 @@ def _records(job: LoadedJob, step: RecordsStep, names: set[str]) -> Iterator[byt
 
 
 def _line(input: str, **fields: str) -> bytes:
-    """The fields are JSON already."""
+    """A line of output. The `fields` are JSON already."""
     rest = ",".join(f'"{name}":{text}' for name, text in fields.items())
     return b'{"input":%b,%b}\n' % (dumps(input, True), rest.encode())

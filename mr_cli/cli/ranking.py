@@ -15,13 +15,13 @@ _NUMBERS = (int, Decimal)
 
 
 class Ranking(NamedTuple):
-    field: str | None  # Of dict values, the one that was compared.
+    field: str | None  # The field that was compared, if the values are dicts.
     sizes: list[Any]
     lines: list[bytes]
 
 
 def rank(snapshot: Snapshot, count: int, field: str | None) -> Ranking:
-    """Ties stay in key order. Holds one page and `count` results."""
+    """The `count` largest results, with ties in key order. It reads one page at a time."""
     fields = _number_fields(snapshot)
     if field is None and len(fields) > 1:
         raise UsageError(f"choose a field with --by: {listed(fields, 10)}")
@@ -35,7 +35,7 @@ def rank(snapshot: Snapshot, count: int, field: str | None) -> Ranking:
 
 
 def _number_fields(snapshot: Snapshot) -> list[str]:
-    """As far as the first page tells."""
+    """The fields that hold a number in some result of the first page."""
     values = [row["value"] for row in parse(next(snapshot.lines(), []))]
     items = (item for value in values if type(value) is dict for item in value.items())
     return list(dict.fromkeys(field for field, inner in items if type(inner) in _NUMBERS))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from mr_cli.cli.show_screen import Screen
 
 
-class View(NamedTuple):
+class ShowOptions(NamedTuple):
     key: str | None
     top: int | None
     by: str | None
@@ -51,7 +51,7 @@ class Pipe:
     origins = staticmethod(write)
 
 
-def show(job: str, view: View, flags: dict[str, Any]) -> None:
+def show(job: str, view: ShowOptions, flags: dict[str, Any]) -> None:
     view.check()
     path, flags = locate(job, flags)
     console = Console(config.resolve(path, flags), bars=False)

@@ -9,7 +9,7 @@ from mr_cli.base.errors import MrunError
 from mr_cli.base.text import counted, listed
 from mr_cli.cli import tables
 from mr_cli.cli.ranking import Ranking
-from mr_cli.cli.tables import Column, plain
+from mr_cli.cli.tables import DisplayColumn, plain
 from mr_cli.outputs import tabular
 from mr_cli.outputs.lines import cell, keys_and_values, parse
 from mr_cli.store.keys import token
@@ -18,7 +18,7 @@ from mr_cli.store.records import KeyColumns
 from mr_cli.store.results import Snapshot
 
 _MOST_ROWS = 100
-_LEAST_ROWS = 10  # Of each of several tables.
+_LEAST_ROWS = 10  # Shown of each table, if the job has several.
 _LONGEST_NAME = 30
 
 
@@ -57,7 +57,10 @@ class Screen:
         value = parse([line])[0]["value"]
         if type(value) is dict and value:
             inner = map(_with_null, value.values())
-            self._print([Column("field", value), Column("value", inner, whole=True)], fold=True)
+            self._print(
+                [DisplayColumn("field", value), DisplayColumn("value", inner, whole=True)],
+                fold=True,
+            )
         else:
             self._terminal.print(plain("null" if value is None else cell(value)), soft_wrap=True)
 
@@ -68,15 +71,16 @@ class Screen:
             return self._note("No input gives this key any more.")
         names = [name for name in rows[0] if name != "line" or rows[0]["line"]]
         self._print(
-            [Column(name, (_with_null(row[name]) for row in rows)) for name in names], fold=True
+            [DisplayColumn(name, (_with_null(row[name]) for row in rows)) for name in names],
+            fold=True,
         )
         if next(found, None):
             self._note("There are more. Use a pipe for all.")
 
     def _columns(
         self, lines: list[bytes], needed: str | None = None
-    ) -> tuple[list[Column], list[Column]]:
-        """Those of the key and those of the value, as CSV output has them."""
+    ) -> tuple[list[DisplayColumn], list[DisplayColumn]]:
+        """The columns of the key and those of the value, as CSV output has them."""
         keys, values = (list(map(_with_null, side)) for side in keys_and_values(lines))
         table = self._table_of(keys, lines)
         keys = tabular.own_keys(keys, table)
@@ -87,7 +91,7 @@ class Screen:
         self._unseen = len(header.fields) - len(near)
         header = header._replace(fields=tuple(near))
         names = header.names(tabular.key_names_of(self._key_columns, table))
-        columns = list(map(Column, names, tabular.cells_of(keys, values, header)))
+        columns = list(map(DisplayColumn, names, tabular.cells_of(keys, values, header)))
         for key in columns[: header.width]:  # Keys tell the rows apart, so they are cut last.
             key.least_width = min(key.width, _LONGEST_NAME)
         return columns[: header.width], columns[header.width :]
@@ -99,7 +103,9 @@ class Screen:
             return tabular.ONLY_TABLE if others else first
         return tabular.ONLY_TABLE
 
-    def _fitted(self, first: list[Column], optional: list[Column], last: list[Column]) -> None:
+    def _fitted(
+        self, first: list[DisplayColumn], optional: list[DisplayColumn], last: list[DisplayColumn]
+    ) -> None:
         """Leave out the optional columns that the terminal has no room for."""
         kept = len(optional)
         while kept and not tables.fits([*first, *optional[:kept], *last], self._terminal.width):
@@ -109,7 +115,7 @@ class Screen:
             names = listed([tables.shortened(name, _LONGEST_NAME) for name in hidden])
             self._note(f"No room for {names}. Give a KEY to see every field.")
 
-    def _print(self, columns: list[Column], fold: bool = False) -> None:
+    def _print(self, columns: list[DisplayColumn], fold: bool = False) -> None:
         self._terminal.print(tables.table(columns, self._terminal.width, fold))
 
     def _note(self, text: str) -> None:
@@ -126,5 +132,5 @@ def _lines_of(snapshot: Snapshot, table: str, most: int) -> list[bytes]:
 
 
 def _with_null(value: Any) -> Any:
-    """An empty cell would pass for empty text."""
+    """The value, with None as a dim "null", since an empty cell would pass for empty text."""
     return plain("null", "dim") if value is None else value

@@ -1,4 +1,4 @@
-"""Noting what `map_table` gets and gives for `mrun try`, and whether pieces matter."""
+"""Recording the calls of `map_table` for `mrun try`, and checking that splits do not matter."""
 
 from collections.abc import Callable
 from functools import partial

@@ -29,7 +29,7 @@ class _Terminal(Console):
 
 
 def terminal(stderr: bool = False) -> Console:
-    """In a pipe no line is wrapped, so that `grep` finds it whole."""
+    """A console for rich. In a pipe no line is wrapped, so that `grep` finds it whole."""
     return _Terminal(
         stderr=stderr,
         width=None if (sys.stderr if stderr else sys.stdout).isatty() else _PIPE_WIDTH,
@@ -44,7 +44,7 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style=style)
 
 
-class Column:
+class DisplayColumn:
     """Long text is cut short unless `whole`. Numbers and `Text` stay on one line."""
 
     def __init__(self, name: str, values: Iterable[Any], whole: bool = False) -> None:
@@ -59,16 +59,19 @@ class Column:
         self.least_width = self.width if rigid else min(self.width, _NARROWEST_TEXT)
 
 
-def columns_of(names: Sequence[str], rows: Iterable[Iterable[Any]]) -> list[Column]:
-    return [Column(name, values) for name, values in zip(names, zip(*rows))]
+def columns_of(names: Sequence[str], rows: Iterable[Iterable[Any]]) -> list[DisplayColumn]:
+    return [DisplayColumn(name, values) for name, values in zip(names, zip(*rows))]
 
 
-def fits(columns: Sequence[Column], width: int) -> bool:
+def fits(columns: Sequence[DisplayColumn], width: int) -> bool:
     return sum(column.least_width + _GAP for column in columns) - _GAP <= width
 
 
-def table(columns: Sequence[Column], width: int, fold: bool = True) -> Table:
-    """The widest text gives way first. Without `fold` it is cut, so each row is one line."""
+def table(columns: Sequence[DisplayColumn], width: int, fold: bool = True) -> Table:
+    """A table that fits `width`. The widest columns are narrowed first.
+
+    Text that does not fit its column is wrapped if `fold`, and otherwise cut.
+    """
     room = width - _GAP * (len(columns) - 1)
     for most in range(min(max(column.width for column in columns), width), -1, -1):
         widths = [max(column.least_width, min(column.width, most)) for column in columns]
@@ -88,15 +91,15 @@ def table(columns: Sequence[Column], width: int, fold: bool = True) -> Table:
     return grid
 
 
-def bars(sizes: Sequence[Any]) -> Column:
-    """A negative size gets a shaded bar."""
+def bars(sizes: Sequence[Any]) -> DisplayColumn:
+    """A bar for each size. That of a negative size is shaded."""
     longest = max(abs(Decimal(size)) for size in sizes) or 1
     drawn = []
     for size in sizes:
         full, rest = divmod(int(8 * _BAR_WIDTH * abs(Decimal(size)) / longest), 8)
         bar = "░" * full if size < 0 else ("█" * full + _EIGHTHS[rest]).rstrip()
         drawn.append(Text(bar, style="cyan"))
-    return Column("", drawn)
+    return DisplayColumn("", drawn)
 
 
 def _text(value: Any, whole: bool) -> Text:
@@ -107,6 +110,6 @@ def _text(value: Any, whole: bool) -> Text:
 
 
 def shortened(text: str, most: int) -> str:
-    """On one line."""
+    """The text on one line, cut after `most` characters."""
     text = text if len(text) <= most else text[:most] + "…"
     return text.replace("\n", "\\n").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")

@@ -18,12 +18,12 @@ RECORD = "  record  "
 # How many records to show, by what became of them. Those with pairs tell the most.
 _SHOWN_RECORDS = {"pairs": 3, "no pairs": 1, "failed": 1000}
 _SHOWN_PAIRS = 5
-_KEPT_KEYS = 1000
-_KEPT_VALUES = 50
+_KEPT_KEYS = 1000  # The sample on which `combine` is checked: so many keys,
+_KEPT_VALUES = 50  # and so many values of each.
 
 
 class Tracer:
-    """Stands between the engine and `map`."""
+    """Wraps `map`, and records what it gets and gives."""
 
     def __init__(self) -> None:
         self.rows: list[Row] = []

@@ -15,8 +15,8 @@ from mr_cli.outputs import lines
 from mr_cli.store.keys import Key, token
 from mr_cli.store.results import Snapshot
 
-_MOST = 500
-_NEAR_PAGES = 4  # On each side.
+_MOST = 500  # A word with many commas could mean very many tuples. Only so many are tried.
+_NEAR_PAGES = 4  # Searched for similar keys, on each side of where the key would be.
 _WORDS = {"null": None, "none": None, "true": True, "false": False}
 
 
@@ -26,7 +26,7 @@ def result_of(snapshot: Snapshot, word: str) -> tuple[Key, bytes] | None:
 
 
 def unknown_key(snapshot: Snapshot, word: str) -> MrunError:
-    """Suggests from the pages around where the key would be, so a million keys cost no more."""
+    """The error for a missing key. Only nearby pages are searched for a key to suggest."""
     near: set[int] = set()
     for key in candidates(word):
         page = snapshot.page_of(token(key))
@@ -74,7 +74,7 @@ def _scalars(word: str) -> list[Key]:
 
 
 def _variants(value: Any) -> list[Key]:
-    """JSON spells dates and bytes as text, and Decimal as a float."""
+    """The keys that this JSON may stand for, since it has no dates, bytes or decimals."""
     if isinstance(value, list | tuple):
         return list(islice(product(*map(_variants, value)), _MOST))
     if isinstance(value, str):

@@ -14,9 +14,9 @@ from mr_cli.cli.console import Console, summary
 from mr_cli.engine.report import Count, Report
 from mr_cli.store.results import Delta
 from mr_cli.watch.loop import watch
-from mr_cli.watch.rounds import Rounds, View
+from mr_cli.watch.rounds import Rounds, WatchListener
 
-_REMEMBERED = 1000
+_REMEMBERED = 1000  # So many errors and warnings are remembered, so as not to repeat them.
 
 
 def keep_current(paths: list[str], selection: Sequence[str], flags: dict[str, Any]) -> None:
@@ -33,7 +33,7 @@ def keep_current(paths: list[str], selection: Sequence[str], flags: dict[str, An
         watch(rounds, console, 1 if piped else None)
 
 
-class _WatchConsole(Console, View):
+class _WatchConsole(Console, WatchListener):
     """Tells each change, error and warning once, and nothing of a round that finds none."""
 
     def __init__(self, options: config.Options, live: bool) -> None:
@@ -44,8 +44,10 @@ class _WatchConsole(Console, View):
             from mr_cli.cli.board import Board
 
             self._board = Board()
-        self._digests: dict[str, str | None] = {}  # Of the results that were last told.
-        # Those told since each job last worked. Of two bad inputs, either may be met first.
+        # The digest of the results that were last shown, by job.
+        self._digests: dict[str, str | None] = {}
+        # The errors shown since each job last succeeded. With two bad inputs, rounds may fail on
+        # either one, so the last error alone would not do.
         self._errors: dict[str, deque[str | None]] = {}
         self._warnings: deque[str] = deque(maxlen=_REMEMBERED)
 
@@ -62,7 +64,7 @@ class _WatchConsole(Console, View):
             super().advance(units, counts)
 
     def reason(self, job: str, reason: str) -> None:
-        """It is part of the update's one line."""
+        """Show nothing now. `finished` puts the reason in the update's line."""
 
     def note(self, text: str, level: int = 0) -> None:
         super().note(_stamped(text), level)
@@ -80,7 +82,7 @@ class _WatchConsole(Console, View):
 
     def finished(self, report: Report, delta: Delta | None) -> None:
         if delta is None:
-            return  # It is told if it lasts.
+            return  # `settled` shows the failure, unless it passes at once.
         job = report.job
         recovered, told = self._errors.pop(job, None), self._digests.get(job)
         if told == report.digest and not (report.mapped or report.reduced or recovered):

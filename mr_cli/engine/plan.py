@@ -13,10 +13,10 @@ from mr_cli.engine.tree import ENDS_A_SPAN, gather
 from mr_cli.formats import Split
 from mr_cli.protocol.steps import (
     WHOLE,
-    Changes,
     Cut,
     FileSplits,
     ResultSplits,
+    RowChanges,
     SortUnit,
 )
 from mr_cli.store.leaves import leaf_key, short_key, short_keys
@@ -144,7 +144,9 @@ def bases_of(
     return bases
 
 
-def sort_units(of_groups: bool, old: list[Page], parts: list[Changes], most: int) -> list[SortUnit]:
+def sort_units(
+    of_groups: bool, old: list[Page], parts: list[RowChanges], most: int
+) -> list[SortUnit]:
     """The work of applying changes to pages, in at most so many ranges of about one size."""
     # Deletions come first, because a result may pass from one call of `reduce` to another.
     spills = [s for p in parts for s in p.deletions] + [s for p in parts for s in p.insertions]

@@ -8,19 +8,19 @@ from mr_cli.base.text import is_url, redacted
 from mr_cli.engine.dispatch import dispatch
 from mr_cli.engine.stage import LoadedJob, Stage
 from mr_cli.outputs import output_named
-from mr_cli.outputs.base import Files, Source
+from mr_cli.outputs.base import CommittedResults, FileSet
 from mr_cli.outputs.destination import Destination
 from mr_cli.outputs.drafts import write_drafts
 from mr_cli.outputs.publish import Publication
 from mr_cli.protocol.steps import DraftStep
 from mr_cli.store.records import State
 
-_FEW_DRAFTS = 500  # Fewer are written in less time than it takes to hand them out.
+_FEW_DRAFTS = 500  # Fewer are written in less time than it takes to send them to workers.
 
 
 def publications(stage: Stage, state: State) -> dict[str, Publication]:
-    """Of the results and of the group files, by the name that the catalog has for each place."""
-    files = Files({})
+    """One publication for the results and one for the group files, by their places."""
+    files = FileSet({})
     if state.groups:
         from mr_cli.outputs.key_files import key_files
 
@@ -33,15 +33,16 @@ def publications(stage: Stage, state: State) -> dict[str, Publication]:
 
 def results_publication(stage: Stage, state: State) -> Publication:
     results = stage.results()._replace(pages=state.results)
-    source = Source(results, state.key_columns, state.reported)
+    source = CommittedResults(results, state.key_columns, state.reported)
     files = output_named(state.output or "none").files(source)
     return _publication(stage, stage.options.output, files)
 
 
 def prepare(job: LoadedJob, pending: Collection[Publication], warm: bool) -> None:
-    """Prepare the publications together. Many drafts go to local workers, if those are `warm`."""
+    """Write and sync all drafts. If they are many, and workers run (`warm`), those write them."""
     stage, segments = job.stage, job.stage.store.segments
-    # Publications take turns, since only one file at a time can be created in a folder.
+    # The kernel creates one file at a time in a folder, so the pages of the two folders alternate,
+    # and workers seldom wait for each other.
     turns = zip_longest(*[publication.begin() for publication in pending])
     pages = [drafts for turn in turns for drafts in turn if drafts]
     few = sum(len(drafts.paths) for drafts in pages) < _FEW_DRAFTS
@@ -63,7 +64,7 @@ def output_place(stage: Stage, state: State) -> str | None:
     return ending and redacted(f"{stage.options.output.rstrip('/')}/{stage.name}{ending}")
 
 
-def _publication(stage: Stage, place: str, files: Files) -> Publication:
+def _publication(stage: Stage, place: str, files: FileSet) -> Publication:
     kind = Destination
     if is_url(place):
         from mr_cli.outputs.remote_destination import RemoteDestination

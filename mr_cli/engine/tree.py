@@ -13,12 +13,15 @@ from mr_cli.base.hunks import hunks
 from mr_cli.protocol.shape import Branch, Schemas, TreeChange
 from mr_cli.store.records import Batch, Node, SplitName
 
-ENDS_A_SPAN = 2  # An item of this weight is sure to.
+ENDS_A_SPAN = 2  # A span ends once it weighs this much, whatever the hashes say.
 _HASH_RANGE = float(1 << 64)
 
 
 def gather(codes: Iterable[int], weights: Iterable[float]) -> Iterator[slice]:
-    """Gather neighbours into spans that weigh 1 on average, at least 0.5 and at most about 2."""
+    """Gather neighbours into spans that weigh 1 on average, at least 0.5 and at most about 2.
+
+    `codes` are the items' hashes. The heavier an item, the likelier its hash is to end a span.
+    """
     start = stop = 0
     total = 0.0
     for code, weight in zip(codes, weights):
@@ -32,7 +35,7 @@ def gather(codes: Iterable[int], weights: Iterable[float]) -> Iterator[slice]:
 
 
 def tree_change(old: list[Node], new: list[Node], fan_out: int | None) -> TreeChange:
-    """Without `fan_out`, the nodes are the top of the tree."""
+    """How the tree of the new nodes differs from the old. Without `fan_out` it has no branches."""
     before, after = (_levels(nodes, fan_out) if fan_out else [] for nodes in (old, new))
     levels = zip_longest(before, after, fillvalue=list[Branch]())
     return TreeChange(
@@ -46,7 +49,7 @@ def tree_change(old: list[Node], new: list[Node], fan_out: int | None) -> TreeCh
 
 
 def retyped(before: list[Batch], after: list[Batch]) -> bool:
-    """Whether the types of a table job's columns may have changed, for keys old and new."""
+    """Whether a table job's column types may have changed, which affects every key."""
     old, new = (_schemas(n for b in side for n in b.merged.nodes) for side in (before, after))
     return bool(old) and list(dict(old)) != list(dict(new))
 

@@ -9,11 +9,11 @@ from mr_cli.store.pages import Rows
 from mr_cli.store.records import KeyColumns, Page
 from mr_cli.store.results import Snapshot
 
-Left = tuple[bytes, Stamp]  # The digest and stamp of a file as a run left it.
+FileState = tuple[bytes, Stamp]  # The digest and stamp that a run left a file with.
 
 
-class Source(NamedTuple):
-    """What an output makes its files of."""
+class CommittedResults(NamedTuple):
+    """The results of one commit, which an output turns into files."""
 
     results: Snapshot
     key_columns: KeyColumns = None
@@ -23,25 +23,25 @@ class Source(NamedTuple):
 class SharedFile(Protocol):
     """A file that users may add to, so it is changed where it lies and never just replaced."""
 
-    def is_wrong(self, destination: Destination, left: Left | None) -> bool:
-        """Writes nothing."""
+    def is_wrong(self, destination: Destination, left: FileState | None) -> bool:
+        """Whether the file differs from the results. This writes nothing."""
 
-    def prepare(self, destination: Destination, left: Left | None) -> None:
-        """Make the changes out of sight, and raise whatever would fail `finish`."""
+    def prepare(self, destination: Destination, left: FileState | None) -> None:
+        """Make the changes where no reader sees them. Raise now whatever would fail `finish`."""
 
-    def finish(self) -> Left | None:
-        """Show the changes. The result is None if the file holds no results any more."""
+    def finish(self) -> FileState | None:
+        """Let readers see the changes. Return None if the file holds no results any more."""
 
     def close(self) -> None:
         """Undo whatever was prepared and not finished."""
 
 
-class Files(NamedTuple):
-    """The files that a commit stands for, by paths that begin with the job's name."""
+class FileSet(NamedTuple):
+    """The files to publish, by paths that begin with the job's name."""
 
     digests: dict[str, bytes]
     content: Callable[[str], Iterable[bytes]] = lambda path: ()
-    # For the files that are one row's each, and that workers can write: the page and the row.
+    # The page and row of each file that holds one result. Workers can write these.
     rows: Mapping[str, tuple[Page, int]] = {}
     shared: Mapping[str, SharedFile] = {}
 
@@ -74,11 +74,11 @@ class Output:
         """
         return None, None
 
-    def files(self, source: Source) -> Files:
-        return Files({})
+    def files(self, source: CommittedResults) -> FileSet:
+        return FileSet({})
 
     def leftovers(self, results: Snapshot) -> Mapping[str, SharedFile]:
-        """This output's shared files with no results in them, for a job that has given it up."""
+        """The shared files to take the results out of, once a job has another `OUTPUT`."""
         return {}
 
     def ending_for(self, key_columns: KeyColumns) -> str | None:

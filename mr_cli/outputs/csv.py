@@ -6,9 +6,9 @@ from decimal import Decimal
 from math import isfinite
 from typing import Any
 
-from mr_cli.outputs.base import Files, Source
+from mr_cli.outputs.base import CommittedResults, FileSet
 from mr_cli.outputs.lines import cell, loads
-from mr_cli.outputs.tabular import Column, Table, TabularOutput, tables_of
+from mr_cli.outputs.tabular import Column, ResultTable, TabularOutput, tables_of
 
 # A spreadsheet evaluates text that begins with one of these signs, unless it is harmless.
 _SIGNED = re.compile(r"\s*[-=+@]").match
@@ -26,22 +26,25 @@ class CsvOutput(TabularOutput):
     ) -> tuple[tuple[()], bytes]:
         return (), _body(map(_texts, cells))
 
-    def files(self, source: Source) -> Files:
+    def files(self, source: CommittedResults) -> FileSet:
         tables = {table.path(self.ending): table for table in tables_of(source)}
         digests = {path: table.digest() for path, table in tables.items()}
-        return Files(digests, lambda path: _content(tables[path]))
+        return FileSet(digests, lambda path: _content(tables[path]))
 
 
-def _content(table: Table) -> Iterator[bytes]:
+def _content(table: ResultTable) -> Iterator[bytes]:
     yield _encoded([",".join(map(_quoted, table.names))])
-    for page, part in table.parts:
-        if part.header == table.header:
+    for page, fragment in table.fragments:
+        if fragment.header == table.header:
             yield table.encoded(page)
         else:  # Other pages have columns that this one lacks.
-            cells, rows = _WRITTEN_CELLS(table.encoded(page).decode()), part.stop - part.start
+            cells, rows = (
+                _WRITTEN_CELLS(table.encoded(page).decode()),
+                fragment.stop - fragment.start,
+            )
             width = len(cells) // rows
             columns = [cells[at::width] for at in range(width)]
-            yield _body(table.aligned(part.header, columns, [""] * rows))
+            yield _body(table.aligned(fragment.header, columns, [""] * rows))
 
 
 def _body(columns: Iterable[Iterable[str]]) -> bytes:

@@ -17,23 +17,23 @@ from xxhash import xxh3_128_digest
 from mr_cli.base.errors import MrunError
 from mr_cli.base.stamps import Stamp
 from mr_cli.base.text import shown
-from mr_cli.outputs.base import Left, Source
+from mr_cli.outputs.base import CommittedResults, FileState
 from mr_cli.outputs.destination import Destination
 from mr_cli.outputs.sqlite_tables import TableWriter, additions, mark, quoted
-from mr_cli.outputs.tabular import parts_of, tables_of
+from mr_cli.outputs.tabular import fragments_of, tables_of
 from mr_cli.store.records import Page
 
 _APPLICATION_ID = int.from_bytes(b"mrun")
 _COMPANIONS = ("-wal", "-shm", "-journal")
-_INODE = slice(3, 4)  # Its place in a stamp, which may be empty.
-_PATIENCE_SECONDS = 60
-_NAP_SECONDS = 0.2  # SQLite sleeps through signals, so it waits only this long at a time.
+_INODE = slice(3, 4)  # Where a stamp has the inode. A slice also suits an empty stamp.
+_BUSY_SECONDS = 60  # How long to wait for another writer, as documented.
+_BUSY_STEP_SECONDS = 0.2  # SQLite sleeps through signals, so it waits only this long at a time.
 
 
-class Database:
-    """A `SharedFile`. Without a source, it takes all results out of the file."""
+class ResultDatabase:
+    """The SQLite file as a `SharedFile`. With no `source`, all results are taken out of it."""
 
-    def __init__(self, path: str, source: Source | None) -> None:
+    def __init__(self, path: str, source: CommittedResults | None) -> None:
         self._path, self._source = path, source
         self._tables = tables_of(source) if source else []
         self._titles = tuple(table.title for table in self._tables)
@@ -42,8 +42,8 @@ class Database:
         self._draft: str | None = None
         self._needless = False  # Whether nothing at all is left in the file.
 
-    def is_wrong(self, destination: Destination, left: Left | None) -> bool:
-        self._destination, self._left = destination, left
+    def is_wrong(self, destination: Destination, left: FileState | None) -> bool:
+        self._destination, self._last_state = destination, left
         if left == (self._digest, stamp := self._stamp()):
             return False
         if not (stamp and self._source):
@@ -59,8 +59,8 @@ class Database:
         except sqlite3.Error:
             return True
 
-    def prepare(self, destination: Destination, left: Left | None) -> None:
-        self._destination, self._left = destination, left
+    def prepare(self, destination: Destination, left: FileState | None) -> None:
+        self._destination, self._last_state = destination, left
         stamp = self._stamp()
         self._inode = stamp[_INODE]
         if left == (self._digest, stamp) or not (stamp or self._source):
@@ -77,14 +77,14 @@ class Database:
                 return self._refuse()
             self._write(self._connection)
 
-    def finish(self) -> Left | None:
+    def finish(self) -> FileState | None:
         connection, destination = self._connection, self._destination
         if connection is None:
-            return self._left if self._source else None
+            return self._last_state if self._source else None
         with self._explained():
             version = _data_version(connection)
-            destination.disk.commit(partial(_patiently, connection, "COMMIT"), durable=True)
-            # So that the file alone holds everything, as far as its readers allow it.
+            destination.disk.commit(partial(_retried, connection, "COMMIT"), durable=True)
+            # Move the write-ahead log into the file, unless a reader is using the log.
             connection.execute("PRAGMA busy_timeout = 0")
             connection.execute("PRAGMA main.wal_checkpoint(TRUNCATE)")
             stamp = self._stamp()
@@ -98,8 +98,8 @@ class Database:
         elif self._draft:
             destination.sync_drafts([self._draft])
             # SQLite would apply the log of a deleted database to the new one.
-            if strays := destination.stamps(companions):
-                destination.remove(strays)
+            if leftovers := destination.stamps(companions):
+                destination.remove(leftovers)
                 destination.sync()
             destination.put({self._path: self._draft})
             stamp = self._stamp()
@@ -115,17 +115,17 @@ class Database:
         return f"{self._destination.place}/{self._path}"
 
     def _is_file(self) -> bool:
-        """A link is never ours: its stamp would not show an edit."""
+        """Whether it is a plain file. mrun never owns a link, whose stamp would miss an edit."""
         return not self._destination.local or S_ISREG(os.lstat(self._place).st_mode)
 
     def _digest_of(self, pages: list[Page]) -> bytes:
-        """Pages that were made for another OUTPUT give another digest."""
-        parts = (part for page in pages for part in (page.summary or {}).values())
+        """A digest of the rows. Pages that were made for another OUTPUT never match it."""
+        fragments = (fragment for page in pages for fragment in (page.summary or {}).values())
         layout = repr((self._source and self._source.key_columns, len(pages))).encode()
-        return xxh3_128_digest(b"".join([layout, *(part.digest for part in parts)]))
+        return xxh3_128_digest(b"".join([layout, *(fragment.digest for fragment in fragments)]))
 
     def _stamp(self) -> Stamp:
-        """Of the file and its write-ahead log, followed by the names of our tables."""
+        """The stamps of the file and its write-ahead log, and then the names of our tables."""
         log = f"{self._path}-wal"
         stamps = self._destination.stamps([self._path, log])
         if self._path not in stamps:
@@ -145,7 +145,7 @@ class Database:
             return False
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA foreign_keys = OFF")  # No change may cascade to a user's table.
-        _patiently(connection, "BEGIN IMMEDIATE")
+        _retried(connection, "BEGIN IMMEDIATE")
         return True
 
     def _refuse(self) -> None:
@@ -157,8 +157,8 @@ class Database:
 
     def _write(self, connection: sqlite3.Connection) -> None:
         ours = {name.lower() for name in _our_tables(connection)}
-        # A table that was dropped and made again has lost its mark.
-        ours.update(name.lower() for name in (self._left[1][-1] if self._left else ()))
+        # If the user dropped and remade a table of ours, only the last run's stamp names it.
+        ours.update(name.lower() for name in (self._last_state[1][-1] if self._last_state else ()))
         objects = {name.lower() for _, name, _ in _objects(connection)}
         for title in self._titles:
             if title.lower() in objects - ours:
@@ -171,19 +171,22 @@ class Database:
             connection.execute(f"{action} main.{quoted(name)}")
         held = self._held_pages()
         for table in self._tables:
-            parts = None if held is None else parts_of(held, table.name)
-            TableWriter(connection, table).update(parts)
+            fragments = None if held is None else fragments_of(held, table.name)
+            TableWriter(connection, table).update(fragments)
         self._needless = not _objects(connection)
 
     def _held_pages(self) -> list[Page] | None:
-        """Requires the transaction, so that nobody can write after the stamp is taken."""
+        """The pages whose rows the file is known to hold, or None if it may have been edited.
+
+        Requires the transaction, so that nobody can write after the stamp is taken.
+        """
         reported = self._source and self._source.reported
-        if reported and self._left == (self._digest_of(reported), self._stamp()):
+        if reported and self._last_state == (self._digest_of(reported), self._stamp()):
             return reported
         return None
 
     def _stale_tables(self, connection: sqlite3.Connection) -> list[str]:
-        """Those of ours that no result is for, unless all that can be removed of them is gone."""
+        """Our tables that the job no longer has, and that are still to be dropped or emptied."""
         return [
             name
             for name in _our_tables(connection)
@@ -217,11 +220,11 @@ class Database:
 
 
 def _connect(path: str) -> sqlite3.Connection:
-    return sqlite3.connect(path, timeout=_NAP_SECONDS, isolation_level=None)
+    return sqlite3.connect(path, timeout=_BUSY_STEP_SECONDS, isolation_level=None)
 
 
-def _patiently(connection: sqlite3.Connection, statement: str) -> sqlite3.Cursor:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+def _retried(connection: sqlite3.Connection, statement: str) -> sqlite3.Cursor:
+    deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:
             return connection.execute(statement)
@@ -232,17 +235,18 @@ def _patiently(connection: sqlite3.Connection, statement: str) -> sqlite3.Cursor
 
 def _is_ours(connection: sqlite3.Connection) -> bool:
     try:
-        (found,) = _patiently(connection, "PRAGMA application_id").fetchone()
+        (found,) = _retried(connection, "PRAGMA application_id").fetchone()
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorname == "SQLITE_NOTADB":
             return False
         raise
-    return found == _APPLICATION_ID or bool(_our_tables(connection))  # A dump lacks the number.
+    # A database that was restored from a dump has our tables, but not the application id.
+    return found == _APPLICATION_ID or bool(_our_tables(connection))
 
 
 def _data_version(connection: sqlite3.Connection) -> object:
-    """It changes when another connection commits."""
-    return _patiently(connection, "PRAGMA data_version").fetchone()
+    """A number that changes whenever another connection commits."""
+    return _retried(connection, "PRAGMA data_version").fetchone()
 
 
 def _objects(connection: sqlite3.Connection) -> list[tuple[str, str, str]]:

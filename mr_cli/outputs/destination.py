@@ -25,10 +25,10 @@ class Destination:
         self.disk = disk
         self._drafts = f"{place}/{drafts_name(job)}"
         self._drafted = 0
-        self._unsynced: set[str] = set()  # The folders whose names have changed.
+        self._unsynced: set[str] = set()  # The folders in which a file has come or gone.
 
     def stamps(self, paths: Iterable[str]) -> dict[str, Stamp]:
-        """Of those paths at which something is."""
+        """The stamp of each of these paths that exists."""
         found = {}
         for path in paths:
             try:
@@ -42,14 +42,17 @@ class Destination:
             return file.read()
 
     def holds(self, path: str, chunks: Iterable[bytes]) -> bool:
-        # A link is never ours: its stamp would not show an edit.
+        # mrun never owns a link, whose stamp would miss an edit.
         if not S_ISREG(os.lstat(f"{self.place}/{path}").st_mode):
             return False
         with open(f"{self.place}/{path}", "rb") as file:
             return all(file.read(len(chunk)) == chunk for chunk in chunks) and not file.read(1)
 
     def check_way(self, new: Collection[str], taken: Iterable[str], gone: Collection[str]) -> None:
-        """Raise now whatever would stop `put` or `remove` halfway."""
+        """Raise now whatever would stop `put` or `remove` halfway.
+
+        `new` are the paths to write, `taken` those of them that exist, and `gone` those to remove.
+        """
         leaving = set(map(caseless, gone))
         for folder in {"", *parents([*new, *gone])}:
             full = f"{self.place}/{folder}"
@@ -76,7 +79,7 @@ class Destination:
         return os.path.isdir(f"{self.place}/{path}")
 
     def lacks(self, folder: str) -> bool:
-        """Whether a folder can be put in place whole, since nothing has its name."""
+        """Whether nothing has this name, so that a whole folder can be renamed to it."""
         return not os.path.lexists(f"{self.place}/{folder}")
 
     def is_bare(self, folder: str) -> bool:
@@ -111,7 +114,7 @@ class Destination:
         self._unsynced.update([self.place, *folders])
 
     def remove(self, paths: Collection[str]) -> None:
-        """The files, and the folders that this leaves empty."""
+        """Remove the files, and any folder that this leaves empty."""
         for path in paths:
             if not self.is_folder(path):
                 with suppress(FileNotFoundError, NotADirectoryError):

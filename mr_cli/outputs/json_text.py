@@ -15,7 +15,7 @@ from mr_cli.store.keys import InvalidKeyError, Key, token
 
 _OPTIONS = orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATACLASS
 _OPTIONS_FOR_LINES = _OPTIONS | orjson.OPT_APPEND_NEWLINE
-_PADDED_BYTES = 1 << 16  # A shorter text is copied, to drop its padding.
+_PADDED_BYTES = 1 << 16  # orjson over-allocates. Up to this size, a copy drops the excess.
 
 
 class NotJsonError(ValueError):
@@ -23,7 +23,7 @@ class NotJsonError(ValueError):
 
 
 def dumps(value: object, lenient: bool) -> bytes:
-    """orjson pads what it returns to 4 KiB, so copy the text before keeping it."""
+    """The value as JSON. orjson allocates 4 KiB at least, so copy a text that is to be kept."""
     try:
         text = orjson.dumps(value, simpler, _OPTIONS)
         if b"null" not in text:  # orjson writes infinity as null too.
@@ -46,7 +46,7 @@ def line(key: Key, value: object, lenient: bool) -> bytes:
 
 
 def document(value: object, lenient: bool) -> bytes:
-    """With a line feed at its end."""
+    """The value as JSON, with a line feed at its end."""
     return _ended(value) or dumps(value, lenient) + b"\n"
 
 
@@ -66,7 +66,7 @@ def _ended(value: object) -> bytes | None:
 
 
 def simpler(value: Any) -> object:
-    """One step towards types that orjson knows, or `NotJsonError`."""
+    """The value in a type that is nearer to JSON's own, or `NotJsonError`."""
     if isinstance(value, Decimal) and not value.is_infinite():
         return None if value.is_nan() else orjson.Fragment(str(value))
     if isinstance(value, Mapping):
@@ -148,7 +148,7 @@ def _field_name(name: object, lenient: bool) -> bytes:
 
 
 def _as_text(value: object) -> str:
-    """The same in every process, so it has no addresses."""
+    """Text for a value that JSON cannot hold. It has no addresses, so it is the same each run."""
     if isinstance(value, bytes | bytearray):
         try:
             return value.decode()

@@ -12,7 +12,7 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest, xxh3_128_digest
 
 from mr_cli.base.errors import MrunError
-from mr_cli.outputs.base import Files, Output, Source
+from mr_cli.outputs.base import CommittedResults, FileSet, Output
 from mr_cli.outputs.lines import BEFORE_VALUE, key_text
 from mr_cli.outputs.names import caseless, file_name, parents
 from mr_cli.store.pages import LINES, OUTPUT, RAW, VALUES, Rows, column
@@ -35,14 +35,14 @@ class KeyFilesOutput(Output):
         ]
         return None, (names, list(map(xxh3_128_digest, map(_content, rows.lines, rows.values))))
 
-    def files(self, source: Source) -> Files:
+    def files(self, source: CommittedResults) -> FileSet:
         return key_files(source.results)
 
 
-def key_files(results: Snapshot, extension: str = "") -> Files:
+def key_files(results: Snapshot, extension: str = "") -> FileSet:
     """A file for each row, with `extension` added to its name."""
     files = _KeyFiles(results.job, results.segments, results.pages, extension)
-    return Files(files.digests, files.content, files.positions)
+    return FileSet(files.digests, files.content, files.positions)
 
 
 def contents_of(segments: Segments, page: Page) -> list[bytes]:

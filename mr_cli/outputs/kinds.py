@@ -44,7 +44,8 @@ class Kind(NamedTuple):
     high: int = 0
     scale: int = 0  # The digits after a decimal's point.
     zone: str | None = None
-    inner: tuple["Kind", ...] = ()  # Of a list's items, a dict's fields, or a map's keys and items.
+    # The kinds of a list's items, of a dict's fields, or of a map's keys and items.
+    inner: tuple["Kind", ...] = ()
     fields: tuple[str, ...] = ()
 
 

@@ -12,8 +12,8 @@ from mr_cli.store.keys import Key
 _UNSAFE = re.compile(r'[%/\\<>:"|?*]|\A[. ]|[. ]\Z')
 _SIMPLE = re.compile(r"[\w-]{1,200}", re.ASCII).fullmatch  # Such a key is its own name.
 _LONGEST_PART = 200  # In bytes. File systems take 255, and the extension must fit too.
-_LONGEST_PATH = 700
-_HASH_LENGTH = 17
+_LONGEST_PATH = 700  # In bytes. macOS takes 1,024, and the project's own path must fit too.
+_HASH_LENGTH = 17  # Of `~` and the 16 digits that end a name which was cut.
 
 
 def file_name(key: Key) -> str:
@@ -60,7 +60,7 @@ def _cut(name: str, most: int) -> str:
 
 
 def caseless(name: str) -> str:
-    """What macOS compares: it ignores case and Unicode form."""
+    """The name as macOS compares it, which is without regard to case or Unicode form."""
     if name.isascii():
         return name.lower()
     from unicodedata import normalize

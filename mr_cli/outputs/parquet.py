@@ -8,11 +8,11 @@ from typing import Any
 
 from mr_cli.base.errors import MrunError, UsageError
 from mr_cli.base.stamps import stamp_of
-from mr_cli.outputs.base import Files, Source
+from mr_cli.outputs.base import CommittedResults, FileSet
 from mr_cli.outputs.kinds import NULL, Kind, MisfitError, arrow_type, culprits, kind_of, merged
-from mr_cli.outputs.tabular import Column, Table, TabularOutput, key_label, tables_of
+from mr_cli.outputs.tabular import Column, ResultTable, TabularOutput, key_label, tables_of
 
-_ROW_GROUP_BYTES = 16 << 20
+_ROW_GROUP_BYTES = 16 << 20  # One row group is held in memory at a time.
 
 
 class ParquetOutput(TabularOutput):
@@ -29,12 +29,13 @@ class ParquetOutput(TabularOutput):
         cells = [c if all_plain(c) else converted(n, c, lines, plain) for n, c in zip(names, cells)]
         return tuple(_kind(name, column, lines) for name, column in zip(names, cells)), cells
 
-    def files(self, source: Source) -> Files:
+    def files(self, source: CommittedResults) -> FileSet:
         tables = {table.path(self.ending): table for table in tables_of(source)}
-        # Another pyarrow writes other bytes. Its stamp tells so without the cost of an import.
+        # Another version of pyarrow writes other bytes. The stamp of its file shows an upgrade
+        # without the cost of importing it.
         writer = stamp_of(os.stat(_pyarrow_path()))
         digests = {path: table.digest(writer) for path, table in tables.items()}
-        return Files(digests, lambda path: _content(tables[path]))
+        return FileSet(digests, lambda path: _content(tables[path]))
 
 
 def _pyarrow_path() -> str:
@@ -67,32 +68,34 @@ def _kind(name: str, cells: Column, lines: list[bytes]) -> Kind:
     raise MrunError(f"the column {name!r} cannot hold the values of both the keys {keys}: {why}")
 
 
-def _table_kind(table: Table, at: int, kinds: list[Kind]) -> Kind:
-    """The kind of a whole column, from that of each part."""
+def _table_kind(table: ResultTable, at: int, kinds: list[Kind]) -> Kind:
+    """The kind of a whole column, from that of each fragment."""
     try:
         return merged(kinds)
     except MisfitError as error:
-        parts = [table.parts[position] for position in culprits(kinds)]
-        cells = [cell for page, part in parts for cell in table.cells(page, part)[at]]
-        _kind(table.names[at], cells, [line for one in parts for line in table.lines(*one)])
+        fragments = [table.fragments[position] for position in culprits(kinds)]
+        cells = [cell for page, fragment in fragments for cell in table.cells(page, fragment)[at]]
+        _kind(table.names[at], cells, [line for one in fragments for line in table.lines(*one)])
         raise MrunError(f"the column {table.names[at]!r} has no one type: {error}") from None
 
 
-def _content(table: Table) -> Iterator[bytes]:
+def _content(table: ResultTable) -> Iterator[bytes]:
     import pyarrow
     from pyarrow.parquet import ParquetWriter
 
-    parts = [table.aligned(part.header, part.kinds, NULL) for _, part in table.parts]
-    kinds = [_table_kind(table, at, [p[at] for p in parts]) for at in range(len(table.names))]
+    fragments = [
+        table.aligned(fragment.header, fragment.kinds, NULL) for _, fragment in table.fragments
+    ]
+    kinds = [_table_kind(table, at, [p[at] for p in fragments]) for at in range(len(table.names))]
     schema = pyarrow.schema(zip(table.names, map(arrow_type, kinds)))
     sink, batches, size = _Sink(), [], 0
     try:
         with ParquetWriter(sink, schema) as writer:
-            for page, part in table.parts:
-                arrays = list(map(pyarrow.array, table.cells(page, part), schema.types))
+            for page, fragment in table.fragments:
+                arrays = list(map(pyarrow.array, table.cells(page, fragment), schema.types))
                 batches.append(pyarrow.record_batch(arrays, schema=schema))
                 size += batches[-1].nbytes
-                if size >= _ROW_GROUP_BYTES or page is table.parts[-1][0]:
+                if size >= _ROW_GROUP_BYTES or page is table.fragments[-1][0]:
                     writer.write_table(pyarrow.Table.from_batches(batches))
                     batches, size = [], 0
                     yield sink.take()

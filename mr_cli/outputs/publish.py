@@ -11,21 +11,21 @@ from mr_cli.base.errors import MrunError
 from mr_cli.base.layout import manifest_name
 from mr_cli.base.text import shown
 from mr_cli.outputs import OUTPUTS, output_named
-from mr_cli.outputs.base import Files, Left
+from mr_cli.outputs.base import FileSet, FileState
 from mr_cli.outputs.destination import Destination
 from mr_cli.outputs.drafts import PageDrafts, write_drafts
 from mr_cli.outputs.manifest import Manifest
 from mr_cli.outputs.names import caseless, parents
 from mr_cli.store.results import Snapshot
 
-Published = dict[str, Left]  # Each file, the manifest too.
+Published = dict[str, FileState]  # By path. The manifest is among them.
 
-_FEW_DRAFTS = 5000
+_FEW_DRAFTS = 5000  # Removing more than this would delay the exit after Ctrl-C noticeably.
 
 
 class Publication:
     def __init__(
-        self, destination: Destination, results: Snapshot, files: Files, before: Published
+        self, destination: Destination, results: Snapshot, files: FileSet, before: Published
     ) -> None:
         self._destination = destination
         self._results, self._job = results, results.job
@@ -34,7 +34,7 @@ class Publication:
         self._before = before
         self._manifest = Manifest(destination, manifest_name(self._job))
         self._drafts: dict[str, str] = {}
-        self._folders: list[str] = []  # Those among the drafts.
+        self._folders: list[str] = []  # The folders that were made for drafts.
         self._manifest_drafts: list[str] = []
         self._gone: list[str] = []
 
@@ -74,7 +74,8 @@ class Publication:
             if not pages or pages[-1].page is not page:
                 pages.append(PageDrafts(page, {}))
             pages[-1].paths[row] = draft
-        # One manifest that claims both the old and the new files, then one for just the new.
+        # Two manifests: one of the old and the new files for the time of the switch, and one of
+        # just the new. Neither is written if it would change nothing.
         for earlier, paths in pairwise([self._listed, self._ours | self._wanted, self._wanted]):
             same = paths == earlier
             self._manifest_drafts.append("" if same else self._manifest.draft(paths))
@@ -146,7 +147,8 @@ class Publication:
     def _holds(self, path: str) -> bool:
         """Whether a file has the wanted content, though the catalog does not say so."""
         stamp, left = self._stamps.get(path), self._before.get(path)
-        if stamp is None or (left and left[1] == stamp):  # The latter still has its old content.
+        # The file is missing, or is untouched and so has the content of the last run.
+        if stamp is None or (left and left[1] == stamp):
             return False
         return self._destination.holds(path, self._files.content(path))
 
@@ -173,7 +175,7 @@ class Publication:
                 raise MrunError(f"{place} is in a result's way, and is not mrun's. Move it.")
 
     def _read_manifest(self) -> set[str]:
-        """Only paths of this job count: the manifest says what may be deleted."""
+        """The listed paths that this job could have written. No others may be deleted."""
         tables = [f"{self._job}.{output}" for output in OUTPUTS]
         inside = f"{self._job}/"
         return {path for path in self._manifest.read() if path in tables or path.startswith(inside)}

@@ -12,7 +12,7 @@ from mr_cli.outputs.destination import Destination
 
 class RemoteDestination(Destination):
     local = False
-    _DRAFTS_MODE = 0o700  # They lie in a folder that all users share.
+    _DRAFTS_MODE = 0o700  # The drafts lie in the temporary folder, which all users share.
 
     def __init__(self, place: str, job: str, disk: Disk) -> None:
         super().__init__(place, job, disk)
@@ -32,7 +32,7 @@ class RemoteDestination(Destination):
         return self.read(path) == b"".join(chunks)
 
     def check_way(self, new: Collection[str], taken: Iterable[str], gone: Collection[str]) -> None:
-        """No object stands in another's way."""
+        """An object store has no folders, so no name can block another."""
 
     def is_folder(self, path: str) -> bool:
         return False
@@ -44,7 +44,7 @@ class RemoteDestination(Destination):
         return False
 
     def sync_drafts(self, drafts: Collection[str]) -> None:
-        """They are uploaded, not renamed."""
+        """Drafts need no sync here, since they are uploaded and then deleted."""
 
     def put(self, drafts: dict[str, str]) -> None:
         concurrently(lambda path: self._remote.upload(path, drafts[path]), list(drafts))

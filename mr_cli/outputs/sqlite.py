@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mr_cli.outputs.base import Files, SharedFile, Source
+from mr_cli.outputs.base import CommittedResults, FileSet, SharedFile
 from mr_cli.outputs.kinds import Kind, kinds_in
 from mr_cli.outputs.tabular import Column, TabularOutput
 from mr_cli.store.records import KeyColumns
@@ -23,8 +23,8 @@ class SqliteOutput(TabularOutput):
         # Without their bounds, the kinds of most pages are equal, and are compared only once.
         return tuple(tuple(Kind(kind.name) for kind in kinds_in(c)) for c in cells), cells
 
-    def files(self, source: Source) -> Files:
-        return Files({}, shared=self._database(source.results, source))
+    def files(self, source: CommittedResults) -> FileSet:
+        return FileSet({}, shared=self._database(source.results, source))
 
     def leftovers(self, results: Snapshot) -> Mapping[str, SharedFile]:
         return self._database(results, None)
@@ -32,8 +32,10 @@ class SqliteOutput(TabularOutput):
     def ending_for(self, key_columns: KeyColumns) -> str | None:
         return self.ending
 
-    def _database(self, results: Snapshot, source: Source | None) -> dict[str, SharedFile]:
-        from mr_cli.outputs.database import Database
+    def _database(
+        self, results: Snapshot, source: CommittedResults | None
+    ) -> dict[str, SharedFile]:
+        from mr_cli.outputs.database import ResultDatabase
 
         path = f"{results.job}{self.ending}"
-        return {path: Database(path, source)}
+        return {path: ResultDatabase(path, source)}

@@ -21,7 +21,7 @@ def stored_column(name: str, cells: Column, lines: list[bytes]) -> Column:
 
 
 def _stored(value: Any) -> Any:
-    """A number that SQLite would round becomes text."""
+    """The value in one of SQLite's types. A number that SQLite would round becomes text."""
     cell = plain(value)
     if isinstance(cell, float):
         return cell if cell == cell else None

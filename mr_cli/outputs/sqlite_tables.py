@@ -8,10 +8,10 @@ from xxhash import xxh3_64_hexdigest
 
 from mr_cli.base.errors import MrunError
 from mr_cli.outputs.kinds import NULL, Kind, sqlite_type
-from mr_cli.outputs.tabular import Part, Table, count_rows, key_label
+from mr_cli.outputs.tabular import Fragment, ResultTable, count_rows, key_label
 from mr_cli.store.records import Page
 
-Parts = list[tuple[Page, Part]]
+Fragments = list[tuple[Page, Fragment]]
 
 
 def quoted(name: str) -> str:
@@ -21,7 +21,7 @@ def quoted(name: str) -> str:
 
 
 def mark(name: str) -> str:
-    """A comment in the definition of each table of ours. One that is renamed loses its claim."""
+    """The comment that marks a table as mrun's. It holds only for the table's first name."""
     return f"/* mrun {xxh3_64_hexdigest(name.encode())} */"
 
 
@@ -33,7 +33,7 @@ def additions(connection: sqlite3.Connection, table: str) -> dict[str, str]:
 
 
 class TableWriter:
-    def __init__(self, connection: sqlite3.Connection, table: Table) -> None:
+    def __init__(self, connection: sqlite3.Connection, table: ResultTable) -> None:
         self._connection, self._execute, self._table = connection, connection.execute, table
         self._name = f"main.{quoted(table.title)}"
         self._columns = list(map(quoted, table.names))
@@ -45,11 +45,11 @@ class TableWriter:
         """Compare every row. It writes only to a temporary table."""
         if not self._is_defined():
             return False
-        self._stage(self._table.parts)
+        self._stage(self._table.fragments)
         self._drop_unchanged()
         return not self._count("temp.wanted") and self._count(self._name) == self._table.rows
 
-    def update(self, held: Parts | None) -> None:
+    def update(self, held: Fragments | None) -> None:
         """`held` is what the table is known to hold. Without it, every row is compared."""
         try:
             if not self._is_defined():
@@ -75,11 +75,11 @@ class TableWriter:
     def _definition(self) -> str:
         columns = [f"{name} {kind}".rstrip() for name, kind in zip(self._columns, self._types)]
         key = [f"PRIMARY KEY ({', '.join(self._keys)})"] if self._keys else []
-        strays = [f"{quoted(name)} /* unused */" for name in self._indexed_strays()]
-        body = ", ".join([*columns, *strays, *key])
+        leftovers = [f"{quoted(name)} /* unused */" for name in self._indexed_old_columns()]
+        body = ", ".join([*columns, *leftovers, *key])
         return f"CREATE TABLE {quoted(self._table.title)} ({mark(self._table.title)} {body})"
 
-    def _indexed_strays(self) -> list[str]:
+    def _indexed_old_columns(self) -> list[str]:
         """The columns that no result has any more. They stay, empty, for a user's index."""
         query = """SELECT DISTINCT used.name
             FROM pragma_index_list(?, 'main') AS list, pragma_index_info(list.name, 'main') AS used
@@ -116,18 +116,18 @@ class TableWriter:
         self._execute(f"DELETE FROM {self._name}")
         if self._table.rows:
             insert = f"INSERT INTO {self._name} ({', '.join(self._columns)}) VALUES ({self._marks})"
-            self._connection.executemany(insert, self._rows(self._table.parts))
+            self._connection.executemany(insert, self._rows(self._table.fragments))
         if self._keys and self._repeats_a_key():
             self._check_keys()
 
-    def _patch(self, held: Parts | None) -> bool:
+    def _patch(self, held: Fragments | None) -> bool:
         """Write the rows that differ. Tell whether the table then has as many as it should."""
         table, name, many = self._table, self._name, self._connection.executemany
         if not table.rows or not self._execute(f"SELECT 1 FROM {name} LIMIT 1").fetchone():
             return False
-        came, went = table.parts, None
+        came, went = table.fragments, None
         if held is not None:
-            came, went = _without(table.parts, held), _without(held, table.parts)
+            came, went = _without(table.fragments, held), _without(held, table.fragments)
         self._stage(came)
         same_key = self._same_key()
         remove = f"DELETE FROM {name} AS old WHERE NOT EXISTS"
@@ -147,14 +147,14 @@ class TableWriter:
         rows += self._execute(f"{add} (SELECT 1 FROM {name} AS old WHERE {same_key})").rowcount
         return rows == table.rows
 
-    def _stage(self, parts: Parts) -> None:
-        """Put the rows of these parts into the temporary table `wanted`."""
+    def _stage(self, fragments: Fragments) -> None:
+        """Put the rows of these fragments into the temporary table `wanted`."""
         columns = [f"{name} {kind}" for name, kind in zip(self._columns, self._types)]
         key = [f"UNIQUE ({', '.join(self._keys)})"] if self._keys else []
         self._execute("DROP TABLE IF EXISTS temp.wanted")
         self._execute(f"CREATE TABLE temp.wanted ({', '.join([*columns, *key])})")
         insert = f"INSERT INTO temp.wanted VALUES ({self._marks})"
-        self._connection.executemany(insert, self._rows(parts))
+        self._connection.executemany(insert, self._rows(fragments))
 
     def _drop_unchanged(self) -> None:
         if not self._table.rows:
@@ -173,9 +173,9 @@ class TableWriter:
     def _same_key(self) -> str:
         return " AND ".join([*(f"wanted.{name} IS old.{name}" for name in self._keys), "1"])
 
-    def _rows(self, parts: Parts) -> Iterator[tuple[Any, ...]]:
-        for page, part in parts:
-            yield from zip(*self._table.cells(page, part))
+    def _rows(self, fragments: Fragments) -> Iterator[tuple[Any, ...]]:
+        for page, fragment in fragments:
+            yield from zip(*self._table.cells(page, fragment))
 
     def _count(self, name: str) -> int:
         return int(self._execute(f"SELECT count(*) FROM {name}").fetchone()[0])
@@ -189,9 +189,9 @@ class TableWriter:
     def _check_keys(self) -> None:
         """Raise if two keys are stored alike, as a date and its text are."""
         table, seen = self._table, dict[tuple[Any, ...], bytes]()
-        for page, part in table.parts:
-            keys = zip(*table.cells(page, part)[: table.width])
-            for key, line in zip(keys, table.lines(page, part)):
+        for page, fragment in table.fragments:
+            keys = zip(*table.cells(page, fragment)[: table.width])
+            for key, line in zip(keys, table.lines(page, fragment)):
                 if seen.setdefault(key, line) is not line:
                     raise MrunError(
                         f"the keys {key_label(seen[key])} and {key_label(line)} are of different"
@@ -199,6 +199,6 @@ class TableWriter:
                     )
 
 
-def _without(parts: Parts, others: Iterable[tuple[Page, Part]]) -> Parts:
-    digests = {part.digest for _, part in others}
-    return [(page, part) for page, part in parts if part.digest not in digests]
+def _without(fragments: Fragments, others: Iterable[tuple[Page, Fragment]]) -> Fragments:
+    digests = {fragment.digest for _, fragment in others}
+    return [(page, fragment) for page, fragment in fragments if fragment.digest not in digests]

@@ -1,7 +1,7 @@
 """Results as tables: what CSV, Parquet and SQLite share.
 
 A tuple key fills several columns, and so does a dict value. If `KEY_COLUMNS` is a dict, the first
-item of a key names its table. Workers encode the *part* that each page holds of each table.
+item of a key names its table. Workers encode the *fragment* that each page holds of each table.
 """
 
 from abc import ABC, abstractmethod
@@ -13,7 +13,7 @@ from xxhash import xxh3_128_digest
 
 from mr_cli.base.errors import MrunError, suggestion
 from mr_cli.base.text import counted
-from mr_cli.outputs.base import Output, Source
+from mr_cli.outputs.base import CommittedResults, Output
 from mr_cli.outputs.lines import key_text, loads
 from mr_cli.outputs.names import file_name
 from mr_cli.store.pages import LINES, OUTPUT, Rows, column, thawed_values
@@ -21,8 +21,8 @@ from mr_cli.store.pickles import stable_pickle
 from mr_cli.store.records import KeyColumns, Page
 from mr_cli.store.results import Snapshot
 
-ONLY_TABLE = ""  # Its name, if KEY_COLUMNS is not a dict.
-_LONGEST_KEY = 120
+ONLY_TABLE = ""  # The name of a job's one table, if KEY_COLUMNS is not a dict.
+_LONGEST_KEY = 120  # In characters, in a message.
 
 Column = list[Any]
 
@@ -38,13 +38,13 @@ class Header(NamedTuple):
         return [*key_names, *self.fields]
 
 
-class Part(NamedTuple):
-    """The rows that one page holds of one table. `Page.summary` has one for each table's name."""
+class Fragment(NamedTuple):
+    """The rows that one page holds of one table. `Page.summary` has them by table."""
 
     start: int
     stop: int
     header: Header
-    kinds: tuple[Any, ...]  # What the output has found in each column.
+    kinds: tuple[Any, ...]  # The type of each column, if the output keeps types.
     digest: bytes
 
 
@@ -53,12 +53,12 @@ class TabularOutput(Output, ABC):
     def encode_columns(
         self, names: list[str], cells: list[Column], lines: list[bytes]
     ) -> tuple[tuple[Any, ...], Any]:
-        """A part's `kinds`, and what its page keeps of it. `lines` are for naming keys."""
+        """A fragment's `kinds`, and what its page keeps of it. `lines` are for naming keys."""
 
     def encode_page(self, rows: Rows, key_columns: KeyColumns) -> tuple[Any, Any]:
         keys = [list(key) if isinstance(key, tuple) else key for key in rows.keys]
         values = _with_fields(thawed_values(rows))
-        parts, encoded = {}, {}
+        fragments, encoded = {}, {}
         for name, span in spans(keys, rows.lines, key_columns).items():
             own = own_keys(keys[span], name)
             header = header_of(own, values[span], name)
@@ -66,22 +66,22 @@ class TabularOutput(Output, ABC):
             cells = cells_of(own, values[span], header)
             kinds, encoded[name] = self.encode_columns(names, cells, rows.lines[span])
             digest = xxh3_128_digest(stable_pickle((header, encoded[name])))
-            parts[name] = Part(span.start, span.stop, header, kinds, digest)
-        return parts, encoded
+            fragments[name] = Fragment(span.start, span.stop, header, kinds, digest)
+        return fragments, encoded
 
     def ending_for(self, key_columns: KeyColumns) -> str | None:
         return "/" if isinstance(key_columns, dict) else self.ending
 
 
-class Table:
+class ResultTable:
     """One table of a snapshot, as the coordinator sees it."""
 
     def __init__(self, results: Snapshot, name: str, key_names: tuple[str, ...] | None) -> None:
         self.results, self.name = results, name
         self.title = name or results.job
-        self.parts = parts_of(results.pages, name)
-        self.rows = count_rows(self.parts)
-        headers = dict.fromkeys(part.header for _, part in self.parts)
+        self.fragments = fragments_of(results.pages, name)
+        self.rows = count_rows(self.fragments)
+        headers = dict.fromkeys(fragment.header for _, fragment in self.fragments)
         empty = Header(1 if key_names is None else len(key_names), False, ("value",))
         self.header = _merged(list(headers) or [empty])
         self.width = self.header.width
@@ -101,43 +101,47 @@ class Table:
         return f"{self.results.job}{inner}{ending}"
 
     def digest(self, more: object = None) -> bytes:
-        parts = b"".join([part.digest for _, part in self.parts])
-        return xxh3_128_digest(repr((self.names, more)).encode() + parts)
+        fragments = b"".join([fragment.digest for _, fragment in self.fragments])
+        return xxh3_128_digest(repr((self.names, more)).encode() + fragments)
 
     def encoded(self, page: Page) -> Any:
         return column(self.results.segments, page, OUTPUT)[self.name]
 
-    def lines(self, page: Page, part: Part) -> list[bytes]:
+    def lines(self, page: Page, fragment: Fragment) -> list[bytes]:
         lines: list[bytes] = column(self.results.segments, page, LINES)
-        return lines[part.start : part.stop]
+        return lines[fragment.start : fragment.stop]
 
     def aligned(self, header: Header, own: Sequence[Any], missing: Any) -> list[Any]:
-        """Spread what a part has for each of its columns over the columns of the whole table."""
+        """Spread what a fragment has for each of its columns over the whole table's columns."""
         by_field = dict(zip(header.fields, own[header.width :]))
         keys = [*own[: header.width], *[missing] * (self.width - header.width)]
         return [*keys, *(by_field.get(field, missing) for field in self.header.fields)]
 
-    def cells(self, page: Page, part: Part) -> list[Column]:
-        """Requires that the output keeps a part as a list of columns."""
-        return self.aligned(part.header, self.encoded(page), [None] * (part.stop - part.start))
+    def cells(self, page: Page, fragment: Fragment) -> list[Column]:
+        """A fragment's cells in the whole table's columns. Requires a blob of columns."""
+        return self.aligned(
+            fragment.header, self.encoded(page), [None] * (fragment.stop - fragment.start)
+        )
 
     def kinds(self, missing: Any) -> Iterator[list[Any]]:
-        """The kinds of all columns, once for each way in which parts differ."""
-        distinct = dict.fromkeys((part.header, part.kinds) for _, part in self.parts)
+        """The fragments' kinds in the whole table's columns, without repeats."""
+        distinct = dict.fromkeys(
+            (fragment.header, fragment.kinds) for _, fragment in self.fragments
+        )
         return (self.aligned(header, kinds, missing) for header, kinds in distinct)
 
 
-def tables_of(source: Source) -> list[Table]:
+def tables_of(source: CommittedResults) -> list[ResultTable]:
     names = source.key_columns if isinstance(source.key_columns, dict) else [ONLY_TABLE]
-    return [Table(source.results, n, key_names_of(source.key_columns, n)) for n in names]
+    return [ResultTable(source.results, n, key_names_of(source.key_columns, n)) for n in names]
 
 
-def parts_of(pages: list[Page], name: str) -> list[tuple[Page, Part]]:
+def fragments_of(pages: list[Page], name: str) -> list[tuple[Page, Fragment]]:
     return [(page, page.summary[name]) for page in pages if name in page.summary]
 
 
-def count_rows(parts: Iterable[tuple[Page, Part]]) -> int:
-    return sum(part.stop - part.start for _, part in parts)
+def count_rows(fragments: Iterable[tuple[Page, Fragment]]) -> int:
+    return sum(fragment.stop - fragment.start for _, fragment in fragments)
 
 
 def key_names_of(key_columns: KeyColumns, table: str) -> tuple[str, ...] | None:

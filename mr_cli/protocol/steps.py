@@ -131,7 +131,7 @@ class Spill(NamedTuple):
     lasts: list[str]  # The last token of each chunk.
 
 
-class Changes(NamedTuple):
+class RowChanges(NamedTuple):
     deletions: list[Spill]
     insertions: list[Spill]
     page_ends: list[str]  # Inserted tokens after which a page must end.
@@ -140,8 +140,8 @@ class Changes(NamedTuple):
 class Reduced(NamedTuple):
     partition: Partition
     keys: int
-    results: Changes
-    groups: Changes
+    results: RowChanges
+    groups: RowChanges
     returned: int  # How many keys had a result by `return`.
     lookalikes: int  # How many of those look like `return key, value`.
 

@@ -22,10 +22,11 @@ from mr_cli.store.values import any_frozen
 Keys = Set[Key] | None  # None stands for all keys.
 Hashes = Callable[[list[Key]], list[int]]
 
-MOST_DEPTH = 10  # Of a node.
-# Estimates of what Python's objects take beyond their pickles.
+MOST_DEPTH = 10  # A node is cut into at most `2 ** MOST_DEPTH` blocks.
+# Estimates of the memory that Python's objects take beyond their pickles.
 _KEY_BYTES = 120
 VALUE_BYTES = 40
+_VALUES_PER_KEY = 16  # In sizing a block, so many grouped values count as one key.
 _LEAST_INDEXED = 256  # Fewer keys are decoded sooner than they are searched.
 _SEARCHED_SHARE = 1 / 5  # So are keys of which more than this share is wanted.
 _COMPARED_AT_ONCE = 64
@@ -40,7 +41,7 @@ class Block:
 
     STORED_KEYS = 4096  # A node is cut into blocks of at most about so many.
     grouped = False
-    # What happens to be known, and saves a pass over the block.
+    # Facts that a block's maker may know, and that save a pass over it. None is "unknown".
     frozen: bool | None = None  # Whether any value is frozen.
     text: bool | None = None  # Whether every key is exactly a `str`.
     uniform = False  # All entries are one object.
@@ -68,7 +69,7 @@ class Block:
 
     @staticmethod
     def joined(blocks: Iterable["Block"]) -> "Block":
-        """One after another. Requires that all are grouped, or none."""
+        """The blocks' pairs, one block after another. Requires that all are grouped, or none."""
         blocks = [block for block in blocks if block]
         entries = _concatenated(block.entries for block in blocks)
         whole: Block
@@ -85,12 +86,12 @@ class Block:
         return whole
 
     def packed(self) -> object:
-        """What to pickle."""
+        """An object whose pickle `unpacked` turns back into this block."""
         entries = repeated(self.entries) if self.uniform else self.entries
         return quickly(self.keys, self.text), entries, self.text, self.grouped
 
     def encode(self) -> bytes:
-        """For a block that updates will search."""
+        """The block as a blob. Many text keys get an index, so that updates can search them."""
         if not self:
             return b""
         if len(self) < _LEAST_INDEXED or not (index := self._index()):
@@ -98,7 +99,7 @@ class Block:
         return pickle.dumps((tuple(index), _as_array(self.entries), True, self.grouped), 5)
 
     def count(self) -> int:
-        """Of its values."""
+        """The number of its values."""
         return sum(map(len, self.entries)) if self.grouped else len(self)
 
     def weight(self, size: int) -> int:
@@ -110,11 +111,11 @@ class Block:
         return b""
 
     def any_frozen(self) -> bool:
-        """In a block of single values."""
+        """Whether any value is frozen. Requires that the block is not grouped."""
         return any_frozen(self.entries)
 
     def as_groups(self) -> "Block":
-        """From a folded block."""
+        """A grouped block with one value for each key. Requires that this block is folded."""
         groups = Block(self.keys, [[entry] for entry in self.entries], self.any_frozen())
         groups.grouped = True
         return groups
@@ -159,12 +160,12 @@ class Block:
         return list(map(self._like, keys, entries))
 
     def parts(self, depth: int) -> list["Block"]:
-        """Cut for a node. `depth` is that of the partitions, but a large block is cut finer."""
-        finer = (max(len(self), self.count() // 16) // self.STORED_KEYS).bit_length()
+        """Cut the block by hash for a node: into `2 ** depth` parts, or more if it is large."""
+        finer = (max(len(self), self.count() // _VALUES_PER_KEY) // self.STORED_KEYS).bit_length()
         return self.scatter(0, min(max(depth, finer), MOST_DEPTH))
 
     def indexed(self) -> "Block":
-        """The same in less memory, if its keys are text."""
+        """The same block in less memory, with its keys in a `KeyIndex` if they are text."""
         if not (self and (index := self._index())):
             return self
         block = _IndexedBlock(index, self.entries, self.frozen)
@@ -172,7 +173,7 @@ class Block:
         return block
 
     def differing(self, other: "Block") -> set[Key]:
-        """The keys whose values differ in any way that a job could see, or whose spelling does."""
+        """The keys for which a job could tell the two blocks apart, as it can 1 from 1.0."""
         sides = (
             (self, other) if self.grouped or other.grouped else _without_common_ends(self, other)
         )
@@ -204,7 +205,7 @@ class Block:
         return self._like(list(compress(self.keys, kept)), list(compress(self.entries, kept)))
 
     def _like(self, keys: list[Key], entries: list[Any]) -> "Block":
-        """Some of this block's keys and entries."""
+        """A block of some of these keys and entries, for which the known facts still hold."""
         part = Block(keys, entries, self.frozen)
         part.grouped, part.text = self.grouped, self.text or None
         return part
@@ -267,7 +268,10 @@ def _concatenated(lists: Iterable[list[Any]]) -> list[Any]:
 
 
 def _without_common_ends(old: Block, new: Block) -> tuple[Block, Block]:
-    """An edit leaves most pairs as they were. Pickles tell 1 from 1.0, as `==` would not."""
+    """The blocks without the pairs that both begin or end with, which after an edit are most.
+
+    Pickles are compared, since `==` would not tell 1 from 1.0.
+    """
 
     def same(span: slice) -> bool:
         was, now = (stable_pickle((side.keys[span], side.entries[span])) for side in (old, new))

@@ -15,7 +15,8 @@ from mr_cli.base.text import shown
 from mr_cli.store.records import FORMAT_VERSION
 
 _DISK_FAULTS = ("FULL", "IOERR", "READONLY", "CANTOPEN", "BUSY", "PERM", "NOMEM", "PROTOCOL")
-_LEAST_ROOM = 1 << 16
+_BUSY_SECONDS = 30  # How long to wait for a lock, as while SQLite recovers its log.
+_LEAST_ROOM = 1 << 16  # With fewer free bytes than this, the disk counts as full.
 
 
 class Catalog:
@@ -27,7 +28,7 @@ class Catalog:
         if writable:
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
         with self._translated():
-            self._connection = sqlite3.connect(path, timeout=30, isolation_level=None)
+            self._connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
         self._writable = writable
 
     def load(self) -> dict[str | bytes, Any]:
@@ -87,14 +88,14 @@ class Catalog:
             yield
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
             code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
-            # A damaged header can make a file pass for read-only.
-            sham = code == "READONLY" and os.access(self._path, os.W_OK)
-            if code.startswith(_DISK_FAULTS) and not sham:
+            # SQLite also reports a file with a damaged header as read-only.
+            damaged = code == "READONLY" and os.access(self._path, os.W_OK)
+            if code.startswith(_DISK_FAULTS) and not damaged:
                 raise MrunError(f"cannot use {shown(self._path)}: {self._why(error)}") from None
             raise DamagedError(f"the catalog {shown(self._path)} is damaged: {error}") from None
 
     def _why(self, error: Exception) -> str:
-        """SQLite keeps the system's reason to itself, and may say just "disk I/O error"."""
+        """The likely cause of a disk fault. SQLite itself may say just "disk I/O error"."""
         folder = os.path.dirname(self._path)
         with suppress(OSError):
             status = os.statvfs(folder)

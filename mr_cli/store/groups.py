@@ -12,12 +12,14 @@ from mr_cli.store.keys import Key
 from mr_cli.store.values import Stored
 
 _COUNTED = (int, str, bool, type(None))  # Equal values of one of these types are the same to a job.
-_PAIRS_PER_PART = 128
+_PAIRS_PER_PART = 128  # Pairs wait until each range of hashes will get about so many at once.
+# Keys "repeat much" unless this share of a sample is distinct.
 _SAMPLED, _DISTINCT_SHARE = 2048, 0.6
+_WEIGHED_KEYS, _WEIGHED_VALUES = 3, 64  # The sample that estimates the largest key's memory.
 
 
 class Groups:
-    """Merges blocks into the values of each key, in order. A key keeps its first spelling."""
+    """Merges blocks into each key's values, in order. Of equal keys (1, 1.0), the first stays."""
 
     def __init__(self, only: Keys = None) -> None:
         self.frozen = False
@@ -44,7 +46,7 @@ class Groups:
         return list(self._counts or self._values)
 
     def add(self, block: Block) -> None:
-        """The lists of a grouped block are taken over, and may be changed."""
+        """Add a block's pairs. If it is grouped, its lists are reused and may be changed."""
         if self._only is not None:
             block = block.select(self._only)
         keys, entries = block.keys, block.entries
@@ -74,8 +76,10 @@ class Groups:
 
     def weights(self) -> Iterable[tuple[Key, int]]:
         """The few keys with the most values, and about the bytes that those take in memory."""
-        for key, values in nlargest(3, self.values.items(), key=lambda item: len(item[1])):
-            sample = values[:: len(values) // 64 + 1]
+        for key, values in nlargest(
+            _WEIGHED_KEYS, self.values.items(), key=lambda item: len(item[1])
+        ):
+            sample = values[:: len(values) // _WEIGHED_VALUES + 1]
             each = 2 * len(pickle.dumps(sample, 5)) // len(sample) + VALUE_BYTES
             yield key, len(values) * each
 
@@ -95,7 +99,7 @@ class Groups:
         return alike and (block.uniform or all(map(is_, block.entries, repeat(first))))
 
 
-class Pile(Groups):
+class ShuffleBuffer(Groups):
     """Gathers the leaves of a job without `combine`, whose values must all be kept.
 
     Grouping many keys is slow, since they do not fit the processor's cache, and saves little. So
@@ -114,15 +118,15 @@ class Pile(Groups):
         self._waiting.append(block)
         self._pairs += len(block)
         if self._pairs >= _PAIRS_PER_PART << self._depth:
-            self._settle()
+            self._flush()
 
     def parts(self, depth: int) -> list[Block]:
-        self._settle()
+        self._flush()
         if self._scattered:
             return list(map(Block.joined, zip(*self._scattered)))
         return super().parts(depth)
 
-    def _settle(self) -> None:
+    def _flush(self) -> None:
         pairs, self._waiting, self._pairs = Block.joined(self._waiting), [], 0
         if not self.values and (self._scattered or _mostly_distinct(pairs.keys)):
             self._scattered.append([part.indexed() for part in pairs.scatter(0, self._depth)])

@@ -15,7 +15,9 @@ from mr_cli.base.layout import StorePaths
 _KILLED = "it was killed, or its machine went down"
 _SUCCEEDED = "succeeded"  # Its mtime is the end of the last success.
 _FAILED = "failed"  # It holds the error, until the next success.
-_RUNNING = "running"  # A run locks it, gives it a byte, and takes that back unless it is killed.
+# A run locks it and makes it one byte long, and empties it as it ends. So a byte in an unlocked
+# file shows that a run was killed.
+_RUNNING = "running"
 
 
 class Health(NamedTuple):
@@ -56,7 +58,7 @@ def running(paths: StorePaths) -> Iterator[None]:
 
 
 def note_failure(paths: StorePaths, error: str) -> None:
-    """Only in a store that exists and is this user's. It needs no lock."""
+    """Record the error, if the store exists and is this user's. This needs no lock."""
     with suppress(OSError):
         if os.stat(paths.folder).st_uid == os.geteuid():
             with _opened(paths, _FAILED) as descriptor:

@@ -12,11 +12,11 @@ from mr_cli.store.records import Page, State, Version
 # Until somebody has asked for changes with `--since`, little is kept.
 _FEW_VERSIONS, _FEW_BYTES = 3, 1 << 20
 _MANY_VERSIONS, _MANY_BYTES = 100, 64 << 20
-_TIMES_THE_RESULTS = 3
+_TIMES_THE_RESULTS = 3  # Large results may keep this multiple of their own size.
 
 
 def reported(state: State, followed: bool) -> State:
-    """The state once its results have been reported, with the last reported ones as a version."""
+    """The state after its results have been reported. The results before them join the history."""
     state = state._replace(followed=state.followed or followed)
     old, new = state.reported, state.results
     if old is None or (digest := digest_of(old)) == digest_of(new):

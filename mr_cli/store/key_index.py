@@ -66,7 +66,7 @@ class KeyIndex(NamedTuple):
         return KeyIndex.joined(kept)
 
     def _starts(self, places: list[int]) -> Iterator[int]:
-        """Where these keys begin in the text. Each earlier key has a separator too."""
+        """The offsets in `text` of the keys at these positions."""
         between = (sum(self.lengths[last:at]) for last, at in pairwise([0, *places]))
         return map(add, accumulate(between), places)
 
@@ -77,7 +77,7 @@ class KeyIndex(NamedTuple):
 
 
 def _codes(keys: Iterable[Key]) -> bytes:
-    """From the low bits, since the keys of one block share their high ones."""
+    """The code of each key. It takes the hash's low bits, since a block's keys share the high."""
     low = memoryview(array("q", list(map(hash, keys)))).cast("B").cast("H")[::4]
     return low.tobytes().translate(_SEVEN_BITS)
 

@@ -17,7 +17,7 @@ _PLAIN = frozenset({str, int, bytes, date, type(None), tuple, list})
 _FLAT = _PLAIN - {tuple, list}
 _TEXT = frozenset({str})
 _COMPLEMENT = str.maketrans("0123456789", "9876543210")
-_EXPONENT_BIAS = 500_000
+_EXPONENT_BIAS = 500_000  # Added to a number's exponent, so that it always has six digits.
 _LONG = 1 << 64
 
 
@@ -26,7 +26,7 @@ class InvalidKeyError(ValueError):
 
 
 def plain(items: Collection[Any], nesting: tuple[type, ...] = (tuple,)) -> bool:
-    """Whether all items are of types that have one spelling, unlike 1, 1.0 and True."""
+    """Whether equal items must be identical to a job. Not so for 1, 1.0 and True."""
     if _FLAT.issuperset(map(type, items)):
         return True
     kinds = set(map(type, items))
@@ -75,7 +75,10 @@ def hash_prefix(code: int, depth: int) -> int:
 
 
 def _loose_texts(keys: Sequence[Key]) -> Iterable[str]:
-    """Equal keys get one text. So do a few unequal ones, which makes these quicker than tokens."""
+    """A text to hash for each key. Equal keys get equal texts.
+
+    Unlike with tokens, unequal keys may get equal texts too, which makes these quicker to make.
+    """
     kinds = set(map(type, keys))
     if kinds == {str}:
         return keys
@@ -109,7 +112,7 @@ def _encode(key: Key) -> str:
         if "\0" in key or "\x01" in key:
             key = key.replace("\x01", "\x01\x02").replace("\0", "\x01\x01")
         return f"s{str.__str__(key)}\0"
-    if type(key) is int and 0 < key < 1 << 64:
+    if type(key) is int and 0 < key < _LONG:
         digits = str(key)
         return f"e{_EXPONENT_BIAS + len(digits)}{digits.rstrip('0')} "
     if isinstance(key, tuple):

@@ -8,6 +8,8 @@ from contextlib import suppress
 
 from mr_cli.base.errors import BusyError
 
+_HOLDER_BYTES = 200  # The note of who holds a lock is padded to this, to cover the last one.
+
 
 class Lock:
     def __init__(self, path: str) -> None:
@@ -23,9 +25,9 @@ class Lock:
         return True
 
     def take_for_run(self, job: str, waiting: Callable[[str], None] | None) -> None:
-        """Become the job's one run. Without `waiting` to tell of a delay, refuse to queue."""
+        """Take the lock for a run. If it is held, call `waiting` and wait, or else raise."""
         if not self.take(wait=False):
-            holder = os.pread(self._descriptor, 200, 0).decode(errors="replace").strip()
+            holder = os.pread(self._descriptor, _HOLDER_BYTES, 0).decode(errors="replace").strip()
             held = f"another run holds {job}" + (f" ({holder})" if holder else "")
             if waiting is None:
                 raise BusyError(f"{held}. Use --wait to queue behind it.")
@@ -34,7 +36,7 @@ class Lock:
         since = time.strftime("%Y-%m-%d %H:%M:%S")
         holder = f"process {os.getpid()} on {os.uname().nodename}, since {since}"
         with suppress(OSError):  # A full disk must not bar `clean`, which makes room.
-            os.pwrite(self._descriptor, holder.encode().ljust(200), 0)
+            os.pwrite(self._descriptor, holder.encode().ljust(_HOLDER_BYTES), 0)
 
     def intact(self) -> bool:
         """Whether the locked file is still in its place. A deleted one protects nothing."""

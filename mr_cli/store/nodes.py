@@ -6,11 +6,11 @@ from mr_cli.store.blocks import Block
 from mr_cli.store.records import Node, SplitName
 from mr_cli.store.segments import Directory, Pack, Segments, SegmentWriter
 
-_COMPACT_BYTES = 40  # For each key.
+_COMPACT_BYTES = 40  # Blocks with no more bytes than this for each key are not compressed.
 
 
 def write_node(writer: SegmentWriter, first: SplitName, parts: list[Block]) -> Node:
-    """A node without its id. There is a part for each range of hashes."""
+    """Store a block for each range of hashes. The caller gives the node its id."""
     pack, sizes = write_blocks(writer, parts)
     weight = sum(part.weight(size) for part, size in zip(parts, sizes))
     frozen = any(part.frozen is not False for part in parts if part)
@@ -19,10 +19,10 @@ def write_node(writer: SegmentWriter, first: SplitName, parts: list[Block]) -> N
 
 
 def write_blocks(writer: SegmentWriter, blocks: list[Block]) -> tuple[Pack, list[int]]:
-    """Their pack, and their sizes before any compression."""
+    """Store the blocks. Return their pack, and their sizes before any compression."""
     blobs = [block.encode() for block in blocks]
     sizes = list(map(len, blobs))
-    # Updates read these most of all, so those of short keys and numbers are left as they are.
+    # Every update reads blocks, and those of short keys and numbers would shrink little.
     return writer.add(blobs, compress=sum(sizes) > _COMPACT_BYTES * sum(map(len, blocks))), sizes
 
 
@@ -43,17 +43,17 @@ class NodeReader:
             yield block.within(depth, prefix) if depth > node.depth else block
 
     def parts(self, node: Node) -> list[Block]:
-        """As `write_node` got them."""
+        """The node's blocks, one for each range of hashes."""
         return [Block.decode(blob, node.frozen) for blob in self._segments.read(node.pack)]
 
     def weight(self, node: Node, depth: int, prefix: int) -> int:
-        """Of the blocks that cover the range, which may hold more than the range."""
+        """The memory that the blocks which cover a range of hashes take, roughly."""
         starts = self._directory(node).starts
         first, stop = _span(node, depth, prefix)
         return node.weight * (starts[stop] - starts[first]) // max(starts[-1], 1)
 
     def signature(self, node: Node, depth: int, prefix: int) -> tuple[int, bytes]:
-        """Equal for two nodes only if they hold the same in the range."""
+        """A value that is equal for two nodes only if they hold the same pairs in the range."""
         first, stop = _span(node, depth, prefix)
         size = self._segments.digest_size
         return node.depth, self._directory(node).digests[first * size : stop * size]

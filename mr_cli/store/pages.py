@@ -50,10 +50,10 @@ class Rows(NamedTuple):
         return cls(tokens, lines or [None] * len(tokens), keys, *map(pickle.loads, blobs))
 
     def encode(self) -> Iterator[bytes]:
-        """A blob for each column. Requires that all rows are deletions, or none."""
+        """A blob for each field. Requires that all rows are deletions, or none."""
         yield stable_pickle(quickly(self.tokens, text=True))
         yield b"".join(self.lines) if self.lines[0] else b""
-        # Keys that are text are nearly always their own tokens.
+        # A text key is nearly always its own token, and then is not stored a second time.
         own = {str}.issuperset(map(type, self.keys)) and self.keys == self.tokens
         yield b"" if own else stable_pickle(self.keys)
         yield from map(stable_pickle, self[VALUES:])

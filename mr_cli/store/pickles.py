@@ -1,4 +1,8 @@
-"""Pickling without the memo, which records every string in case it should come again."""
+"""Quicker and more repeatable pickles.
+
+By default, pickle remembers every string in case it comes again. That takes time, and makes the
+bytes depend on which equal objects are identical.
+"""
 
 import pickle
 from collections.abc import Callable
@@ -6,7 +10,7 @@ from io import BytesIO
 from operator import mul
 from typing import Any
 
-SEPARATOR = "\x1e"  # ASCII has it for this purpose, and text seldom does.
+SEPARATOR = "\x1e"  # ASCII's record separator, which text seldom holds.
 _MANY = 100
 
 
@@ -41,7 +45,7 @@ def repeated(items: list[Any]) -> object:
 
 
 def joined_text(keys: list[str]) -> str | None:
-    """None if a key holds the separator."""
+    """The keys with the separator between them, or None if a key holds it."""
     joined = SEPARATOR.join(keys)
     return joined if joined.count(SEPARATOR) == len(keys) - 1 else None
 

@@ -80,8 +80,9 @@ class Partition(NamedTuple):
 
     depth: int
     prefix: int
-    weight: int | None  # Of its part of the nodes, if that has been summed.
-    blocks: dict[bytes, Pack]  # Its part of each branch of the tree, its totals and its notes.
+    weight: int | None  # The memory that its keys take in all nodes. None if not yet summed.
+    # Its keys of each branch by id, and the blocks that `reduce.state` names.
+    blocks: dict[bytes, Pack]
     counters: Counters
     largest: list[tuple[int, str]]  # The number of values and the label of a few keys.
 
@@ -93,9 +94,9 @@ class Page(NamedTuple):
     last: str
     rows: int
     size: int
-    digest: bytes  # Of the results as text.
-    typed_digest: bytes  # Of their keys and stored values.
-    summary: Any  # What the job's output needs to know of all pages before it reads any.
+    digest: bytes  # The digest of its lines.
+    typed_digest: bytes  # The digest of its lines, keys and stored values.
+    summary: Any  # What the job's output must know of every page before it reads any.
     pack: Pack
 
 
@@ -104,7 +105,7 @@ class Version(NamedTuple):
 
     digest: str
     went: list[Page]
-    came: set[bytes]  # The digests of the pages that took their place.
+    came: set[bytes]  # The digests of the pages that replaced those that went.
 
 
 class Seen(NamedTuple):
@@ -153,8 +154,8 @@ class State(NamedTuple):
     output: str
     key_columns: KeyColumns
     modules: dict[str, str]  # The job files that unpickling a result may need, by module name.
-    generation: str = ""  # Of its batches.
-    history: tuple[Version, ...] = ()  # Those before `reported`, the latest first.
+    generation: str = ""  # The generation that its batches were mapped under.
+    history: tuple[Version, ...] = ()  # The results before `reported`, the latest first.
     followed: bool = False  # Whether a run has ever been given `--since`.
 
     @classmethod

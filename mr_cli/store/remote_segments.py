@@ -7,8 +7,8 @@ from hashlib import sha256
 from mr_cli.base.remote import Remote
 from mr_cli.store.segments import Segments
 
-_CHUNK_BYTES = 1 << 18
-_KEPT_CHUNKS = 128
+_CHUNK_BYTES = 1 << 18  # A request takes about as long for this much as for one byte.
+_KEPT_CHUNKS = 128  # 32 MiB in all.
 
 
 class RemoteSegments(Segments):
@@ -45,5 +45,5 @@ class RemoteSegments(Segments):
 
 @lru_cache(_KEPT_CHUNKS)
 def _chunk(place: str, segment: str, number: int) -> bytes:
-    """Small reads come in crowds, and a segment never changes, so one request serves many."""
+    """One cached range of a segment. Segments never change, and small reads lie close together."""
     return Remote(place).read(segment, number * _CHUNK_BYTES, (number + 1) * _CHUNK_BYTES)

@@ -36,11 +36,11 @@ class Snapshot(NamedTuple):
         return page and dict(zip(*text_columns(self.segments, page))).get(token)
 
     def lines(self) -> Iterator[list[bytes]]:
-        """A page's worth at a time."""
+        """The lines of the results, as a list for each page."""
         return (column(self.segments, page, LINES) for page in self.pages)
 
     def texts(self) -> Iterator[bytes]:
-        """The lines of each page, joined."""
+        """The results as JSON Lines, a page at a time."""
         return (self.segments.blob(page.pack, LINES) for page in self.pages)
 
 
@@ -53,7 +53,7 @@ class Delta(NamedTuple):
     file_each: bool = False  # Whether each result is published as a file of its own.
 
     def since(self, digest: str) -> "Delta":
-        """From the results that had this digest. There is no `before` if they are not kept."""
+        """The difference from the results with this digest. If they are gone, `before` is None."""
         if digest == digest_of(self.snapshot.pages):
             return Delta(self.snapshot, self.snapshot)
         pages = self.before and pages_at(digest, self.before.pages, self.history)

@@ -20,10 +20,12 @@ from mr_cli.base.disk import Disk
 from mr_cli.base.errors import DamagedError
 from mr_cli.base.text import shown
 
-_SEGMENT_BYTES = 32 << 20
+_SEGMENT_BYTES = 32 << 20  # A writer holds one segment in memory, so it ends one at this size.
 _SMALL_PACK_BYTES = 1 << 13
-_LEAST_COMPRESSED_BYTES = 1 << 10
-_ZSTANDARD = b"\x28\xb5\x2f\xfd"  # Begins a compressed blob, so one that begins so must be.
+_LEAST_COMPRESSED_BYTES = 1 << 10  # A shorter blob would shrink by little more than the header.
+# The first bytes of a compressed blob. Any blob that happens to begin with them is compressed too,
+# so that they never mislead.
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"
 
 
 class Pack(NamedTuple):
@@ -41,7 +43,7 @@ class Verbatim(NamedTuple):
 
 
 class Directory(NamedTuple):
-    starts: tuple[int, ...]  # Of each blob, then of the directory itself.
+    starts: tuple[int, ...]  # The offset of each blob, and then that of the directory.
     digests: bytes
     whole: bytes  # A small pack is read in one go.
 
@@ -61,7 +63,7 @@ class Segments:
         self.disk.make_folder(self.place, 0o700)
 
     def sizes(self) -> dict[str, int]:
-        """Of those that are there. Anyone may delete one, or the folder, at any moment."""
+        """The size of each segment. Anyone may delete one, or the folder, at any moment."""
         sizes = {}
         with suppress(FileNotFoundError), os.scandir(self.place) as entries:
             for entry in entries:
@@ -157,9 +159,10 @@ class SegmentWriter:
         self._begin()
 
     def add(self, blobs: Iterable[bytes | Verbatim], compress: bool = True) -> Pack:
-        """Without `compress`, the pack is larger and quicker to read, unless it has far to go.
+        """Add a pack. Without `compress` it is larger but quicker to read.
 
-        Blobs that come from an iterator are held uncompressed only one at a time.
+        A pack for a remote store is always compressed. Blobs that come from an iterator are held
+        uncompressed only one at a time.
         """
         segments = self.segments
         least = _LEAST_COMPRESSED_BYTES if compress or segments.remote else inf

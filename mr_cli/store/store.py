@@ -17,9 +17,9 @@ from mr_cli.store.records import Batch, Dependencies, Fingerprint, InputFolders,
 from mr_cli.store.retention import Retired, retire
 from mr_cli.store.segments import Pack, SegmentWriter
 
-_COMPACT_ABOVE = 1.5  # Times the live bytes.
-_COMPACT_TO = 1.2
-_KEPT_RUNS = 10
+_COMPACT_ABOVE = 1.5  # Compaction starts when segments take this many times their live bytes,
+_COMPACT_TO = 1.2  # and stops at this many, so that the next run need not start it again.
+_KEPT_RUNS = 10  # The reports that `status` can show.
 
 
 class Store:
@@ -32,7 +32,7 @@ class Store:
         self._catalog_files = [paths.catalog + end for end in ("", "-wal", "-shm", "-journal")]
         self._elsewhere = elsewhere
         self._records: dict[Any, Any] = {}
-        self._inherited = InputFolders()  # From a catalog that was discarded.
+        self._inherited = InputFolders()  # The input folders that a discarded catalog knew.
         self.segments = placement.segments_at(paths, elsewhere, disk)
 
     @property
@@ -153,10 +153,12 @@ class Store:
 
     def discard(self) -> None:
         """Forget all that can be rebuilt. Requires `locked`, and not `writing`."""
-        # The disk that took the segments away may have held inputs too.
+        # If an unmounted disk took the segments away, it may have taken inputs too. The check for
+        # that needs the input folders, so they outlive the catalog.
         self._inherited = self.state.folders
         self.segments.create()
-        trust.make_private(self._local_folders())  # First, so that nobody can put anything back.
+        # Close the folders first, so that no other user can put a file back.
+        trust.make_private(self._local_folders())
         for path in self._catalog_files:
             with suppress(FileNotFoundError):
                 self.disk.remove(path)
@@ -212,7 +214,7 @@ class Store:
             raise MrunError(f"{shown(self.paths.folder)} was deleted during the run")
 
     def tidy(self, failed: bool = False) -> None:
-        """Remove dead segments, and compact sparse ones. Waits for a later run if being read."""
+        """Remove dead segments, and compact sparse ones, unless the store is being read."""
         if not (self._untidy or failed) or not self._lock.intact():
             return
         readers = Lock(self.paths.readers)

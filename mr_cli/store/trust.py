@@ -1,4 +1,4 @@
-"""Whose store may be loaded. It holds pickles, and loading one runs its author's code."""
+"""Checking that a store is this user's alone. Loading its pickles runs their author's code."""
 
 import os
 import stat

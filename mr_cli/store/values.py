@@ -15,7 +15,7 @@ from mr_cli.store.pickles import stable_pickle
 Stored = Any
 ATOMS = frozenset({int, float, str, bool, type(None), Decimal, date, datetime, timedelta})
 EXACT_FLOAT = 2**53  # Up to here, a float holds every integer.
-# After the pickle of a dict, this makes it a `Counter`, whose own pickle takes four times as long.
+# A `Counter` is stored as the pickle of a dict and then this byte, since its own pickle is slow.
 _COUNTER = b"#"
 
 

@@ -15,7 +15,7 @@ from mr_cli.base.text import shown
 from mr_cli.watch.interests import Coverage, Interests, within
 
 _EDITS = (events.FileModifiedEvent, events.FileAttribEvent, events.DirAttribEvent)
-# Without a filter, our own reading would wake us.
+# Events of opening and reading are left out, or each round would cause the next.
 _KINDS: list[Any] = [
     *_EDITS,
     *(events.FileCreatedEvent, events.FileMovedEvent, events.FileDeletedEvent),
@@ -48,7 +48,8 @@ class Events(events.FileSystemEventHandler):
         self._poll = select.poll()
         self._poll.register(self._wake, select.POLLIN)
         if output is not None:
-            self._poll.register(output, select.POLLHUP)  # macOS tells only what is asked for.
+            # macOS reports a hang-up only if it is asked to.
+            self._poll.register(output, select.POLLHUP)
 
     def close(self) -> None:
         self._observer.stop()
@@ -63,7 +64,10 @@ class Events(events.FileSystemEventHandler):
         return bool(ready)
 
     def follow(self, interests: Interests) -> bool:
-        """Tell whether this began to cover something, which may have changed unseen."""
+        """Watch what these interests need.
+
+        Return whether anything is newly watched, since it may have changed before now.
+        """
         reshaped = set()
         while self._reshaped:
             reshaped.add(self._reshaped.pop())

@@ -13,13 +13,13 @@ from mr_cli.inputs.patterns import Matcher, excluded, fixed_folder, included
 
 
 class Interests(NamedTuple):
-    """As the jobs spell them."""
+    """The paths and globs that the jobs depend on, as the jobs name them."""
 
     globs: set[tuple[str, str]]  # Each with the folder in which it starts.
     paths: set[str]  # Single files and folders.
     listings: set[str]  # Folders whose list of names matters.
     roots: set[str]
-    written: set[str]  # By mrun.
+    written: set[str]  # The places that mrun itself writes to.
     inputs: set[tuple[str, tuple[str, ...]]]  # Each job's input folder, with its INPUT.
 
 
@@ -35,7 +35,8 @@ def interests_of(chains: Chains, files: Iterable[str]) -> Interests:
             if kind in PATH_KINDS:
                 path = os.path.normpath(os.path.join(root, name))
                 (found.listings if kind == "listing" else found.paths).add(path)
-        if stage not in chains.warm:  # Any module beside it may be the one to mend.
+        # The job failed to load, and an edit to any module beside it may mend that.
+        if stage not in chains.warm:
             found.globs.add((os.path.dirname(stage.path), "*.py"))
             continue
         settings = chains.jobs[stage].spec.settings
@@ -57,7 +58,7 @@ class Tree(NamedTuple):
 
 
 class Coverage:
-    """Interests as events spell them: with links followed, as they were when this was made."""
+    """The interests by the real paths that events have. Links are resolved once, at the start."""
 
     def __init__(self, interests: Interests) -> None:
         self._roots = interests.roots
@@ -76,7 +77,7 @@ class Coverage:
             self._add_inputs(place, patterns)
 
     def folders(self) -> dict[str, bool]:
-        """Those to watch, the trees first, each with whether its subfolders count."""
+        """The folders to watch, the trees first, each with whether its subfolders count."""
         deep = {tree.folder for tree in self.trees if tree.deep}
         parents = sorted(set(map(os.path.dirname, self.paths)), key=len)
         every = [*(tree.folder for tree in self.trees), *self.listings, *parents]
@@ -99,7 +100,7 @@ class Coverage:
         return within(path, inside)
 
     def _add_path(self, path: str) -> None:
-        """With the folders above it that may come, go or be replaced."""
+        """Add a path, and the folders above it that may come, go or be replaced."""
         for step in (path, os.path.realpath(path)):
             while True:
                 self.paths.add(absolute(step))

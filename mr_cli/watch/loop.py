@@ -4,20 +4,20 @@ import time
 from contextlib import closing
 
 from mr_cli.watch.events import Events
-from mr_cli.watch.rounds import Rounds, View
+from mr_cli.watch.rounds import Rounds, WatchListener
 
-_RESCAN_SECONDS = 10
-_RETRY_SECONDS = 1
+_RESCAN_SECONDS = 10  # The least time between rounds that no event called for.
+_RETRY_SECONDS = 1  # The first pause after a failure.
 _LONGEST_PAUSE_SECONDS = 600
-_IDLE_SHARE = 1 / 200  # Of the time, at most, goes to rounds that nothing called for.
+_IDLE_SHARE = 1 / 200  # Rounds that no event called for take at most this share of the time.
 _QUIET_SECONDS = 0.002  # A file is often created, written and closed in one go.
-_GATHER_SECONDS = 0.02
-_ERROR_DELAY_SECONDS = 0.2
-_ERROR_PATIENCE_SECONDS = 2
+_GATHER_SECONDS = 0.02  # The longest wait for a burst of events to end.
+_ERROR_DELAY_SECONDS = 0.2  # An error is held back if another event comes within this time,
+_ERROR_PATIENCE_SECONDS = 2  # but for no longer than this in all.
 
 
-def watch(rounds: Rounds, view: View, output: int | None) -> None:
-    """Until a signal, or until the reader of the pipe `output` has gone."""
+def watch(rounds: Rounds, view: WatchListener, output: int | None) -> None:
+    """Run rounds until a signal, or until the reader of the pipe `output` has gone."""
     with closing(Events(view.warn, output)) as events:
         woken, idle_cost, failing_since, held_since = True, 0.0, None, None
         while True:
@@ -44,7 +44,7 @@ def watch(rounds: Rounds, view: View, output: int | None) -> None:
 
 
 def _pause(cost: float, failing_since: float | None) -> float:
-    """Until the next rescan. A failure is tried again soon at first, then ever less often."""
+    """The seconds until the next rescan. A failure is retried soon at first, then less often."""
     pause = min(max(_RESCAN_SECONDS, cost / _IDLE_SHARE), _LONGEST_PAUSE_SECONDS)
     if failing_since is None:
         return pause
@@ -52,7 +52,7 @@ def _pause(cost: float, failing_since: float | None) -> float:
 
 
 def _gather(events: Events, interval: float) -> None:
-    """For a bounded time, so that a steady stream of changes cannot starve the rounds."""
+    """Wait for a burst of events to end, but not so long that a steady stream stops all rounds."""
     deadline = time.monotonic() + _GATHER_SECONDS
     time.sleep(interval)
     while events.wait(_QUIET_SECONDS) and time.monotonic() < deadline:

@@ -15,19 +15,19 @@ from mr_cli.engine.stage import Setup
 from mr_cli.store.records import Dependencies
 from mr_cli.watch.interests import Interests, interests_of
 
-_CLOCK_SECONDS = 10
+_CLOCK_SECONDS = 10  # How often a job whose top level reads the clock is loaded again.
 
 
-class View(Listener):
+class WatchListener(Listener):
     targets: set[str]  # The names of the jobs that the user gave.
 
     def settled(self, failures: list[Report]) -> None:
-        """These jobs fail, and not just for a moment. One comes before those that wait for it."""
+        """Gets a round's lasting failures, each job before those that depend on it."""
 
 
 class Rounds:
     def __init__(
-        self, paths: list[str], selection: Sequence[str], flags: dict[str, Any], view: View
+        self, paths: list[str], selection: Sequence[str], flags: dict[str, Any], view: WatchListener
     ) -> None:
         """No `paths` stands for all the jobs that the project has at each round."""
         self._root = None if paths else resolve(None, flags).root
@@ -56,7 +56,8 @@ class Rounds:
         self._expire_clocks(rescan)
         session = self._session
         with session.round():
-            # Once: only a new command can mend a misspelt `--set`, but a later edit may be undone.
+            # A `--set` that no job takes is checked only once. If an edit removes the parameter
+            # later, the watch goes on, since the edit may be undone.
             if not self._parameters_checked:
                 self._parameters_checked = session.check_shared_parameters(self._targets)
             session.bring_up_all(self._targets)
@@ -94,7 +95,7 @@ class Rounds:
             self._configuration[key] = look(*key, root)
 
     def _expire_clocks(self, rescan: bool) -> None:
-        """A constant such as `date.today()` changes without any file changing."""
+        """Have jobs loaded again, since a constant such as `date.today()` changes by itself."""
         new_day = time.localtime()[:3] != time.localtime(self._clock_read)[:3]
         if new_day or (rescan and time.time() >= self._clock_read + _CLOCK_SECONDS):
             self._clock_read = time.time()

@@ -8,7 +8,7 @@ from mr_cli.store.values import ATOMS, Stored, freeze, thaw_all
 
 
 def fold(job: Job, groups: Groups, at_root: bool = False) -> Block:
-    """One stored value for each key. Only at the root is `combine` called for a lone value."""
+    """Combine each key's values into one. A lone value goes through `combine` only at the root."""
     combine, atoms, frozen = job.combine, ATOMS, groups.frozen
     totals: list[Stored] = []
     append = totals.append

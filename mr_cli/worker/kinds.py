@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from mr_cli.job.loader import Job
 from mr_cli.protocol.shape import Schemas
 from mr_cli.store.blocks import Block, Hashes
-from mr_cli.store.groups import Groups, Pile
+from mr_cli.store.groups import Groups, ShuffleBuffer
 from mr_cli.worker.fold import fold
 
 
@@ -16,7 +16,7 @@ class Kind(NamedTuple):
     """The defaults are those of an ordinary job."""
 
     groups: Callable[..., Groups] = Groups
-    pile: Callable[[int], Groups] = Pile
+    pile: Callable[[int], Groups] = ShuffleBuffer
     joined: Callable[..., Block] = Block.joined
     fold: Callable[..., Block] = fold
     hashing: Hashes | None = None  # Decides the partition of each key, in place of `keys.hashes`.

@@ -48,7 +48,7 @@ def records(
 
 
 def _emitted_keys(step: ValuesStep) -> set[Key]:
-    """For a result that `reduce` yielded, this is the key that `reduce` was called with."""
+    """The keys that `map` emitted for a result. They differ from its own if `reduce` yielded it."""
     wanted = token(step.keys[0])
     page = step.results.page_of(wanted)
     segments, both = step.results.segments, (TOKENS, YIELDED_BY)

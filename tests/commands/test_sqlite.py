@@ -10,7 +10,7 @@ from harness import database_rows, eventually
 from in_process import publish
 
 from mr_cli import MrunError
-from mr_cli.outputs.tabular import Table
+from mr_cli.outputs.tabular import ResultTable
 
 SQUARES = "{n: n * n for n in range(60)}"
 
@@ -53,8 +53,8 @@ def test_an_update_writes_only_changed_rows_and_reads_only_their_pages(project, 
     publish(project, f"{SQUARES} | {{3: 0, 5: None, 99: 1}}", "sqlite")
     assert sorted(sql(path, "SELECT * FROM log")) == [("DELETE", 5), ("INSERT", 99), ("UPDATE", 3)]
 
-    read, encoded = [], Table.encoded
-    monkeypatch.setattr(Table, "encoded", lambda *given: read.append(1) or encoded(*given))
+    read, encoded = [], ResultTable.encoded
+    monkeypatch.setattr(ResultTable, "encoded", lambda *given: read.append(1) or encoded(*given))
     publish(project, f"{SQUARES} | {{3: 1, 5: None, 99: 1}}", "sqlite")
     assert len(read) == 2 and sql(path, "SELECT * FROM log")[3:] == [("UPDATE", 3)]
 
@@ -79,7 +79,7 @@ def test_a_busy_reader_sees_the_old_results_and_holds_nothing_up(project, path):
 def test_the_next_run_catches_up_after_a_lock_that_lasted(
     project, path, monkeypatch, journal, begin
 ):
-    monkeypatch.setattr("mr_cli.outputs.database._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("mr_cli.outputs.database._BUSY_SECONDS", 0)
     publish(project, SQUARES, "sqlite")
     sql(path, f"PRAGMA journal_mode = {journal}")
     publish(project, SQUARES, "sqlite")

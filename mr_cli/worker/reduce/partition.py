@@ -19,8 +19,9 @@ from mr_cli.worker.reduce.reducer import Reducer
 from mr_cli.worker.reduce.state import BY_KEY, LARGEST, TOTALS, PartitionState
 from mr_cli.worker.reduce.totals import Totals
 
-_LARGEST = 5
-_DEEPEST = 20
+_LARGEST = 5  # How many of its keys with the most values a partition remembers, for `status`.
+_DEEPEST = 20  # Halving stops here, in case many keys share a hash.
+_CHECKS_PER_LIMIT = 8  # So a key can pass its memory limit by an eighth before that is noticed.
 Outcome = Reduced | list[Partition]
 
 
@@ -97,14 +98,14 @@ class _Reduction:
                 groups.add(block)
             read += self._reader.weight(node, *self._range)
             if read > checked and not combines:
-                checked = read + limit // 8
+                checked = read + limit // _CHECKS_PER_LIMIT
                 _check_fits(groups, limit)
         return groups.block()
 
 
 @lru_cache(1)
 def _node_reader(writer: SegmentWriter) -> NodeReader:
-    """One for each task, so that its partitions share the nodes' directories."""
+    """A reader for each task, so that its partitions share the nodes' directories."""
     return NodeReader(writer.segments)
 
 

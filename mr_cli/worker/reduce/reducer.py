@@ -7,7 +7,7 @@ from typing import Any
 from mr_cli.base.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.outputs import json_text, output_named
-from mr_cli.protocol.steps import Changes
+from mr_cli.protocol.steps import RowChanges
 from mr_cli.store.blocks import Block, Keys
 from mr_cli.store.keys import Key, label, token, tokens
 from mr_cli.store.pages import IN_LINE, RAW, Rows
@@ -33,10 +33,13 @@ class Reducer:
         self._counted: dict[Key, Counters] = {}
         self._returned = self._lookalikes = 0
 
-    def run(self, groups: Block, dirty: Keys) -> tuple[int, Changes, Changes, int, int]:
-        """Reduce the groups. `dirty` also holds the keys that have gone; None starts afresh."""
+    def run(self, groups: Block, dirty: Keys) -> tuple[int, RowChanges, RowChanges, int, int]:
+        """Reduce the groups.
+
+        `dirty` is the keys whose values have changed or gone, or None if all results start afresh.
+        """
         if dirty == set():
-            return 0, Changes([], [], []), Changes([], [], []), 0, 0
+            return 0, RowChanges([], [], []), RowChanges([], [], []), 0, 0
         self._reduce(groups)
         groups.entries.clear()  # Large values must not stay in memory beside their spills.
         old_yields = self._replace(YIELDS, self._yields, dirty)
@@ -92,7 +95,7 @@ class Reducer:
             rows.tokens.extend(tokens(rows.keys))
 
     def _add_pair(self, key: Key, pair: tuple[Any, Any]) -> None:
-        """The pair is the result, though its author may have meant a key and a value."""
+        """Add a returned pair as one result, and count it if it looks like a key and its value."""
         lookalike = type(pair[0]) is type(key) and pair[0] == key
         self._lookalikes += lookalike
         try:
@@ -141,7 +144,7 @@ class Reducer:
             self._state.save(name, Block.of(notes | new))
         return old
 
-    def _changes(self, deleted: Rows, inserted: Rows) -> Changes:
+    def _changes(self, deleted: Rows, inserted: Rows) -> RowChanges:
         inserted = inserted.in_order()
         for at in range(1, len(inserted.tokens) if self._yields else 0):
             if inserted.tokens[at - 1] == inserted.tokens[at]:
@@ -149,7 +152,7 @@ class Reducer:
         ends = page_ends(inserted.tokens, self._page_rows)
         deletions = write_spill(self._writer, deleted.in_order(), [0] * len(deleted.tokens))
         insertions = write_spill(self._writer, inserted, self._output.sizes(inserted))
-        return Changes(deletions, insertions, ends)
+        return RowChanges(deletions, insertions, ends)
 
 
 def clash(key: Key, *yielders: tuple[Key] | None) -> MrunError:
@@ -161,7 +164,7 @@ def clash(key: Key, *yielders: tuple[Key] | None) -> MrunError:
 
 
 def _stored(value: Any) -> Stored:
-    """A list of strings is the usual large result, as of an index. It is not kept twice."""
+    """The stored form of a result. A list of strings, as in an index, is kept in its line only."""
     if type(value) is list and {str}.issuperset(map(type, value)):
         return IN_LINE
     return freeze(value, stable=True)

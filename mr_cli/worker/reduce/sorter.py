@@ -22,11 +22,11 @@ from mr_cli.store.segments import SegmentWriter
 from mr_cli.worker.reduce.reducer import clash
 from mr_cli.worker.reduce.spills import merged, page_ends, within
 
-_SHORT_ROW_BYTES = 100
+_SHORT_ROW_BYTES = 100  # Pages whose rows average less than this are compressed.
 
 
 def sort(step: SortStep, job: Job, writer: SegmentWriter, unit: SortUnit) -> Sorted:
-    # Of an old page's tokens, only the last can be one that ends a page.
+    # Among an old page's tokens, only the last can have a hash that ends a page.
     old_ends = page_ends([page.last for page in unit.old], step.shape.page_rows)
     pager = _Pager(writer, step.shape, job.settings, sorted({*old_ends, *unit.page_ends}))
     changed = 0
@@ -57,7 +57,7 @@ def _reaches(pending: Rows | None, bound: str | None) -> bool:
 
 
 def _applied(rows: Rows, changes: Rows) -> tuple[Rows, int]:
-    """The rows with the changes, and the number of those that have another line now."""
+    """Apply the changes to the rows. Also return how many rows have another line now."""
     if not rows.tokens and all(changes.lines):
         if not any(changes.yielded_by) or len(set(changes.tokens)) == len(changes.tokens):
             return changes, len(changes.tokens)
@@ -108,7 +108,8 @@ class _Pager:
             return
         near = ends[bisect_left(ends, tokens[0]) : bisect_right(ends, tokens[-1])]
         found = ((bisect_right(tokens, end), end) for end in near)
-        stops = [stop for stop, end in found if tokens[stop - 1] == end]  # Others were deleted.
+        # An end that is not among the tokens has been deleted.
+        stops = [stop for stop, end in found if tokens[stop - 1] == end]
         totals, start = list(accumulate(self._output.sizes(rows), initial=0)), 0
         while True:
             full = bisect_left(totals, totals[start] + self._shape.page_bytes - self._size)
@@ -131,7 +132,8 @@ class _Pager:
         blobs = [*rows.encode(), stable_pickle(encoded)]
         digest = xxh3_128_digest(blobs[LINES])
         typed = xxh3_128_digest(digest + blobs[KEYS] + blobs[VALUES])
-        # Short rows are mostly framing, and shrink a lot. Longer ones would slow every update.
+        # Short rows are mostly JSON's punctuation, and shrink a lot. Compressing longer ones would
+        # slow every update, so that is done only for very large rows.
         short = size < _SHORT_ROW_BYTES * len(rows.tokens)
         pack = self._writer.add(blobs, short or size > self._shape.page_bytes + LARGE_ROW_BYTES)
         first, last = rows.tokens[0], rows.tokens[-1]

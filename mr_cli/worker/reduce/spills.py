@@ -10,13 +10,13 @@ from mr_cli.protocol.steps import SortUnit, Spill
 from mr_cli.store.pages import LARGE_ROW_BYTES, Rows
 from mr_cli.store.segments import Segments, SegmentWriter
 
-_CHUNK_BYTES = 1 << 17
-_ROW_BYTES = 100
+_CHUNK_BYTES = 1 << 17  # The sort phase holds about one chunk of each spill in memory.
+_ROW_BYTES = 100  # What a row takes beside its line, roughly.
 _WIDTH = len(Rows._fields)
 
 
 def page_ends(tokens: list[str], page_rows: int) -> list[str]:
-    """The tokens after which a page ends whatever else it holds."""
+    """The tokens whose hash ends a page: on average one in `page_rows`."""
     texts = map(str.encode, tokens, repeat("utf-8"), repeat("surrogatepass"))
     return [
         token for token, code in zip(tokens, map(xxh3_64_intdigest, texts)) if not code % page_rows

@@ -18,7 +18,7 @@ NodeBlocks = Callable[[Node], Iterator[Block]]  # Gives the partition's part of 
 
 
 class Totals:
-    """A key is *dirty* if its values may have changed."""
+    """Keeps what `combine` makes of each key. A key is *dirty* if its values may have changed."""
 
     def __init__(
         self, job: Job, tree: TreeChange, state: PartitionState, blocks: NodeBlocks
@@ -41,7 +41,7 @@ class Totals:
             new = Block.of(self._with_unreduce({} if dirty is None else old.as_dict(), dirty))
         else:
             new = self._fold(self._job, self._gather(self._tree.top, dirty), at_root=True)
-        # The dirty keys are taken out and put back, because their spelling may have changed.
+        # The dirty keys are removed and added again, since a key may now be 1.0 where it was 1.
         self._state.save(TOTALS, totals.without(dirty) + new)
         return new, None if afresh else old.differing(new)
 
@@ -67,7 +67,12 @@ class Totals:
         return dirty
 
     def _with_unreduce(self, old: dict[Key, Stored], dirty: Keys) -> dict[Key, Stored]:
-        """Adjust the totals of exact keys by the changed nodes. Fold the rest from all nodes."""
+        """The new totals of the dirty keys.
+
+        Where a key's values are all integers, its total is adjusted by the nodes that changed. Any
+        other key is folded from all nodes, since subtracting would round otherwise than a first
+        run.
+        """
         stored = self._state.load(COUNTS)
         counted, counts = stored.select(dirty).as_dict(), stored.without(dirty).as_dict()
         hunks = self._tree.node_hunks
@@ -96,7 +101,7 @@ class Totals:
         return new
 
     def _exact_values(self, nodes: Iterable[Node], only: Keys) -> tuple[Groups, set[Key]]:
-        """The values, and the keys whose total would depend on history under `unreduce`."""
+        """The nodes' values by key, and the keys for which `unreduce` would not be exact."""
         groups = Groups(only)
         inexact: set[Key] = set()
         for block in (block for node in nodes for block in self._node_blocks(node)):

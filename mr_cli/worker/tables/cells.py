@@ -17,7 +17,7 @@ _SPARE_ZEROS = r"(\.\d\d\d*?)0+$"
 
 
 def listed(column: pl.Series) -> list[Any]:
-    """Decimals lose the zeros that reading gave them, down to two places."""
+    """The cells as Python objects. Decimals lose the zeros that pad them, down to two places."""
     if isinstance(column.dtype, pl.Decimal) and column.dtype.scale == DECIMAL_PLACES:
         texts = column.cast(pl.String).str.replace(_SPARE_ZEROS, "$1")
         return [text and Decimal(text) for text in texts.to_list()]
@@ -51,7 +51,7 @@ def key_table(keys: Collection[Key], like: pl.DataFrame, width: int) -> pl.DataF
         cells = [row[at] if isinstance(row[at], kind) else None for row in rows]
         columns.append(pl.Series(column.name, cells, column.dtype, strict=False))
     table = pl.DataFrame(columns)
-    # A key that did not fit has become another.
+    # A key that does not fit the columns' types has become null or been rounded. Drop it.
     return table.filter(pl.Series([key in keys for key in keys_of(table, width)], dtype=pl.Boolean))
 
 

@@ -20,7 +20,7 @@ from mr_cli.worker.tables import cells, types
 from mr_cli.worker.tables.frames import Frame
 
 FAILURES = (Exception, pl.exceptions.PanicException)
-_LIMIT = 1e38  # Of a 128-bit integer, and of a Decimal's digits.
+_LIMIT = 1e38  # About the most that a 128-bit integer, or a Decimal of 38 digits, can hold.
 _PLAIN = re.compile(r"(col|cs\.\w+)\([^()]*\)\.(sum|min|max)\(\)").fullmatch
 _WHOLE, _COPY = "\x1fwhole", "\x1fcopy"  # Names that no job's column has.
 
@@ -86,7 +86,7 @@ def timed(job: Job, call: str) -> Iterator[None]:
 
 
 def reason_of(error: BaseException) -> str:
-    """Without the query plan that Polars appends."""
+    """The error's text, without the query plan that Polars appends."""
     return f"{type(error).__name__}: {str(error).partition('Resolved plan')[0].strip()}"
 
 
@@ -104,7 +104,7 @@ def place_of(job: Job, name: str) -> str:
 
 
 def _is_exact(expressions: list[Any], schema: types.Schema) -> bool:
-    """Whether they are plain sums and extremes, of values that nothing rounds."""
+    """Whether the expressions are plain sums, minima or maxima, of values that nothing rounds."""
     rounded = any(dtype.is_float() or dtype.is_nested() for _, dtype in schema)
     return not rounded and all(_PLAIN(str(expression)) for expression in expressions)
 
@@ -116,7 +116,10 @@ def _streamed(frame: Frame, expressions: list[Any]) -> pl.DataFrame:
 
 
 def _grouped(table: pl.DataFrame, names: list[str], expressions: list[Any]) -> pl.DataFrame:
-    """A key's result must not depend on which keys come with it, since that varies with history."""
+    """Aggregate by key, so that a key's result does not depend on which other keys are there.
+
+    Those vary from one update to the next, and results must not.
+    """
     # If it can, Polars aggregates in parts whose bounds depend on all keys, which changes how a
     # float sum is rounded. One aggregation that needs each group whole rules that out.
     whole = pl.nth(0).get(0).alias(_WHOLE)
@@ -131,7 +134,8 @@ def _grouped(table: pl.DataFrame, names: list[str], expressions: list[Any]) -> p
         return query.collect(engine="in-memory")
 
     results = grouped(table)
-    if len(results) == 1:  # Polars divides a lone value otherwise than several, so add a copy.
+    # Polars rounds a division differently if there is only one group, so add a second.
+    if len(results) == 1:
         copies = (table.with_columns(pl.lit(at).alias(_COPY)) for at in (1, 0))
         results = grouped(pl.concat(copies), _COPY).head(1).drop(_COPY)
     results.drop_in_place(_WHOLE)
@@ -139,7 +143,7 @@ def _grouped(table: pl.DataFrame, names: list[str], expressions: list[Any]) -> p
 
 
 def _unmarked(table: pl.DataFrame) -> pl.DataFrame:
-    """Polars rounds otherwise if it knows that a column is sorted, or holds one value repeated."""
+    """A copy that Polars does not know to be sorted or constant, as it would round differently."""
     columns = [column.rechunk() for column in table]
     for at, column in enumerate(columns):
         if column.flags["SORTED_ASC"] or column.flags["SORTED_DESC"]:
@@ -148,7 +152,7 @@ def _unmarked(table: pl.DataFrame) -> pl.DataFrame:
 
 
 class _Exported:
-    """A column as another library would see it, which is without Polars' marks."""
+    """A column behind Arrow's interface, which drops Polars' flag that it is sorted."""
 
     def __init__(self, column: pl.Series) -> None:
         self.__arrow_c_stream__ = column.__arrow_c_stream__
@@ -174,14 +178,14 @@ def _failing_key(table: pl.DataFrame, names: list[str], expressions: list[Any]) 
 
 
 def _limit(dtype: Any) -> float | None:
-    """What an exact type cannot reach."""
+    """The size at which an integer or decimal type overflows, or None for other types."""
     if isinstance(dtype, pl.Decimal):
         return _LIMIT / 10.0**dtype.scale
     return _LIMIT if dtype in (pl.Int64, pl.UInt64, pl.Int128) else None
 
 
 def _may_overflow(column: pl.Series) -> bool:
-    """Whether a sum of the values, or of products of two of them, could."""
+    """Whether a sum of the values, or of products of two of them, could overflow."""
     if not (limit := _limit(column.dtype)):
         return False
     ends: Any = column.min(), column.max()
@@ -189,7 +193,7 @@ def _may_overflow(column: pl.Series) -> bool:
 
 
 def _check_exact(job: Job, step: str, frame: Frame, results: pl.DataFrame) -> None:
-    """Polars lets a sum wrap around in silence, so it is made again with floats."""
+    """Raise if a sum overflowed. Polars does not say so, so it is made again with floats."""
     floats = {name: pl.Float64 for name, dtype in frame.wide_schema[frame.width :] if _limit(dtype)}
     given = job.expressions[step]
     # A sum may be only a step on the way, as to a mean.

@@ -20,7 +20,7 @@ from mr_cli.worker.tables.types import Schema
 
 # Names for columns of mrun's own, which no job's column has.
 _PART, _SIZE, _KEPT = "\x1fpart", "\x1fsize", "\x1fkept"
-_GROUPED_ROWS = 1 << 16
+_GROUPED_ROWS = 1 << 16  # About as many rows as Polars can group within the processor's cache.
 
 
 class Frame(Block):
@@ -170,7 +170,7 @@ class Frame(Block):
 
 
 class FrameGroups(Groups):
-    """Given the job's `schema`, its block has those types whatever it holds."""
+    """Merges frames. Given the job's `schema`, the merged frame has just those types."""
 
     def __init__(self, only: Keys = None, schema: Schema = ()) -> None:
         self._frames: list[Frame] = []
@@ -201,7 +201,7 @@ class FrameGroups(Groups):
 
 
 def joined(blocks: Iterable[Block]) -> Block:
-    """One after another. With no pairs there are no types either, so the block is a plain one."""
+    """The frames' rows, one frame after another. With no rows, an ordinary empty block."""
     frames = [block for block in blocks if isinstance(block, Frame) and block]
     if not frames:
         return Block([], [])
@@ -223,7 +223,7 @@ def _decoded(data: bytes, width: int) -> Frame:
 
 
 def _comparable(table: pl.DataFrame) -> pl.DataFrame:
-    """Polars takes 0.0 and -0.0 for equal, but a result shows the sign."""
+    """The table with a column for the sign of each float, since Polars takes -0.0 for 0.0."""
     signs = (sign for column in table for sign in _signs(column))
     return table.with_columns(sign.alias(f"\x1f{at}") for at, sign in enumerate(signs))
 
@@ -236,7 +236,7 @@ def _signs(column: pl.Series) -> Iterable[pl.Series]:
 
 
 def _without_common_ends(both: pl.DataFrame, at: int) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Of the rows before `at` and the rest. An edit leaves most rows as they were."""
+    """The rows before `at` and those after, without the rows that both begin or end with."""
     old, new = both.head(at), both.slice(at)
     start = _common_start(old, new)
     old, new = old.slice(start), new.slice(start)

@@ -27,7 +27,7 @@ class TableReducer(Reducer):
         if "reduce" in job.expressions:
             self._frames = [aggregated(job, "reduce", frame) for frame in _frames(job, groups)]
         elif isinstance(groups, Frame) and job.reduce is None:
-            # If a key has a second value, the ordinary way says so.
+            # If a key has several values, `Reducer` runs in its usual way, and reports the error.
             if job.settings.combines or set(groups.largest(1).values()) <= {1}:
                 self._frames = [groups]
         if self._frames is not None and not self._output.keeps_groups:

@@ -39,7 +39,7 @@ class PageReader(SplitReader):
         return f"the result {label(self._keys[at])} of {self._splits.job}"
 
     def _row(self, key: Key, value: Any) -> dict[str, Any]:
-        """With the columns that `OUTPUT = "csv"` would give it."""
+        """A result as a row, with the columns that `OUTPUT = "csv"` would give it."""
         value = thaw_result(value) if type(value) is bytes else value
         if hasattr(value, "__dataclass_fields__"):
             value = {name: getattr(value, name) for name in value.__dataclass_fields__}

@@ -29,7 +29,7 @@ def cast(table: pl.DataFrame, schema: Schema) -> pl.DataFrame:
 
 @lru_cache(64)
 def stored(schema: Schema, width: int) -> Schema:
-    """For what `map_table` gave, whose first `width` columns are the key."""
+    """The types to store a frame from `map_table` in. Its first `width` columns are the key."""
     for name, _ in schema:
         if name == "*" or (name.startswith("^") and name.endswith("$")):
             raise InvalidValueError(f"Polars takes the column {name!r} for a pattern. Rename it.")
@@ -39,7 +39,7 @@ def stored(schema: Schema, width: int) -> Schema:
 
 @lru_cache(64)
 def widened(schema: Schema, width: int) -> Schema:
-    """What expressions work on. With 128 bits, no sum of 64-bit integers can overflow."""
+    """The types that expressions work on. In 128 bits, no sum of 64-bit integers overflows."""
     values = tuple((name, _value_type(dtype, wide=True)) for name, dtype in schema[width:])
     return schema[:width] + values
 
@@ -53,7 +53,7 @@ def narrowed(column: pl.Series) -> pl.Series:
 
 
 def _key_type(name: str, dtype: Any) -> Any:
-    """One that Python's values tell apart as Polars does, since results go by Python's keys."""
+    """The type to store a key column in. Its values must be equal in Python just as in Polars."""
     if dtype.is_integer():
         return pl.Int128 if dtype in (pl.UInt64, pl.Int128, pl.UInt128) else pl.Int64
     if isinstance(dtype, pl.Datetime):

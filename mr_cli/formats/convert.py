@@ -9,10 +9,11 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
+from itertools import cycle
 from operator import itemgetter
 from sys import int_info
 from types import NoneType
-from typing import Any, get_origin
+from typing import Any, get_args, get_origin
 
 from mr_cli.formats.model import BadFileError, quoted
 from mr_cli.formats.optional import is_missing, unwrap
@@ -38,6 +39,10 @@ class Field:
         self.reads_marks = self.optional and self.kind is not str
         # Calling `list[str]` would check nothing, and would take a string apart.
         self._generic = get_origin(self.kind) in (list, dict, tuple, set, frozenset)
+        items = get_args(self.kind) if self._generic else ()
+        self._items = [Field(name, item) for item in items if item is not Ellipsis]
+        # msgspec would round such items, so they are converted before it sees them.
+        self._exact: bool = self.kind in (int, datetime, time) or any(i._exact for i in self._items)
 
     def convert(self, value: Any) -> Any:
         """Raises `BadFileError` for a value that does not fit."""
@@ -48,12 +53,14 @@ class Field:
             return None
         try:
             if self._generic:
-                return _by_msgspec(value, kind)
+                return _by_msgspec(self._with_exact_items(value), kind)
             return as_type(value, kind) if self.built_in else kind(value)
         except Exception as error:
             wanted = getattr(kind, "__name__", "its function")
             why = "" if self.built_in else f" ({type(error).__name__}: {error})"
             if isinstance(error, BadFileError):
+                if self._generic:  # The reason names the item and the field already.
+                    raise
                 why = f": {error.reason}"
             raise BadFileError(
                 f"{quoted(str(value))} in field {quoted(self.name)} cannot be read as "
@@ -81,6 +88,17 @@ class Field:
 
     def convert_all(self, values: list[Any]) -> list[Any]:
         return self.convert_at_once(values) or list(map(self.convert, values))
+
+    def _with_exact_items(self, value: Any) -> Any:
+        if not self._exact:
+            return value
+        if not self._generic:
+            return self.convert(value)
+        if isinstance(value, dict):
+            return {key: self._items[-1]._with_exact_items(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [field._with_exact_items(item) for field, item in zip(cycle(self._items), value)]
+        return value
 
 
 def as_type(value: Any, kind: Any) -> Any:

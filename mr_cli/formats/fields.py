@@ -1,6 +1,7 @@
 """Picks the fields of COLUMNS out of JSON objects."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from functools import cache
@@ -64,6 +65,12 @@ class Fields:
             source = exact if field.name in self.exact else value
             row[field.name] = field.convert(source.get(field.name))
         return row
+
+    def picked(self, value: Any) -> Any:
+        """The parts of a parsed value that `row` reads: all of it, if `row` will refuse it."""
+        with suppress(KeyError, TypeError, AttributeError):
+            return [value.get(f.name) if f.optional else value[f.name] for f in self._fields]
+        return value
 
     def _decode(self, text: str | bytes) -> tuple[Any, dict[str, list[Any]]]:
         """The structs, and the values of those fields that the structs hold unconverted."""

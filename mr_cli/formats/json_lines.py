@@ -162,13 +162,22 @@ class JsonLines:
                 raise
             except BadFileError as error:
                 reason, end = error.reason, _resumption(text, start)
-            if strict and _UNDECODED(text, start, end):
+            if strict and _UNDECODED(text, start, end) and (reason or self._reads_bad_byte(found)):
                 reason = bad_byte(text[start:end].encode(errors="surrogateescape"))[1]
             if reason:
                 bad(line, reason)
             else:
                 yield from self._rows(text, found, line, cursor, bad)
             start = end
+
+    def _reads_bad_byte(self, found: list[tuple[int, Any]]) -> bool:
+        """Whether a bad byte matters. msgspec does not look at fields outside COLUMNS either."""
+        import json
+
+        if not self._fields:
+            return True
+        read = [self._fields.picked(value) for _, value in found]
+        return bool(_UNDECODED(json.dumps(read, ensure_ascii=False)))
 
     def _line(self, text: str, start: int, line: int) -> tuple[list[tuple[int, Any]], int]:
         """The values from `start` to the end of a line, each with its offset, and that end."""

@@ -158,6 +158,13 @@ def test_every_reader_gives_what_convert_gives(base):
         (datetime, "2000000000", datetime(2033, 5, 18, 3, 33, 20, 0, UTC)),
         (int, "9007199254740991.0", 2**53 - 1),
         (int, "9007199254740993.0", BAD),
+        (list[int], "[9007199254740993.0]", BAD),
+        (
+            dict[str, list[int | None]],
+            '{"k":["9007199254740993.0","NA"]}',
+            {"k": [2**53 + 1, None]},
+        ),
+        (tuple[str, time], '["x","23:59:59.9999999"]', ("x", time(23, 59, 59, 999999))),
         (int, "-1.2345678901234567e18", BAD),
         (int, '"9007199254740993.0"', 2**53 + 1),
         (Decimal, "9007199254740993.0", Decimal("9007199254740993.0")),
@@ -185,12 +192,14 @@ def test_json_lines_decoded_at_once_equal_those_read_one_by_one(monkeypatch):
     plain = ['{"a":1}', '{"a":"é","b":[1.5,null]}', '{\n  "a": 2\n}', '{"a":1,"a":2e0}']
     odd = ["[1]", "5", '"x"', "null", '{"a":NaN}', '{"a":', '{"a":1},', "555-1234", "", "}"]
     odd += ['{"a":"\\ud800"}', '{"a":1e999}', '{"a":01}', f'{{"a":{2**70}}}', '{"b":"\t","a":1}']
+    odd += ['{"a":1,"c":"\udcff"}', '{"a":"\udcff"}', '{"\udcff":1}']  # These become a bad byte.
     cases = []
     for _ in range(600):
         values = chance.choices(plain + chance.sample(odd, chance.randrange(3)), k=5)
         ends = chance.choice([["\n"], ["\r\n"], ["\n", "\n\n", "\r", " \n"], ["\n", "", " "]])
         text = "".join(value + chance.choice(ends) for value in values)
-        cases.append((text, chance.choice([None, {"a": object}, {"a": int, "b": list | None}])))
+        data = text.encode(errors="surrogateescape")
+        cases.append((data, chance.choice([None, {"a": object}, {"a": int, "b": list | None}])))
     quick = [outcome(text, "jsonl", columns=columns) for text, columns in cases]
     monkeypatch.setattr(JsonLines, "_decoded", lambda self, data: None)
     for (text, columns), found in zip(cases, quick):

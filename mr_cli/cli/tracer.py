@@ -10,7 +10,7 @@ from mr_cli.base.text import brief, counted
 from mr_cli.cli.combine_check import check_combine
 from mr_cli.job.loader import Job
 from mr_cli.store.keys import Key, label
-from mr_cli.worker.map.pairs import checked, pairs_of
+from mr_cli.worker.map.call import checked, pairs_of
 
 Row = tuple[str, str]  # A label, and the text beside it.
 RECORD = "  record  "

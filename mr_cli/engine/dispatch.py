@@ -50,7 +50,7 @@ def dispatch(
     divide: Divide | None = None,
     lanes: Lanes | None = None,
 ) -> Iterator[tuple[list[Any], Done]]:
-    """Yield each task's finished units with its answer. The caller may add to the queue."""
+    """Yield each answer with the units that it tells of. The caller may add to the queue."""
     executor, phase, modules = job.executor, os.urandom(8).hex(), job.modules()
     running, most = 0, _FIRST_UNITS
     while queue or running:
@@ -60,18 +60,23 @@ def dispatch(
             parts = -(-idle // len(queue))
             for _ in range(len(queue)):
                 queue.extend(divide(queue.popleft(), parts))
-        # A task with many calls in flight must not run out of units.
-        share = min(
-            max(most, _FIRST_UNITS + lanes.free) if lanes else most, -(-len(queue) // slots)
-        )
+        share = -(-len(queue) // slots)
+        # A task with many calls in flight must not run out of units. One that can go on gets all.
+        goes_on = bool(lanes) and executor.takes_early_answers
+        if not (goes_on and slots == 1):
+            share = min(max(most, _FIRST_UNITS + lanes.free) if lanes else most, share)
         while queue and running < slots and (not lanes or lanes.free):
             units = [queue.popleft() for _ in range(min(share, len(queue)))]
-            task = Task(phase, segments, modules, step(), units, task_seconds(executor.slots))
+            seconds = task_seconds(executor.slots)
+            task = Task(phase, segments, modules, step(), units, seconds, goes_on)
             if lanes and isinstance(task.step, MapStep):
                 task = task._replace(step=task.step._replace(width=lanes.take(running)))
             executor.submit(task)
             running += 1
         task, done = executor.wait()
+        if done.ongoing_from is not None:
+            yield task.units[done.ongoing_from :], done
+            continue
         running -= 1
         if lanes and isinstance(task.step, MapStep):
             lanes.give_back(task.step.width, done.busy, executor.slots)

@@ -10,8 +10,8 @@ from mr_cli.base import config
 from mr_cli.base.disk import Disk
 from mr_cli.base.errors import DamagedError, MrunError, UsageError
 from mr_cli.base.text import counted, listed, shown
-from mr_cli.engine import changes
 from mr_cli.engine.chains import Chains
+from mr_cli.engine.pending import pending
 from mr_cli.engine.publishing import results_publication
 from mr_cli.engine.report import FIRST_RUN
 from mr_cli.engine.stage import LoadedJob, Setup, Stage
@@ -82,7 +82,7 @@ class Inspector(Chains):
             return [f"{listed(behind)} must run first"] if store.generations else [FIRST_RUN]
         verdict = judge(job, full=False)
         same = verdict.generation == store.state.generation
-        return [*filter(None, [verdict.reason]), *(changes.pending(job) if same else [])]
+        return [*filter(None, [verdict.reason]), *(pending(job) if same else [])]
 
     def repairs(self, stage: Stage) -> list[str]:
         """Why a run would write results though nothing else has changed."""

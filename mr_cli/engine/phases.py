@@ -16,6 +16,7 @@ from mr_cli.engine.dispatch import Lanes, dispatch, task_seconds
 from mr_cli.engine.map_phase import MapQueue, divided
 from mr_cli.engine.members import EarlierCuts
 from mr_cli.engine.report import Count
+from mr_cli.engine.reuse import Reuse
 from mr_cli.engine.stage import LoadedJob
 from mr_cli.engine.tally import MapTally
 from mr_cli.engine.tree import tree_change
@@ -114,30 +115,25 @@ class Phases:
                 if serves and (digest := known[name].digest):
                     unit.twins[digest] = known[name].splits
 
-    def map(
-        self, planned: list[plan.Planned], generation: str, splits: skips.Splits
-    ) -> list[Batch]:
+    def map(self, planned: list[plan.Planned], reuse: Reuse, splits: skips.Splits) -> list[Batch]:
         """The batch for each planned one. Workers decide which old leaves serve."""
-        store, settings, executor = self._store, self._job.spec.settings, self._job.executor
-        batches = MapQueue(planned, store.kept(generation), self.retry_skipped)
+        settings, executor = self._job.spec.settings, self._job.executor
+        batches = MapQueue(planned, reuse)
         skipped = skips.skips_of(batches.done.values())
         skips.check_number(settings, skipped, splits)
         if batches.missing:
             size = sum(batch.size for batch in planned)
-            if size > _MUCH_BYTES:
-                executor.prepare(much=True)  # For the reduce phase too.
+            if (
+                size > _MUCH_BYTES
+            ):  # Even if little of it is mapped, its reduce phase needs all workers.
+                executor.expect(len(batches.missing), size)
             weight = size * _WEIGHT_PER_INPUT_BYTE
             if settings.tables:  # Frames are compact, and most batches fold to little.
                 weight = size // 4 if settings.combines else size * 2
             partitions = weight * _PARTITIONS_PER_BUDGET // self._memory
             depth = max(self._least_depth(), partitions.bit_length())
-            step = batches.step(
-                generation, self._shape.node_values, depth, task_seconds(executor.slots)
-            )
-            # Retired batches are many, but on going back to a generation they are all there is.
-            queue = batches.begin(
-                store.retired.priorities if generation == store.state.generation else ()
-            )
+            step = batches.step(self._shape.node_values, depth, task_seconds(executor.slots))
+            queue = batches.begin()
             for unit, mapped in self._map_tasks(batches, step, queue):
                 queue.extendleft(batches.follow_up(unit, mapped))
                 if mapped.batch and mapped.batch.merged.skips:
@@ -250,8 +246,12 @@ class Phases:
                 if done.error:
                     raise done.error
                 for unit, mapped in zip(units, done.outcomes):
-                    self._listener.advance(tally.advance(unit, mapped), tally.counts())
-                    yield unit, mapped
+                    ended = done.ongoing_from is None
+                    self._listener.advance(tally.advance(unit, mapped, ended), tally.counts())
+                    if ended:
+                        yield unit, mapped
+                    else:
+                        batches.note_progress(unit, mapped)
 
     def _least_depth(self) -> int:
         if self._job.spec.settings.tables:  # Every block costs some calls of Polars.

@@ -1,7 +1,7 @@
 """Gathering splits into batches, and changes into ranges of pages. Nothing here reads or writes."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from itertools import groupby, repeat
 from typing import NamedTuple
 
@@ -19,9 +19,9 @@ from mr_cli.protocol.steps import (
     RowChanges,
     SortUnit,
 )
-from mr_cli.store.leaves import leaf_key, short_key, short_keys
+from mr_cli.store.leaves import leaf_key, short_key
 from mr_cli.store.pickles import stable_pickle
-from mr_cli.store.records import Batch, KnownSplits, Page, SplitName
+from mr_cli.store.records import KnownSplits, Page, SplitName
 
 Splits = Mapping[str, Cut]  # For each input that is not mapped whole.
 
@@ -115,33 +115,6 @@ def known_splits(inputs: Mapping[str, Stamp], splits: Splits) -> dict[str, Known
         name: KnownSplits(inputs[name], [stored.split for stored in cut.splits], cut.digest)
         for name, cut in splits.items()
     }
-
-
-def bases_of(
-    missing: list[Planned], kept: list[Batch], near: Set[bytes]
-) -> dict[bytes, list[Batch]]:
-    """For each batch to be mapped, in their order, the `kept` ones that may serve it.
-
-    They are those that hold one of its keys, and those among `near` whose names overlap its own.
-    """
-    ordered = sorted(missing, key=lambda batch: batch.first)
-    wanting: dict[bytes, list[bytes]] = {}
-    for batch in missing:
-        for key in batch.keys:
-            wanting.setdefault(key, []).append(batch.listing)
-    bases: dict[bytes, list[Batch]] = {batch.listing: [] for batch in missing}
-    for old in reversed(kept):  # Of several that hold one key, the latest is enough.
-        take = wanting.pop if old.content else wanting.get  # A part may have just a trace.
-        served = {n for key in short_keys(old.keys) for n in take(key, ())} if wanting else set()
-        stop = (
-            bisect_right(ordered, old.last, key=lambda batch: batch.first) if old.id in near else 0
-        )
-        while stop and ordered[stop - 1].last >= old.first:
-            stop -= 1
-            served.add(ordered[stop].listing)
-        for listing in served:
-            bases[listing].insert(0, old)
-    return bases
 
 
 def sort_units(

@@ -9,12 +9,13 @@ from mr_cli.base.text import listed
 from mr_cli.dependencies.compare import differences
 from mr_cli.dependencies.look import look_again, matches
 from mr_cli.dependencies.tracker import Tracker
-from mr_cli.engine import changes, plan, skips
+from mr_cli.engine import plan, skips
 from mr_cli.engine.guards import check_members
-from mr_cli.engine.members import file_of
+from mr_cli.engine.pending import pending
 from mr_cli.engine.phases import Phases
 from mr_cli.engine.publishing import output_place, prepare, publications
 from mr_cli.engine.report import Report
+from mr_cli.engine.reuse import Reuse
 from mr_cli.engine.scan import scan
 from mr_cli.engine.skips import skips_of
 from mr_cli.engine.stage import LoadedJob
@@ -24,7 +25,7 @@ from mr_cli.outputs import output_named
 from mr_cli.outputs.publish import Published
 from mr_cli.store import history
 from mr_cli.store.pages import digest_of
-from mr_cli.store.records import Batch, KnownSplits, State, total_counters
+from mr_cli.store.records import Batch, State, total_counters
 from mr_cli.store.results import Delta
 
 
@@ -67,8 +68,7 @@ class Run:
         self._stage.check_owner()
         output_named(job.spec.settings.output).check()
         verdict = self._judge()
-        if verdict.rereduce:
-            job.executor.prepare(much=False)
+        reuse = Reuse(store, verdict.generation, self._demands.retry_skipped)
         self._tracker = tracker = self._track(verdict)
         phases = Phases(job, report.phases, tracker)
         phases.retry_skipped = self._demands.retry_skipped
@@ -76,9 +76,9 @@ class Run:
         counted = phases.mapped
 
         with phases.timed("scan"):
-            inputs = scan(job, prepare=verdict.rereduce)
+            inputs = scan(job, expect=verdict.rereduce)
         report["inputs"] = inputs.number
-        splits = phases.split(inputs.stamps, self._known_splits(verdict))
+        splits = phases.split(inputs.stamps, reuse.cuts())
         if archives := sum(not cut.splits for cut in splits.values()):
             report["inputs"] = len(inputs.stamps) - archives
             check_members(job, report["inputs"])
@@ -92,12 +92,12 @@ class Run:
             store.begin_generation(verdict.generation, verdict.map_side, self._stage.title, full)
         before = store.committed()
         try:
-            after = phases.map(planned, verdict.generation, known)
+            after = phases.map(planned, reuse, known)
         finally:
             report["mapped"] += phases.mapped - counted
         removals = False
         if not verdict.rereduce:
-            reasons, removals = changes.since_commit(store, after, phases.mapped_files)
+            reasons, removals = reuse.explained(after, phases.mapped_files)
             self._tell("; ".join(reasons))
 
         if not verdict.refold and retyped(before, after):
@@ -139,7 +139,7 @@ class Run:
                 )
         verdict = judge(job, full, ticking=not repeated)
         # In a watch, the time of day counts only when there is an update to make anyway.
-        if repeated and verdict.reads_clock and (verdict.rereduce or changes.pending(job)):
+        if repeated and verdict.reads_clock and (verdict.rereduce or pending(job)):
             job.executor.close()  # A worker may have cached the time.
             return judge(job, full)
         if repeated and verdict.rereduce:
@@ -168,15 +168,6 @@ class Run:
             use = {"hits": old["hits"] + hits, "calls": old["calls"] + calls}
             totals[name] = {**use, "bytes": size(self._stage.memos, name)}
 
-    def _known_splits(self, verdict: Verdict) -> dict[str, KnownSplits]:
-        """Of the inputs whose leaves all stand, so that their bytes will not be needed."""
-        state = self._store.state
-        if verdict.generation != state.generation:
-            return {}
-        skipped = skips_of(self._store.committed()) if self._demands.retry_skipped else []
-        retried = {file_of(skip.split[0], state.splits) for skip in skipped if skip.raised}
-        return {name: known for name, known in state.splits.items() if name not in retried}
-
     def _tell(self, reason: str | None) -> None:
         if reason:
             self._report["reason"] = reason
@@ -202,18 +193,18 @@ class Run:
     ) -> dict[str, Published]:
         stage, store = self._stage, self._store
         store.check_intact()
-        pending = {} if stage.setup.scratch else publications(stage, state)
+        places = {} if stage.setup.scratch else publications(stage, state)
         with ExitStack() as stack:
-            for publication in pending.values():
+            for publication in places.values():
                 stack.enter_context(publication)
             try:
                 warm = bool(self._report.reduced) and not self._workers_ended
-                prepare(self._job, pending.values(), warm)
+                prepare(self._job, places.values(), warm)
             except BaseException:
                 self._job.executor.cancel()  # No worker may write while the drafts are removed.
                 raise
             store.commit(state, verdict.map_side, stage.title, quick_too=removals)
-            return {place: publication.finish() for place, publication in pending.items()}
+            return {place: publication.finish() for place, publication in places.items()}
 
     def _conclude(
         self,

@@ -19,8 +19,6 @@ from mr_cli.protocol.steps import StampStep
 from mr_cli.store.records import InputFolders
 
 _SAMPLE_LOOKS_AT = 2000
-_MANY_FILES, _MUCH_BYTES = 500, 2 << 20
-_WARMING_FILES = 5000  # While so many are stamped, a worker can import what tasks need.
 _SHARED_FILES = 30_000
 _AT_REST_NS = 300 * 10**9
 _MOST_GROWING = 256  # A folder that has just been copied must not be opened file by file.
@@ -32,8 +30,8 @@ class Inputs(NamedTuple):
     folders: InputFolders
 
 
-def scan(job: LoadedJob, prepare: bool = False) -> Inputs:
-    """Requires the job's store to be open. With `prepare`, workers start if there is much to do."""
+def scan(job: LoadedJob, expect: bool = False) -> Inputs:
+    """Requires the job's store to be open. With `expect`, all that it finds will be mapped."""
     check_no_feedback(job)
     if job.after:
         return Inputs(sum(other.stage.results().rows for other in job.after), {}, InputFolders())
@@ -41,7 +39,7 @@ def scan(job: LoadedJob, prepare: bool = False) -> Inputs:
     if setup.selection:
         found = {name: stamp for more in selected(job).values() for name, stamp in more.items()}
     else:
-        found = _matching(job, folder, Matcher.of_input(job.spec.settings.input), prepare)
+        found = _matching(job, folder, Matcher.of_input(job.spec.settings.input), expect)
     if setup.sample:
         found = {name: found[name] for name in _sampled(found, setup.sample)}
     if job.spec.settings.format == "jsonl" and not is_url(folder.place):
@@ -65,7 +63,7 @@ def selected(job: LoadedJob) -> dict[str, dict[str, Stamp]]:
 
 
 def _matching(
-    job: LoadedJob, folder: Folder, matcher: Matcher, prepare: bool = False
+    job: LoadedJob, folder: Folder, matcher: Matcher, expect: bool = False
 ) -> dict[str, Stamp]:
     stage, found = job.stage, dict[str, Stamp]()
     shared = None if stage.setup.sample or stage.options.cluster else partial(_shared, job, folder)
@@ -74,11 +72,9 @@ def _matching(
         found |= some
         if stage.setup.sample and len(found) >= _SAMPLE_LOOKS_AT:
             break
-        if prepare:
+        if expect:  # Workers start while the scan goes on.
             size += sum(stamp[0] for stamp in some.values())
-            if len(found) >= _MANY_FILES or size > _MUCH_BYTES:
-                job.executor.prepare(much=True)
-                prepare = False
+            job.executor.expect(len(found), size)
     for table in sorted(folder.delta_tables) if job.spec.settings.format == "parquet" else ():
         if any(name.startswith(table) for name in found):
             raise MrunError(
@@ -100,11 +96,10 @@ def _shared(
         else:
             every.append(listed)
         files += len(listed.names)
-    if files >= _WARMING_FILES:
-        job.executor.prepare(much=files >= _SHARED_FILES)
     if files < _SHARED_FILES:
         yield from map(folder.stamps, every)
     else:
+        job.executor.expect(files, 0)
         yield from in_order(job, job.stage.store.segments, StampStep(folder.place), every)
 
 

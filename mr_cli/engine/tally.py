@@ -16,24 +16,24 @@ class MapTally:
         self._left = Counter(cut)  # The unfinished splits of each input that has several.
         self._inputs = self.splits - self._left.total() + len(self._left)
         self._done_inputs = self._records = self._done_records = 0
-        self._slow: dict[tuple[bytes, int], list[int]] = {}  # The records left, and in all.
+        self._slow: dict[tuple[bytes, int], int] = {}  # How many records each has left.
 
-    def advance(self, unit: MapUnit, mapped: Mapped) -> float:
-        """Return how many splits this outcome has finished."""
-        if unit.records:
-            done = len(unit.records.indexes) - sum(len(r.indexes) for r in mapped.records)
-            slow = self._slow[unit.listing, unit.records.position]
-            slow[0] -= done
-            self._done_records += done
-            self._finished(unit, [] if slow[0] else [unit.records.position])
-            return done / slow[1]
-        for records in mapped.records:
-            self._slow[unit.listing, records.position] = [len(records.indexes)] * 2
-            self._records += records.total
-            self._done_records += records.total - len(records.indexes)
-        unfinished = {*mapped.rest, *(records.position for records in mapped.records)}
-        self._finished(unit, finished := [at for at in unit.positions if at not in unfinished])
-        return len(finished)
+    def advance(self, unit: MapUnit, mapped: Mapped, ended: bool) -> float:
+        """Return how many splits this outcome has finished. Unless `ended`, the unit goes on."""
+        splits, finished = 0.0, []
+        for position, done, total in mapped.progress:
+            if (new := (unit.listing, position) not in self._slow) and total > 1:
+                self._records += total
+            left = total if new else self._slow[unit.listing, position]
+            self._slow[unit.listing, position] = left - (done := min(done, left))
+            self._done_records += done if total > 1 else 0
+            splits += done / total if total else new
+            finished += [position] if done == left and (done or new) else []
+        rest = set(mapped.rest)
+        quick = (at for at in unit.positions if (unit.listing, at) not in self._slow)
+        others = [at for at in quick if at not in rest] if ended else []
+        self._finished(unit, finished + others)
+        return splits + len(others)
 
     def counts(self) -> list[Count]:
         inputs = Count(min(self._done_inputs, self._inputs), self._inputs, "input")

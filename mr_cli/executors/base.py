@@ -22,13 +22,17 @@ class Executor(Protocol):
     def load(self, ref: JobRef) -> JobSpec | SideInputWanted:
         """Load the job anew, dropping whatever was loaded or running."""
 
-    def prepare(self, much: bool) -> None:
-        """Tasks are about to come. With `much`, enough of them for all workers."""
+    @property
+    def takes_early_answers(self) -> bool:
+        """Whether `wait` can give what a task hands in while it goes on."""
+
+    def expect(self, files: int, size: int) -> None:
+        """So many inputs, of so many bytes, are about to be mapped."""
 
     def submit(self, task: Task) -> None: ...
 
     def wait(self) -> tuple[Task, Done]:
-        """The next task to end. Raises `MrunError` if its worker could not run it."""
+        """The next answer. Raises `MrunError` if its worker could not run it."""
 
     def cancel(self) -> None:
         """Drop all tasks."""

@@ -35,6 +35,7 @@ class Inline:
 
     slots = 1
     memory = None
+    takes_early_answers = False
 
     def __init__(self, loaded: Callable[[Job], None] | None = None) -> None:
         self._loaded = loaded
@@ -63,7 +64,7 @@ class Inline:
 
     close = cancel
 
-    def prepare(self, much: bool) -> None:
+    def expect(self, files: int, size: int) -> None:
         """There are no workers to start."""
 
     @contextmanager

@@ -24,7 +24,8 @@ from mr_cli.protocol.tasks import Done, Task
 
 _EXIT_SECONDS = 0.5
 _PAID_CALL_SECONDS = 60  # How long a failed run waits for its memos' calls in flight.
-_ALONE_SECONDS = 0.06
+# About how long a worker takes to start, and the work that one worker does in that time.
+_ALONE_SECONDS, _MANY_FILES, _MUCH_BYTES = 0.06, 500, 2 << 20
 _MOST_DEATHS = 8 * ATTEMPTS  # Of one task, in whatever calls.
 _LONGEST_LINE = 1 << 16
 _FILES_PER_WORKER = 5
@@ -46,6 +47,7 @@ class _Worker:
         self.attempt: _Attempt | None = _Attempt(None)
         self.beacon: Beacon | None = None
         self.status: int | None = None
+        self.warm = False
         self.pipes = {self.process.replies, self.process.output}  # Those worth waiting on.
         self._echo = echo
         self._unfinished = b""
@@ -109,6 +111,8 @@ class _Worker:
 
 
 class Pool:
+    takes_early_answers = True
+
     def __init__(self, slots: int, echo: Callable[[str], None]) -> None:
         self.slots = slots
         self.check: Callable[[], None] = lambda: None  # Called while waiting. It may raise.
@@ -138,10 +142,12 @@ class Pool:
             self._grace = (self._timeout or _PAID_CALL_SECONDS) if answer.memos else 0
         return answer
 
-    def prepare(self, much: bool) -> None:
-        self._grow(self.slots if much else 1)
+    def expect(self, files: int, size: int) -> None:
+        self._grow(self.slots if files >= _MANY_FILES or size > _MUCH_BYTES else 1)
         for worker in self._workers:
-            worker.send(None)  # This asks it to import what its tasks will need.
+            if not worker.warm:
+                worker.warm = True
+                worker.send(None)  # This asks it to import what its tasks will need.
 
     def submit(self, task: Task) -> None:
         self._queue.append(_Attempt(task))
@@ -224,8 +230,10 @@ class Pool:
             self._replace(worker)
             return None, None
         worker.relay(everything=True)
-        attempt, worker.attempt = worker.attempt, None
+        attempt = worker.attempt
         assert attempt
+        if not _goes_on(answer):
+            worker.attempt = None
         if attempt.task is None:
             self._failed_loads = 0
             if not isinstance(answer, JobSpec):
@@ -274,9 +282,19 @@ def _await_replies(workers: list[_Worker], seconds: float) -> None:
     deadline = time.monotonic() + seconds
     while workers and (left := deadline - time.monotonic()) > 0:
         ready = _readable([pipe for worker in workers for pipe in worker.pipes], left)
-        workers = [worker for worker in workers if worker.process.replies not in ready]
+        workers = [w for w in workers if w.process.replies not in ready or _hands_in(w)]
         for worker in workers:
             worker.relay(everything=False)
+
+
+def _hands_in(worker: _Worker) -> bool:
+    with suppress(EOFError):
+        return _goes_on(receive(worker.process.replies))
+    return False
+
+
+def _goes_on(answer: object) -> bool:
+    return isinstance(answer, Done) and answer.ongoing_from is not None
 
 
 def _readable(descriptors: list[int], seconds: float) -> set[int]:

@@ -1,6 +1,5 @@
 """Letting a worker's paid calls end when its run has failed elsewhere."""
 
-import os
 import select
 import threading
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from contextlib import contextmanager, suppress
 from mr_cli.base.errors import MrunError
 from mr_cli.base.worker_environment import REPLIES, REQUESTS
 from mr_cli.dependencies.calls import memo_call
+from mr_cli.protocol.pipes import send
 
 
 class Flight:
@@ -36,7 +36,7 @@ class Flight:
                 self._changed.notify()
 
     def _await_dismissal(self) -> None:
-        """The coordinator closes the one pipe, and kills the worker once the other has data."""
+        """The coordinator closes the one pipe, and kills the worker after its next answer."""
         poll = select.poll()
         poll.register(REQUESTS, 0)  # A hang-up is reported unasked.
         poll.poll()
@@ -45,4 +45,4 @@ class Flight:
             self._changed.wait_for(lambda: not self._requests)
         if self.busy:
             with suppress(OSError):
-                os.write(REPLIES, b"\0")
+                send(REPLIES, None)

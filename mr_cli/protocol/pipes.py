@@ -2,14 +2,19 @@
 
 import os
 import pickle
+from _thread import allocate_lock
+from collections import defaultdict
 from typing import Any
+
+_sending: defaultdict[int, Any] = defaultdict(allocate_lock)  # Two threads may share a pipe.
 
 
 def send(descriptor: int, message: object) -> None:
     data = pickle.dumps(message, 5)
     view = memoryview(len(data).to_bytes(8) + data)
-    while view:
-        view = view[os.write(descriptor, view) :]
+    with _sending[descriptor]:
+        while view:
+            view = view[os.write(descriptor, view) :]
 
 
 def receive(descriptor: int) -> Any:

@@ -61,6 +61,7 @@ class MapStep(NamedTuple):
     calls: int = 0
     least_seconds: float = 0
     width: int = 0  # How many calls the task keeps in flight, for a job with CONCURRENCY.
+    has_others: bool = False  # Whether there are other workers that could take some of its work.
 
 
 class FileSplits(NamedTuple):
@@ -88,8 +89,7 @@ class Records(NamedTuple):
     """Those of a slow split that are still to be mapped."""
 
     position: int
-    indexes: list[int]
-    total: int
+    indexes: Sequence[int]
     size: int  # With `digest`: the split's bytes as they were first read.
     digest: bytes
 
@@ -106,12 +106,26 @@ class MapUnit(NamedTuple):
     records: Records | None = None
 
 
+class Progress(NamedTuple):
+    """Of a split that is mapped record by record."""
+
+    position: int
+    done: int  # Records, since the last outcome.
+    total: int
+
+
 class Mapped(NamedTuple):
     batch: Batch | None
     rest: list[int]  # The positions of the stale splits that were not begun.
     records: list[Records]
+    progress: list[Progress]
     files: list[str]  # The inputs that were mapped, if they are files.
     results: int  # Their number, if they are results of an earlier job.
+
+    def without_news(self) -> "Mapped":
+        """For a unit that is told of again at the end of its task."""
+        merged = self.batch if self.batch and self.batch.content else None
+        return Mapped(merged, self.rest, self.records, [], [], 0)
 
 
 class ReduceStep(NamedTuple):

@@ -19,10 +19,14 @@ class Task(NamedTuple):
     step: Step
     units: list[Any]
     seconds: float  # After this long, it begins no further unit.
+    may_go_on: bool = False  # Whether its executor can take answers from it before its last.
 
 
 class Done(NamedTuple):
     outcomes: list[Any]  # For the first units of the task.
     error: MrunError | None
     observations: Observations
-    busy: bool  # Whether the task lasted a while, and kept its core busy.
+    busy: bool = False  # Whether the task lasted a while, and kept its core busy.
+    # If the task goes on: the number of the unit that these outcomes begin with. They tell what
+    # has been done so far, so that a kill does not lose it.
+    ongoing_from: int | None = None

@@ -1,14 +1,13 @@
-"""A *leaf* is what one split emitted. A batch keeps its leaves in one pack, with an index.
+"""A *leaf* is what `map` gave for one split. A batch keeps its leaves in one pack, with an index.
 
-A leaf is *short* if it is just a few pairs from one record. There may be millions of those, so
-each is only its keys and values, and those of a batch are stored and merged together.
+A *partial* leaf has only the ranges of some records. It is what a slow split hands in, so that
+other workers can do the rest and a kill loses little.
 """
 
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import chain
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest
@@ -29,42 +28,37 @@ class LeafSkip(NamedTuple):
     raised: bool  # By `map`, as opposed to a record that could not be read.
 
 
-class Stretch(NamedTuple):
-    """What `map` gave for some neighbouring records, before any folding."""
+class Range(NamedTuple):
+    """What `map` gave for some neighbouring records of a split, before any folding."""
 
     start: int
     length: int
     keys: list[Key]
     values: list[Stored]
-    counters: Counters | None
-    error: str | None  # If `map` raised, the stretch is of that one record.
-    digests: bytes = b""  # Of the records, so that it can be found in another version of the split.
+    counters: Counters | None = None
+    frozen: bool = False  # Whether any value is.
+    uniform: bool = False  # Whether all values are one object, which is then pickled once.
+    error: str | None = None  # If `map` raised, the range is of that one record.
+    digests: bytes = b""  # Of the records, to find them in another version of the split.
 
 
 class Leaf(NamedTuple):
     pairs: Block  # In the order emitted, so a key may come many times.
     records: int
-    counters: Counters | None
-    skips: list[LeafSkip] | None
-    # A split that is slow, or on which `map` raised, keeps its stretches, pickled.
-    trace: bytes | None = None
+    counters: Counters | None = None
+    skips: list[LeafSkip] | None = None
+    # If the split was slow, or `map` raised on it: pickled lists of its ranges, so that single
+    # records can be mapped again.
+    ranges: Sequence[bytes] = ()
+    # It is just a few pairs from one record. There may be millions of such leaves, so those of a
+    # batch are stored and merged as one block.
+    small: bool = False
 
     def encode(self) -> bytes:
         return pickle.dumps((self.pairs.packed(), self.pairs.frozen, self[1:]), 5)
 
 
-ShortLeaf = tuple[list[Key], list[Stored]]
-EncodedLeaf = bytes | Verbatim | ShortLeaf
-
-
-class Detail(NamedTuple):
-    """What is known of a leaf that has a trace, or on which `map` raised."""
-
-    run: bytes  # The map phase that made it.
-    size: int  # Of the split's bytes.
-    raised: tuple[int | None, ...]  # The offsets of the records that `map` raised for.
-    slow: bool  # Whether its trace can serve another version of the split.
-    complete: bool  # If not, the leaf has nothing but the trace of some records.
+StoredLeaf = Leaf | bytes | Verbatim  # Only a small one is not encoded.
 
 
 class LeafInfo(NamedTuple):
@@ -72,20 +66,23 @@ class LeafInfo(NamedTuple):
     stamp: Any
     digest: bytes  # Of the split's bytes.
     key: bytes  # Of all that `map` can see of the split. Equal keys mean equal leaves.
+    size: int  # Of the split's bytes.
     pairs: int
     seconds: float
-    short: bool
-    detail: Detail | None
+    made_in: bytes = b""  # The map phase that made it, if it has ranges or `map` raised.
+    raised: tuple[int | None, ...] = ()  # The offsets of the records that `map` raised for.
+    slow: bool = False  # Whether its ranges can serve another version of the split.
+    complete: bool = True
 
     def outcome(self) -> bytes:
         """Like `key`, but it changes when trying skipped records again has mended some."""
-        if self.detail and self.detail.raised:
-            return xxh3_128_digest(self.key + ascii(self.detail.raised).encode())
-        return self.key
+        return xxh3_128_digest(self.key + ascii(self.raised).encode()) if self.raised else self.key
 
 
-# From a tuple of all fields. This is three times as fast as calling the class.
-leaf_info: Callable[[tuple[Any, ...]], LeafInfo] = partial(tuple.__new__, LeafInfo)
+# These take a tuple of all fields, which is three times as quick as calling the class.
+new_range: Callable[[tuple[Any, ...]], Range] = partial(tuple.__new__, Range)
+new_leaf: Callable[[tuple[Any, ...]], Leaf] = partial(tuple.__new__, Leaf)
+new_info: Callable[[tuple[Any, ...]], LeafInfo] = partial(tuple.__new__, LeafInfo)
 
 
 class StoredLeaves:
@@ -96,17 +93,19 @@ class StoredLeaves:
         self._segments, self._pack = segments, leaves
 
     @cached_property
-    def encoded(self) -> list[EncodedLeaf]:
+    def leaves(self) -> list[StoredLeaf]:
         *blobs, last = self._segments.stored(self._pack)
-        long, short = map(Verbatim, blobs), Block.decode(decompressed(last))
-        leaves: list[EncodedLeaf] = []
+        places, packed = pickle.loads(decompressed(last))
+        large, small = dict(zip(places, map(Verbatim, blobs))), Block.unpacked(packed, None)
+        leaves: list[StoredLeaf] = []
         stop = 0
-        for info in self.index:
-            if info.short:
-                start, stop = stop, stop + info.pairs
-                leaves.append((short.keys[start:stop], short.entries[start:stop]))
+        for at, info in enumerate(self.index):
+            if at in large:
+                leaves.append(large[at])
             else:
-                leaves.append(next(long))
+                start, stop = stop, stop + info.pairs
+                pairs = Block(small.keys[start:stop], small.entries[start:stop])
+                leaves.append(new_leaf((pairs, 1, None, None, (), True)))
         return leaves
 
 
@@ -126,26 +125,35 @@ def short_keys(joined: bytes) -> list[bytes]:
     return [joined[at : at + SHORT_KEY_BYTES] for at in range(0, len(joined), SHORT_KEY_BYTES)]
 
 
-def decode_leaf(leaf: EncodedLeaf) -> Leaf:
-    if isinstance(leaf, Verbatim):
-        leaf = decompressed(leaf.stored)
-    if not isinstance(leaf, bytes):
-        return together([leaf])
-    packed, frozen, rest = pickle.loads(leaf)
+def decode_leaf(leaf: StoredLeaf) -> Leaf:
+    if isinstance(leaf, Leaf):
+        return leaf
+    packed, frozen, rest = pickle.loads(
+        leaf if isinstance(leaf, bytes) else decompressed(leaf.stored)
+    )
     return Leaf(Block.unpacked(packed, frozen), *rest)
 
 
-def together(short: Sequence[Any]) -> Leaf:
-    """Short leaves, as if their records had been those of one split."""
-    keys, values = (list(chain.from_iterable(map(itemgetter(at), short))) for at in (0, 1))
-    return Leaf(Block(keys, values), len(short), None, None)
+def encode_ranges(ranges: list[Range]) -> bytes:
+    return pickle.dumps(list(map(tuple, ranges)), 5)
 
 
-def write_leaves(writer: SegmentWriter, leaves: Sequence[EncodedLeaf]) -> Pack:
-    """A blob for each long leaf, and a last one for all the short ones."""
-    long: list[Any] = [leaf for leaf in leaves if type(leaf) is not tuple]
-    short = together([leaf for leaf in leaves if type(leaf) is tuple] if long else leaves)
-    return writer.add([*long, pickle.dumps(short.pairs.packed(), 5)])
+def decode_ranges(encoded: bytes) -> Iterator[Range]:
+    return map(new_range, pickle.loads(encoded))
+
+
+def together(small: Sequence[Any]) -> Leaf:
+    """Small leaves, as if their records had been those of one split."""
+    keys = list(chain.from_iterable([leaf.pairs.keys for leaf in small]))
+    values = list(chain.from_iterable([leaf.pairs.entries for leaf in small]))
+    return Leaf(Block(keys, values), len(small))
+
+
+def write_leaves(writer: SegmentWriter, leaves: Sequence[StoredLeaf]) -> Pack:
+    """A blob for each large leaf, and a last one with their positions and all the small leaves."""
+    large: dict[int, Any] = {at: leaf for at, leaf in enumerate(leaves) if type(leaf) is not Leaf}
+    small = together([leaf for leaf in leaves if type(leaf) is Leaf] if large else leaves)
+    return writer.add([*large.values(), pickle.dumps((list(large), small.pairs.packed()), 5)])
 
 
 def write_index(writer: SegmentWriter, index: list[LeafInfo]) -> Pack:
@@ -153,4 +161,4 @@ def write_index(writer: SegmentWriter, index: list[LeafInfo]) -> Pack:
 
 
 def read_index(segments: Segments, index: Pack) -> list[LeafInfo]:
-    return list(map(leaf_info, zip(*pickle.loads(segments.blob(index)))))
+    return list(map(new_info, zip(*pickle.loads(segments.blob(index)))))

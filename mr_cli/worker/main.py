@@ -60,7 +60,7 @@ def _serve() -> None:
 
                 beacon = Beacon(beacon_path)
             with following(beacon, job) if beacon and followed else nullcontext():
-                _answer(partial(run_task, task, job))
+                _answer(partial(run_task, task, job, partial(send, REPLIES)))
             gc.collect(1)
 
 

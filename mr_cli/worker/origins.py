@@ -30,7 +30,7 @@ def values(step: ValuesStep, job: Job, writer: SegmentWriter, batch: Batch) -> l
     leaves = StoredLeaves(segments, batch.infos, batch.leaves)
     return [
         Sourced(info.name, None, dumps(thaw(value), True).decode())
-        for info, leaf in zip(leaves.index, leaves.encoded)
+        for info, leaf in zip(leaves.index, leaves.leaves)
         for value in decode_leaf(leaf).pairs.select(keys).entries
     ]
 

@@ -1,8 +1,9 @@
 """Carrying out a task. Each step's code is imported when it is first needed."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib import import_module
+from typing import Any
 
 from mr_cli.base.errors import MrunError
 from mr_cli.job.loader import Job
@@ -10,12 +11,10 @@ from mr_cli.protocol import steps
 from mr_cli.protocol.tasks import Done, Task
 from mr_cli.store.segments import Pack, Segments, SegmentWriter, Verbatim, decompressed
 
-_BUSY_SECONDS, _BUSY_SHARE = 0.3, 0.7
 # For each step, the function that turns a unit into its outcome.
 _FUNCTIONS = {
     steps.StampStep: ("stamping", "stamps"),
     steps.CutStep: ("cutting", "cut"),
-    steps.MapStep: ("map.task", "map_batches"),
     steps.ReduceStep: ("reduce.partition", "reduce_partition"),
     steps.SortStep: ("reduce.sorter", "sort"),
     steps.DraftStep: ("drafting", "draft"),
@@ -46,29 +45,41 @@ def _without_secrets(blob: bytes | Verbatim) -> bytes | Verbatim:
     return blob
 
 
-def run_task(task: Task, job: Job) -> Done:
+def run_task(task: Task, job: Job, answer_early: Callable[[Done], None] | None = None) -> Done:
     job.add_jobs(task.modules)
     writer = _Writer(task.segments, job)
+    job.begin_task(task.phase)
+
+    def done(outcomes: list[Any], error: MrunError | None, ongoing_from: int | None = None) -> Done:
+        if job.memos and job.memos.refusal:  # The job may have caught it, and gone on without.
+            outcomes, error = [], job.memos.refusal
+        writer.flush()
+        observations = job.end_task(task.phase, steps.on_map_side(task.step), error)
+        return Done(outcomes, error, observations, ongoing_from=ongoing_from)
+
+    def hand_in(first: int, outcomes: list[Any]) -> None:
+        assert answer_early
+        answer_early(done(outcomes, None, first))
+        job.begin_task(task.phase)
+
+    if not isinstance(task.step, steps.MapStep):
+        return done(*_each_unit(task, job, writer))
+    from mr_cli.worker.map.task import MapTask
+
+    # It may have several units under way at once.
+    mapping = MapTask(task.step, job, writer, hand_in if answer_early and task.may_go_on else None)
+    return done(*mapping.run(task.units))._replace(busy=mapping.budget.busy())
+
+
+def _each_unit(task: Task, job: Job, writer: SegmentWriter) -> tuple[list[Any], MrunError | None]:
     module, name = _FUNCTIONS[type(task.step)]
     function = getattr(import_module(f"mr_cli.worker.{module}"), name)
-    job.begin_task(task.phase)
-    began, processed = time.monotonic(), time.process_time()
-    outcomes, error = [], None
-    if isinstance(task.step, steps.MapStep):  # It may have several units under way at once.
-        outcomes, error = function(task.step, job, writer, task.units)
-    else:
-        try:
-            for unit in task.units:
-                outcomes.append(function(task.step, job, writer, unit))
-                if time.monotonic() > began + task.seconds:
-                    break
-        except MrunError as failure:
-            error = failure
-    if job.memos and job.memos.refusal:  # The job may have caught it, and emitted something else.
-        outcomes, error = [], job.memos.refusal
-    writer.flush()
-    seconds = time.monotonic() - began
-    busy = seconds > _BUSY_SECONDS and time.process_time() - processed > _BUSY_SHARE * seconds
-    return Done(
-        outcomes, error, job.end_task(task.phase, steps.on_map_side(task.step), error), busy
-    )
+    outcomes, deadline = [], time.monotonic() + task.seconds
+    try:
+        for unit in task.units:
+            outcomes.append(function(task.step, job, writer, unit))
+            if time.monotonic() > deadline:
+                break
+    except MrunError as error:
+        return outcomes, error
+    return outcomes, None

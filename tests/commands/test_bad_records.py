@@ -126,3 +126,10 @@ def test_an_error_of_an_http_client_is_skipped_though_it_is_an_os_error(project)
             return line, 1
     """)
     assert (project.run()["skipped"], project.results()) == (1, {"up": 1})
+
+
+@pytest.mark.parametrize("second", ["'ab'", "{'a': 1, 'b': 2}"])
+def test_every_pair_is_checked_and_not_just_the_first(project, second):
+    project.input("a", "")
+    project.job(f"def map(name, data):\n    yield 'a', 1\n    yield {second}\n")
+    assert "not a (key, value) pair" in project.fail()

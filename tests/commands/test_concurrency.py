@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from harness import eventually
 from supervised import job, logged
 from terminal import screen
 
@@ -82,6 +83,52 @@ def test_a_failure_keeps_the_calls_in_flight_and_a_timeout_names_its_record(proj
     assert "1 result" in project.mrun("try", "job", project.input("one", "5\n")).stdout
     project.input("r", "98\n99\n100\n")
     assert "map on r:2 took longer than the TIMEOUT" in project.fail()
+
+
+STRAGGLER = """
+    import asyncio
+    FORMAT, OUTPUT, CONCURRENCY = "jsonl", "jsonl", 4
+    {define} map(name, number):
+        log(number)
+        while number == 2 and flag("stuck"):
+            {wait}(0.01)
+        {wait}(0.012)
+        if number == 250 and flag("crash"):
+            os.system("rm crash")
+            os._exit(1)
+        return number % 3, number / 7
+    def combine(key, values):
+        return sum(values)
+"""
+
+
+def numbers(project, files):
+    for file in range(files):
+        some = range(file * 300 // files, (file + 1) * 300 // files)
+        project.input(f"{file:03}", "".join(f"{number}\n" for number in some))
+
+
+@pytest.mark.parametrize(("style", "files"), [(THREADS, 1), (TASKS, 300)], ids=["threads", "tasks"])
+def test_calls_flow_and_are_handed_in_while_one_is_stuck(project, style, files):
+    job(project, STRAGGLER.format(**style))
+    numbers(project, files)
+    stuck = project.write("stuck", "")
+    run = project.start("job", "-q", "-j", 1)
+    eventually(lambda: len(logged(project)) == 300)
+    run.kill(), run.wait(), stuck.unlink()
+    digest = project.run()["digest"]
+    assert "2" in logged(project)[300:] and len(logged(project)) < 300 + 200
+    job(project, STRAGGLER.format(**THREADS).replace("CONCURRENCY", "_").replace("0.012", "0"))
+    assert project.run()["digest"] == digest
+
+
+def test_a_worker_that_dies_loses_only_what_it_had_not_handed_in(project):
+    job(project, STRAGGLER.format(**THREADS).replace("0.012", "0.02"))
+    numbers(project, 1)
+    project.write("crash", "")
+    project.run("-j", 1)
+    assert 300 < len(logged(project)) < 300 + 200
+    assert sorted(project.results()) == [0, 1, 2]
 
 
 def test_path_inputs_in_flight_are_no_side_files(project):

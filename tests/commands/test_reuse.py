@@ -138,7 +138,7 @@ def test_a_folder_that_is_removed_and_restored_is_not_mapped(sums):
 def test_an_upgrade_maps_again_only_if_the_readers_have_changed(sums, tmp_path):
     package = shutil.copytree(REPOSITORY / "mr_cli", tmp_path / "upgrade/mr_cli")
     environment = sums.env | {"PYTHONPATH": str(package.parent)}
-    for module, expected in (("version.py", 5), ("formats/text.py", 10)):
+    for module, expected in (("base/version.py", 5), ("formats/text.py", 10)):
         with open(package / module, "a") as file:
             file.write("__version__ = '99'\n")
         command = [sys.executable, "-m", "mr_cli", "-q", "jobs/job.py"]

@@ -43,6 +43,8 @@ class _Sent(NamedTuple):
 
 
 class Cluster:
+    takes_early_answers = False  # A Dask task has one result.
+
     def __init__(self, options: Options, segments: str, echo: Callable[[str], None]) -> None:
         self._address = str(options.cluster)
         self._places = [options.input, segments]
@@ -71,11 +73,11 @@ class Cluster:
         self._local.close()
         if isinstance(answer, JobSpec):
             self._ref, self._spec = ref._replace(sources=answer.sources), answer
-            self.prepare()
+            self._connect()
         return answer
 
     def submit(self, task: Task) -> None:
-        self.prepare()
+        self._connect()
         worker = self._least_busy()
         with self._explained():
             self._deployment = self._deployment or self._deploy(task)
@@ -147,7 +149,10 @@ class Cluster:
             bundle.release()
         self._deployment, self._bundles, self._shipped = None, [], {}
 
-    def prepare(self, much: bool = True) -> None:
+    def expect(self, files: int, size: int) -> None:
+        """A cluster's workers are there already."""
+
+    def _connect(self) -> None:
         """Connect to the scheduler, unless the connection is up."""
         if self._client and self._client.status == "running":
             return

@@ -1,10 +1,11 @@
-"""Gathering a batch's new and reused leaves, and storing them: merged, or as a part."""
+"""Gathering a batch's new and reused leaves, and storing them: merged, or just the new ones."""
 
 import os
 from collections.abc import Iterable
 from heapq import nlargest
 from itertools import groupby
 from operator import attrgetter
+from pickle import PicklingError
 
 from xxhash import xxh3_128_digest
 
@@ -14,12 +15,11 @@ from mr_cli.store.blocks import Block
 from mr_cli.store.keys import Key
 from mr_cli.store.leaves import (
     SHORT_KEY_BYTES,
-    EncodedLeaf,
     Leaf,
     LeafInfo,
-    ShortLeaf,
+    StoredLeaf,
     decode_leaf,
-    leaf_info,
+    new_info,
     together,
     write_index,
     write_leaves,
@@ -30,8 +30,8 @@ from mr_cli.store.records import Batch, Merged
 from mr_cli.store.segments import Pack, SegmentWriter
 from mr_cli.worker.map.mapper import SLOW_SECONDS
 from mr_cli.worker.map.merger import Merger
-from mr_cli.worker.map.readers import Content, SplitReader
-from mr_cli.worker.map.reuse import OldLeaf, OldLeaves
+from mr_cli.worker.map.readers import Loaded, SplitReader
+from mr_cli.worker.map.reuse import KeptLeaf, KeptLeaves
 
 _SLOWEST = 3
 
@@ -44,58 +44,67 @@ class Assembly:
         writer: SegmentWriter,
         unit: MapUnit,
         reader: SplitReader,
-        old: OldLeaves,
+        kept: KeptLeaves,
     ) -> None:
-        self.may_reuse = bool(unit.bases or step.kept)
         self._step, self._job, self._writer, self._unit = step, job, writer, unit
-        self._reader, self._old = reader, old
-        self._index: dict[int, LeafInfo] = {}  # By position, as are the leaves.
-        self._leaves: dict[int, EncodedLeaf] = {}  # Those that are new.
-        self._reused: dict[int, OldLeaf] = {}
-        self._unfinished = False
+        self._reader, self._kept = reader, kept
+        self._index: dict[int, LeafInfo] = {}  # Of the complete leaves, by position.
+        self._new: dict[int, StoredLeaf] = {}
+        self._reused: dict[int, KeptLeaf] = {}
+        self._handed_in: set[int] = set()
+        self._partial: list[tuple[LeafInfo, StoredLeaf]] = []  # Not yet handed in.
         # While new leaves come in order, each is merged while it is still in the processor's cache.
         eager = unit.whole and not unit.bases and not step.width
         self._merger = Merger(step, job, writer, reader) if eager else None
 
-    def add(self, at: int, info: LeafInfo, leaf: Leaf, blob: bytes) -> None:
-        if info.detail and not info.detail.complete:
-            self._unfinished, self._merger = True, None
-        self._index[at], self._leaves[at] = info, blob
+    def add(self, at: int, loaded: Loaded, leaf: Leaf, seconds: float, slow: bool = False) -> None:
+        reader, (digest, key, size) = self._reader, loaded
+        head = reader.names[at], reader.stamps[at], digest, key, size, len(leaf.pairs), seconds
+        if leaf.small:
+            self._index[at], self._new[at] = new_info((*head, b"", (), False, True)), leaf
+            return
+        raised = tuple(skip.offset for skip in leaf.skips or () if skip.raised)
+        made_in = self._step.run if leaf.ranges or raised else b""
+        info = LeafInfo(*head, made_in, raised, slow and bool(leaf.ranges))
+        self._new[at], self._index[at] = self._encoded(at, leaf), info
         merger, self._merger = self._merger, None  # If `combine` raises, the merger is spoilt.
         if merger and all(map(self._index.__contains__, range(merger.added, at))):
             self._merge(merger, at)
             merger.add([info], leaf)
             self._merger = merger
 
-    def add_short(self, at: int, content: Content, leaf: ShortLeaf, seconds: float) -> None:
-        name, stamp, (digest, key, _) = self._reader.names[at], self._reader.stamps[at], content
-        self._index[at] = leaf_info((name, stamp, digest, key, len(leaf[0]), seconds, True, None))
-        self._leaves[at] = leaf
-
-    def reuse(self, at: int, content: Content, old: OldLeaf) -> None:
+    def add_partial(self, at: int, loaded: Loaded, leaf: Leaf, seconds: float) -> None:
         name, stamp = self._reader.names[at], self._reader.stamps[at]
-        self._index[at] = LeafInfo(name, stamp, content.digest, *old.info[3:])
-        self._reused[at] = old
+        info = LeafInfo(name, stamp, *loaded, 0, seconds, self._step.run, slow=True, complete=False)
+        self._partial.append((info, self._encoded(at, leaf)))
 
-    def reuse_all(self, found: Iterable[tuple[int, OldLeaf]]) -> None:
+    def reuse(self, at: int, loaded: Loaded, kept: KeptLeaf) -> None:
+        name, stamp = self._reader.names[at], self._reader.stamps[at]
+        self._index[at] = LeafInfo(name, stamp, loaded.digest, *kept.info[3:])
+        self._reused[at] = kept
+
+    def reuse_all(self, found: Iterable[tuple[int, KeptLeaf]]) -> None:
         """Leaves of splits whose names and stamps are as they were."""
-        for at, old in found:
-            self._index[at], self._reused[at] = old.info, old
+        for at, kept in found:
+            self._index[at], self._reused[at] = kept.info, kept
 
     def is_complete(self) -> bool:
-        return len(self._index) == len(self._reader.names) and not self._unfinished
+        return len(self._index) == len(self._reader.names)
 
-    def part(self) -> Batch | None:
-        if not (new := sorted(self._leaves)):
+    def partial(self) -> Batch | None:
+        """The leaves that are new since the last call, not merged."""
+        new = [(self._index[at], self._new[at]) for at in self._new.keys() - self._handed_in]
+        new, self._partial = sorted(new + self._partial, key=lambda one: one[0].name), []
+        self._handed_in.update(self._new)
+        if not new:
             return None
-        leaves = write_leaves(self._writer, [self._leaves[at] for at in new])
-        return self._batch([self._index[at] for at in new], leaves)
+        leaves = write_leaves(self._writer, [leaf for _, leaf in new])
+        return self._batch([info for info, _ in new], leaves)
 
     def merged(self) -> Batch:
         index = list(map(self._index.__getitem__, range(len(self._index))))
         content = xxh3_128_digest(b"".join([info.outcome() for info in index]))
-        twin = next((base for base in self._unit.bases if base.content == content), None)
-        if twin:  # Only stamps or names have changed, so its leaves and nodes serve as they are.
+        if twin := self._kept.twin(content):
             leaves, merged = twin.leaves, self._renamed(twin)
         else:
             if not (merger := self._merger):
@@ -103,7 +112,7 @@ class Assembly:
                 self._patch(merger, index)
             self._merge(merger, len(index))
             merged = merger.finish()
-            leaves = write_leaves(self._writer, self._encoded(range(len(index))))
+            leaves = write_leaves(self._writer, self._leaves(range(len(index))))
         # A node's place in the tree follows from names, so its id must too.
         named = stable_pickle(self._reader.names) + content
         nodes = (
@@ -113,17 +122,22 @@ class Assembly:
         merged = merged._replace(nodes=tuple(nodes), slowest=slowest)
         return self._batch(index, leaves)._replace(content=content, merged=merged)
 
-    def _encoded(self, positions: Iterable[int]) -> list[EncodedLeaf]:
-        new, reused = self._leaves, self._reused
-        return [new[at] if at in new else reused[at].encoded() for at in positions]
+    def _encoded(self, at: int, leaf: Leaf) -> bytes:
+        try:
+            return leaf.encode()
+        except (PicklingError, TypeError, AttributeError) as error:
+            raise self._job.failure(error, "map", self._reader.title(at)) from None
+
+    def _leaves(self, positions: Iterable[int]) -> list[StoredLeaf]:
+        new, reused = self._new, self._reused
+        return [new[at] if at in new else reused[at].stored() for at in positions]
 
     def _merge(self, merger: Merger, stop: int) -> None:
         """Give the merger the leaves that it lacks, up to `stop`."""
-        lacking = map(self._index.__getitem__, range(merger.added, stop))
-        for short, neighbours in groupby(lacking, attrgetter("short")):
-            infos = list(neighbours)
-            leaves = self._encoded(range(merger.added, merger.added + len(infos)))
-            if short:
+        for kind, neighbours in groupby(self._leaves(range(merger.added, stop)), type):
+            leaves = list(neighbours)
+            infos = [self._index[at] for at in range(merger.added, merger.added + len(leaves))]
+            if kind is Leaf:
                 merger.add(infos, together(leaves))
             else:
                 for info, leaf in zip(infos, leaves):
@@ -147,7 +161,7 @@ class Assembly:
 
     def _renamed(self, twin: Batch) -> Merged:
         reader, merged = self._reader, twin.merged
-        index = self._old.stored(twin.infos, twin.leaves).index
+        index = self._kept.stored(twin.infos, twin.leaves).index
         position = {info.name: at for at, info in enumerate(index)}
         nodes = tuple(n._replace(first=reader.names[position[n.first]]) for n in merged.nodes)
         moved = ((skip, position[skip.split]) for skip in merged.skips)
@@ -158,21 +172,13 @@ class Assembly:
 
     def _patch(self, merger: Merger, index: list[LeafInfo]) -> None:
         """If few leaves came or went, have the merger call `combine` only for their keys."""
-        bases = [base for base in self._unit.bases if len(base.merged.nodes) == 1]
-        if "combine" in self._job.expressions:
-            return  # Folding all of a frame is quicker than picking its keys out.
-        one_node = sum(info.pairs for info in index) <= self._step.node_values
-        if not (self._job.settings.combines and one_node and bases):
+        # Folding all of a frame is quicker than picking its keys out.
+        patchable = self._job.settings.combines and "combine" not in self._job.expressions
+        if not (near := patchable and self._kept.near_node(index)):
             return
-        base = bases[-1]
-        before = self._old.stored(base.infos, base.leaves)
-        old = {(info.name, info.outcome()): at for at, info in enumerate(before.index)}
-        came = [at for at, i in enumerate(index) if old.pop((i.name, i.outcome()), -1) < 0]
-        if len(came) + len(old) > max(len(index) // 2, 2):
-            return
-        was = {name: decode_leaf(before.encoded[at]).pairs for (name, _), at in old.items()}
-        now = {index[at].name: decode_leaf(one).pairs for at, one in zip(came, self._encoded(came))}
+        came = zip(near.came, map(decode_leaf, self._leaves(near.came)))
+        was, now, none = near.went, {index[at].name: leaf.pairs for at, leaf in came}, Block([], [])
         touched: set[Key] = set()
         for name in was.keys() | now.keys():
-            touched |= was.get(name, Block([], [])).differing(now.get(name, Block([], [])))
-        merger.keep(NodeReader(self._writer.segments).parts(base.merged.nodes[0]), but=touched)
+            touched |= was.get(name, none).differing(now.get(name, none))
+        merger.keep(NodeReader(self._writer.segments).parts(near.node), but=touched)

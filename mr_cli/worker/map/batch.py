@@ -1,59 +1,46 @@
 """Bringing one batch up to date: reuse the leaves that still hold, and map the rest."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from array import array
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from pickle import PicklingError
-from typing import Any, NamedTuple, TypeVar
 
 from mr_cli.job.loader import Job
-from mr_cli.protocol.steps import Mapped, MapStep, MapUnit, Records
-from mr_cli.store.leaves import Detail, Leaf, LeafInfo, ShortLeaf, Stretch
+from mr_cli.protocol.steps import Mapped, MapStep, MapUnit, Progress, Records
+from mr_cli.store.leaves import Leaf, Range
 from mr_cli.store.records import Batch
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.worker.kinds import kind_of
 from mr_cli.worker.map.assembly import Assembly
-from mr_cli.worker.map.mapper import SLOW_SECONDS, Mapper
-from mr_cli.worker.map.readers import Content, reader_of
-from mr_cli.worker.map.reuse import OldLeaves
-from mr_cli.worker.map.slow import Call, SlowSplit
-
-T = TypeVar("T")
+from mr_cli.worker.map.budget import Budget
+from mr_cli.worker.map.mapper import Mapper
+from mr_cli.worker.map.partial import Call, PartialSplit
+from mr_cli.worker.map.readers import Loaded, reader_of
+from mr_cli.worker.map.reuse import KeptLeaves
 
 # A batch has this long for each byte. Past that the job is a slow one, and what has been mapped
 # is handed in, so that other workers can take over and a kill loses little.
 _SECONDS_PER_BYTE = 1 / 3e6
-# A task ends with a wait for its slowest call, so one with many in flight must last a while.
-_WAVES, _LEAST_CONCURRENT_SECONDS = 8, 0.5
 
 
-class Budget:
-    """How many calls for single records a task makes before it hands in."""
+class _Open:
+    """A split whose records this unit maps one by one."""
 
-    def __init__(self, step: MapStep) -> None:
-        self.calls = 0
-        self._step, self._began = step, time.monotonic()
+    def __init__(self, split: PartialSplit, loaded: Loaded, wanted: Sequence[int]) -> None:
+        self.split, self.loaded = split, loaded
+        self.wanted = array("I", split.unmapped(wanted))  # The records that are this unit's.
+        self.begun = 0  # How many of those.
+        # How many of the split's records will be missing when this unit's are all done.
+        self.others = split.missing - len(self.wanted)
+        self.held: ExitStack | None = None  # Keeps a `path` input in place.
+        self.told = 0  # How many records the coordinator knows to be done.
 
-    def spent(self) -> bool:
-        step, seconds = self._step, time.monotonic() - self._began
-        if step.width:
-            return self.calls >= _WAVES * step.width and seconds > _LEAST_CONCURRENT_SECONDS
-        slow = seconds > max(step.least_seconds, self.calls * SLOW_SECONDS)
-        spent = seconds > step.seconds or (slow and self.calls >= step.calls)
-        return spent and self.calls > 0 and step.calls > 0
-
-
-class _Open(NamedTuple):
-    """A slow split whose calls have begun."""
-
-    split: SlowSplit
-    content: Content
-    unbegun: list[int]  # The records that this unit is still to call `map` on, the last first.
-    held: ExitStack | None  # Keeps a `path` input in place.
+    def is_settled(self) -> bool:
+        return self.split.missing == self.others + len(self.wanted) - self.begun
 
 
-# The slow split that this worker was last at. Its next records most likely come here too.
-_recent: dict[tuple[bytes, bytes], tuple[SlowSplit, Content]] = {}
+# The split that this worker last left unfinished. Its next records most likely come here too.
+_recent: dict[tuple[bytes, bytes], tuple[PartialSplit, Loaded]] = {}
 
 
 class BatchMapper:
@@ -63,186 +50,188 @@ class BatchMapper:
         self._step, self._job, self._unit, self._budget = step, job, unit, budget
         self._reader = reader = reader_of(unit.splits, job, writer.segments)
         self._mapper: Mapper = (kind_of(job).mapper or Mapper)(job, reader)
-        self._old = OldLeaves(step, writer.segments, unit.bases)
-        self._assembly = Assembly(step, job, writer, unit, reader, self._old)
-        self._open: dict[int, _Open] = {}
-        self._called: set[int] = set()  # The positions of the splits that `map` was called on.
+        self._kept = KeptLeaves(step, writer.segments, unit.bases)
+        self._assembly = Assembly(step, job, writer, unit, reader, self._kept)
+        self._open: dict[int, _Open] = {}  # By position.
+        self._called: set[int] = set()  # The splits that were mapped since the last outcome.
         # Splits that were rewritten while units shared them. Sharing them again might never end.
         self._rewritten: set[int] = set()
+        self._begun_all = False
         self._rest: list[int] = []
         self._records: list[Records] = []
+        self._progress: list[Progress] = []
 
     def calls(self) -> Iterator[Call]:
         """Go through the splits. Quick ones are mapped here, and slow ones yield their calls."""
-        unit, reader, by_stamp = self._unit, self._reader, self._old.by_stamp
         self._job.context.counters = None if self._step.width else self._mapper.counters
-        if unit.records:
-            yield from self._continued(unit.records)
-            return
+        yield from self._resumed(self._unit.records) if self._unit.records else self._each_split()
+        self._begun_all = True
+
+    def is_settled(self) -> bool:
+        return self._begun_all and all(map(_Open.is_settled, self._open.values()))
+
+    def progress(self) -> Mapped:
+        """What has been done since the last outcome. Calls may still be in flight."""
+        for at, opened in list(self._open.items()):
+            if opened.split.missing:
+                self._store_partial(at, opened)
+            else:
+                self._close(at)
+        return self._outcome(self._assembly.partial(), [], [])
+
+    def finish(self, merge: bool) -> Mapped:
+        """Requires that no call is in flight."""
+        for at in list(self._open):
+            self._close(at)
+        if merge and self._unit.whole and self._assembly.is_complete():
+            return self._outcome(self._assembly.merged(), [], [])
+        return self.hand_in()
+
+    def hand_in(self) -> Mapped:
+        """The outcome with just the new leaves, not merged."""
+        return self._outcome(self._assembly.partial(), self._rest, self._records)
+
+    def _each_split(self) -> Iterator[Call]:
+        unit, reader, step, assembly = self._unit, self._reader, self._step, self._assembly
         stale: Sequence[int] = range(len(reader.names)) if unit.whole else unit.positions
-        if by_stamp:
+        if by_stamp := self._kept.by_stamp:
             found = [(at, by_stamp.get((reader.names[at], reader.stamps[at]))) for at in stale]
             stale = [at for at, old in found if old is None]
-            self._assembly.reuse_all((at, old) for at, old in found if old)
+            assembly.reuse_all((at, old) for at, old in found if old)
         if unit.share and len(stale) > 1:
             self._rest = list(stale)
             return
         reader.prefetch(stale)
-        step, mapper, assembly, clock = self._step, self._mapper, self._assembly, time.monotonic
+        map_split, mute, clock = self._mapper.map, self._job.observer.mute, time.monotonic
+        may_reuse, tables = bool(unit.bases or step.kept), self._job.settings.tables
         deadline, overdue = clock() + step.seconds, False
         # There may be millions of splits, so the usual way through this loop makes few calls.
         for number, at in enumerate(stale):
             if overdue:
                 self._rest = list(stale[number:])
                 return
-            started, leaf = clock(), None
-            if not (content := self._unless_kept(at) if assembly.may_reuse else reader.load(at)):
+            started = clock()
+            if not (loaded := self._unless_kept(at) if may_reuse else reader.load(at)):
                 continue
+            mapped: Leaf | list[Range] = []
             try:
-                whole = not (step.width or self._old.traced) or self._in_one_go(at, content)
-                if whole:
-                    self._called.add(at)
-                    leaf = self._observed(mapper.leaf, step.calls > 0)
-                if not leaf:
-                    self._open_slow(at, content, mapper.stretches() if whole else [], started)
-            finally:
-                reader.unload()  # This raises if a `path` input has changed, so it comes first.
-            if leaf:
-                self._keep(at, content, leaf, clock() - started, slow=False)
-            else:
-                yield from self._calls_of(at)
-                if not step.width:
-                    self._let_go(at)  # To the next call, a `path` input is a side file.
-                overdue = self._budget.spent()
-            if not step.width:
-                deadline += content.size * _SECONDS_PER_BYTE
-                overdue = overdue or clock() > deadline
-
-    def finish(self, merge: bool) -> Mapped:
-        """Requires that every call has been settled."""
-        for at, (split, content, unbegun, _) in list(self._open.items()):
-            self._let_go(at)
-            del self._open[at]
-            if not self._unit.records and not split.missing():
-                self._keep(at, content, split.leaf(), split.seconds, slow=True)
-                continue
-            if split.made:
-                self._keep(at, content, split.partial_leaf(), split.seconds, True, complete=False)
-            if unbegun:
-                self._records.append(
-                    Records(at, unbegun[::-1], len(split.records), content.size, content.digest)
+                singly = step.width or (
+                    may_reuse and self._kept.has_ranges(reader.names[at], loaded.key)
                 )
-            split.seconds = 0
-            _recent.clear()
-            _recent[self._step.run, content.key] = split, content
-        if merge and self._unit.whole and self._assembly.is_complete():
-            return self._outcome(self._assembly.merged())
-        return self.hand_in()
+                mute(False)  # Even reading may call the job's code, as a converter in COLUMNS.
+                if tables or not singly:
+                    self._called.add(at)
+                    mapped = map_split(step.calls > 0)
+                split = PartialSplit(self._job, reader) if isinstance(mapped, list) else None
+            except BaseException:
+                mute(True)
+                reader.unload()
+                raise
+            mute(True)
+            if isinstance(mapped, Leaf):
+                reader.unload()  # This raises if a `path` input has changed, so it comes first.
+                assembly.add(at, loaded, mapped, (now := clock()) - started)
+            else:
+                assert split
+                yield from self._singly(at, loaded, split, mapped, clock() - started)
+                overdue, now = self._budget.spent(), clock()
+            if not step.width:
+                deadline += loaded.size * _SECONDS_PER_BYTE
+                overdue = overdue or now > deadline
 
-    def hand_in(self) -> Mapped:
-        """The outcome with just the new leaves, not merged."""
-        return self._outcome(self._assembly.part())
-
-    def _unless_kept(self, at: int) -> Content | None:
+    def _unless_kept(self, at: int) -> Loaded | None:
         """Load the split, unless a kept leaf serves it."""
         reader = self._reader
-        if (content := reader.known(at)) and self._reuse(at, content):
+        if (loaded := reader.known(at)) and self._reuse(at, loaded):
             return None
-        begun = self._old.begun(reader.names[at], reader.stamps[at])
-        earlier = (begun.detail.size, begun.digest) if begun and begun.detail else None
-        content = reader.load(at, earlier)
-        if begun and begun.digest != content.digest:
+        begun = self._kept.begun(reader.names[at], reader.stamps[at])
+        loaded = reader.load(at, (begun.size, begun.digest) if begun else None)
+        if begun and begun.digest != loaded.digest:
             self._rewritten.add(at)
-        if not self._reuse(at, content):
-            return content
+        if not self._reuse(at, loaded):
+            return loaded
         reader.unload()
         return None
 
-    def _in_one_go(self, at: int, content: Content) -> bool:
-        """Whether to map the loaded split whole, and not record by record."""
-        by_record = self._step.width or self._old.has_traces(self._reader.names[at], content.key)
-        return self._job.settings.tables or not by_record
-
-    def _open_slow(self, at: int, content: Content, head: list[Stretch], started: float) -> None:
-        """Go on with the loaded split record by record, after the `head` that has been mapped."""
-        split = self._observed(SlowSplit, self._mapper)
-        split.adopt(head, errors_too=True, stored=False)
-        split.seconds = time.monotonic() - started if head else 0
-        self._old.fill(split, self._reader.names[at], content.key)
-        self._budget.calls += sum(stretch.length for stretch in head)
-        self._open[at] = _Open(split, content, split.missing()[::-1], self._reader.hold())
-
-    def _let_go(self, at: int) -> None:
-        """If the split is a `path` input that has changed, forget its calls and raise."""
-        with self._open[at].held or ExitStack():
-            opened = self._open.pop(at)
-        self._open[at] = opened
-
-    def _reuse(self, at: int, content: Content) -> bool:
-        if found := self._old.find(content.key):
-            self._assembly.reuse(at, content, found)
+    def _reuse(self, at: int, loaded: Loaded) -> bool:
+        if found := self._kept.find(loaded.key):
+            self._assembly.reuse(at, loaded, found)
         return found is not None
 
-    def _continued(self, records: Records) -> Iterator[Call]:
+    def _singly(
+        self, at: int, loaded: Loaded, split: PartialSplit, head: list[Range], seconds: float
+    ) -> Iterator[Call]:
+        """Go on with the loaded split record by record, after the `head` that has been mapped."""
+        held = self._reader.hold()
+        self._reader.unload()
+        split.adopt(head, stored=False)
+        split.seconds = seconds if head else 0
+        self._budget.calls += sum(range.length for range in head)
+        self._kept.fill(split, self._reader.names[at], loaded.key)
+        self._open[at] = opened = _Open(split, loaded, range(len(split.records)))
+        opened.held = held
+        yield from self._calls_of(at, opened)
+        if not self._step.width:
+            self._close(at)  # To the next call, a `path` input is a side file.
+
+    def _resumed(self, records: Records) -> Iterator[Call]:
         reader, at = self._reader, records.position
-        recent = _recent.get((self._step.run, reader.key(at, records.digest)))
+        recent = _recent.pop((self._step.run, reader.key(at, records.digest)), None)
         if recent and recent[0].title == reader.title(at):
-            split, content = recent
+            split, loaded = recent
         else:
-            content = reader.load(at, (records.size, records.digest))
+            loaded = reader.load(at, (records.size, records.digest))
             try:
-                split = self._observed(SlowSplit, self._mapper)
+                with self._job.calling(self._job.context.counters):
+                    split = PartialSplit(self._job, reader)
             finally:
                 reader.unload()
         # If the file has been rewritten, the unit that merges the batch will find what is missing.
-        wanted = records.indexes[::-1] if content.digest == records.digest else []
-        self._open[at] = _Open(split, content, wanted, None)
-        yield from self._calls_of(at)
+        wanted = records.indexes if loaded.digest == records.digest else ()
+        self._kept.fill(split, reader.names[at], loaded.key)
+        self._open[at] = opened = _Open(split, loaded, wanted)
+        opened.told = len(split.records) - split.missing
+        yield from self._calls_of(at, opened)
 
-    def _calls_of(self, at: int) -> Iterator[Call]:
-        split, _, unbegun, _ = self._open[at]
+    def _calls_of(self, at: int, opened: _Open) -> Iterator[Call]:
         # The one record of a split is not left to another unit, which could not hold its file.
-        undivided = len(split.records) == 1 or at in self._rewritten
-        while unbegun and (undivided or not self._budget.spent()):
+        undivided = len(opened.split.records) == 1 or at in self._rewritten
+        for index in opened.wanted:
+            if not undivided and self._budget.spent():
+                return
             self._budget.calls += 1
             self._called.add(at)
-            yield Call(split, unbegun.pop())
+            opened.begun += 1
+            yield Call(opened.split, index)
 
-    def _observed(self, function: Callable[[Any], T], argument: Any) -> T:
-        """For what calls the job's code, as reading does with a converter in COLUMNS."""
-        mute = self._job.observer.mute
-        mute(False)
-        try:
-            return function(argument)
-        finally:
-            mute(True)
+    def _close(self, at: int) -> None:
+        """If the split is a `path` input that has changed, this forgets its calls and raises."""
+        opened = self._open.pop(at)
+        split, loaded = opened.split, opened.loaded
+        if opened.held:
+            opened.held.close()
+        if not self._unit.records and not split.missing:
+            self._note_progress(at, opened)
+            return self._assembly.add(at, loaded, split.leaf(), split.seconds, slow=True)
+        self._store_partial(at, opened)
+        if rest := opened.wanted[opened.begun :]:
+            self._records.append(Records(at, rest, loaded.size, loaded.digest))
+        _recent.clear()
+        _recent[self._step.run, loaded.key] = split, loaded
 
-    def _keep(
-        self,
-        at: int,
-        content: Content,
-        leaf: Leaf | ShortLeaf,
-        seconds: float,
-        slow: bool,
-        complete: bool = True,
-    ) -> None:
-        if not isinstance(leaf, Leaf):
-            return self._assembly.add_short(at, content, leaf, seconds)
-        reader, detail = self._reader, None
-        raised = tuple(skip.offset for skip in leaf.skips if skip.raised) if leaf.skips else ()
-        if leaf.trace or raised:
-            slow = slow and bool(leaf.trace)
-            detail = Detail(self._step.run, content.size, raised, slow, complete)
-        try:
-            blob = leaf.encode()
-        except (PicklingError, TypeError, AttributeError) as error:
-            raise self._job.failure(error, "map", reader.title(at)) from None
-        name, stamp, pairs = reader.names[at], reader.stamps[at], len(leaf.pairs)
-        info = LeafInfo(name, stamp, content.digest, content.key, pairs, seconds, False, detail)
-        self._assembly.add(at, info, leaf, blob)
+    def _store_partial(self, at: int, opened: _Open) -> None:
+        self._note_progress(at, opened)
+        if new := opened.split.partial_leaf():
+            self._assembly.add_partial(at, opened.loaded, *new)
 
-    def _outcome(self, batch: Batch | None) -> Mapped:
+    def _note_progress(self, at: int, opened: _Open) -> None:
+        total = len(opened.split.records)
+        done, opened.told = total - opened.split.missing - opened.told, total - opened.split.missing
+        self._progress.append(Progress(at, done, total))
+
+    def _outcome(self, batch: Batch | None, rest: list[int], records: list[Records]) -> Mapped:
         self._reader.confirm()
         names = [self._reader.names[at] for at in self._called]
+        progress, self._called, self._progress = self._progress, set(), []
         files = [name for name, part in names if type(part) is int]
-        return Mapped(batch, self._rest, self._records, files, len(names) - len(files))
+        return Mapped(batch, rest, records, progress, files, len(names) - len(files))

@@ -41,7 +41,7 @@ class Merger:
         self._groups = self._kind.groups(but)
 
     def add(self, infos: list[LeafInfo], leaf: Leaf) -> None:
-        """One long leaf, or all the short ones that lie between two long ones."""
+        """One large leaf, or all the small ones that lie between two large ones."""
         info = infos[0]
         if self._pairs > self._step.node_values:
             self._close_node()

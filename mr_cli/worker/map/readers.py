@@ -25,14 +25,16 @@ from mr_cli.store.segments import Pack, Segments
 from mr_cli.worker.kinds import kind_of
 
 
-class Content(NamedTuple):
+class Loaded(NamedTuple):
+    """What is known of a split once it has been read."""
+
     digest: bytes  # Of the split's bytes.
     key: bytes  # Of its leaf.
     size: int
 
 
 # From a tuple of all fields, which is quicker than calling the class.
-_content: Callable[[tuple[Any, ...]], Content] = partial(tuple.__new__, Content)
+_loaded: Callable[[tuple[Any, ...]], Loaded] = partial(tuple.__new__, Loaded)
 
 
 class SplitReader(ABC):
@@ -42,11 +44,11 @@ class SplitReader(ABC):
     stamps: list[Any]
 
     @abstractmethod
-    def known(self, at: int) -> Content | None:
+    def known(self, at: int) -> Loaded | None:
         """What `load` would give, if that can be told without reading."""
 
     @abstractmethod
-    def load(self, at: int, earlier: tuple[int, bytes] | None = None) -> Content:
+    def load(self, at: int, earlier: tuple[int, bytes] | None = None) -> Loaded:
         """A file that begins with the `earlier` size and digest is read only that far."""
 
     @abstractmethod
@@ -60,7 +62,7 @@ class SplitReader(ABC):
     def title(self, at: int | None = None) -> str:
         """Of the split at this position, or else of the loaded one."""
 
-    def loaded(self) -> tuple[str, bytes, formats.Split | None, int | None] | None:
+    def raw(self) -> tuple[str, bytes, formats.Split | None, int | None] | None:
         """Of a file's split: its name, its bytes, where it was cut, and the most records wanted."""
 
     def first_line(self) -> int:
@@ -73,9 +75,6 @@ class SplitReader(ABC):
 
     def hold(self) -> ExitStack | None:
         """Take over what keeps a `path` input in place, so that it outlasts `unload`."""
-
-    def count(self) -> int:
-        return 1
 
     def line(self) -> int | None:
         """The line of the latest record."""
@@ -118,11 +117,11 @@ class _FileReader(SplitReader):
             wanted = ((self.names[at], self.stamps[at][0]) for at in positions)
             self._folder.prefetch({name: size for (name, part), size in wanted if part == WHOLE})
 
-    def known(self, at: int) -> Content | None:
+    def known(self, at: int) -> Loaded | None:
         if self.names[at][1] == WHOLE:
             return None
         size, digest = self.stamps[at]  # The stamp of a split that was cut from a file.
-        return Content(digest, self.key(at, digest), size)
+        return Loaded(digest, self.key(at, digest), size)
 
     def key(self, at: int, digest: bytes) -> bytes:
         name, number = self.names[at]
@@ -130,7 +129,7 @@ class _FileReader(SplitReader):
             digest = leaf_key(digest, None, context)
         return leaf_key(digest, name) if self._job.sees_name else digest
 
-    def load(self, at: int, earlier: tuple[int, bytes] | None = None) -> Content:
+    def load(self, at: int, earlier: tuple[int, bytes] | None = None) -> Loaded:
         self._name, number = self.names[at]
         size = self.stamps[at][0]
         self._split = None
@@ -154,7 +153,7 @@ class _FileReader(SplitReader):
             if earlier and xxh3_128_digest(self._data[: earlier[0]]) == earlier[1]:
                 self._data = self._data[: earlier[0]]
             digest, size = xxh3_128_digest(self._data), len(self._data)
-        return _content((digest, self.key(at, digest), size))
+        return _loaded((digest, self.key(at, digest), size))
 
     def _load_split(self, split: formats.Split, spool: Pack | None) -> None:
         self._split = split
@@ -182,13 +181,8 @@ class _FileReader(SplitReader):
             records = islice(records, self._splits.most_records)
         return self._name, records
 
-    def loaded(self) -> tuple[str, bytes, formats.Split | None, int | None] | None:
+    def raw(self) -> tuple[str, bytes, formats.Split | None, int | None] | None:
         return self._name, self._data, self._split, self._splits.most_records
-
-    def count(self) -> int:
-        if self._format == "path":
-            return 1
-        return self._splits.most_records or self._job.reader.count()
 
     def line(self) -> int | None:
         return None if self._format == "path" else self._job.reader.line()
@@ -230,9 +224,9 @@ class _ResultReader(SplitReader):
     def key(self, at: int, digest: bytes) -> bytes:
         return leaf_key(digest, self._splits.job) if self._splits.named else digest
 
-    def load(self, at: int, earlier: tuple[int, bytes] | None = None) -> Content:
+    def load(self, at: int, earlier: tuple[int, bytes] | None = None) -> Loaded:
         self._at, digest = at, self.stamps[at]
-        return _content((digest, self.key(at, digest), 0))
+        return _loaded((digest, self.key(at, digest), 0))
 
     def records(self, bad: Bad) -> tuple[Any, Iterable[Any]]:
         key = self._keys[self._at]

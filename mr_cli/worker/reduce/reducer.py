@@ -14,7 +14,7 @@ from mr_cli.store.pages import IN_LINE, RAW, Rows
 from mr_cli.store.records import Counters
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.store.values import ATOMS, Stored, freeze, thaw_all
-from mr_cli.worker.map.pairs import checked
+from mr_cli.worker.map.call import checked
 from mr_cli.worker.reduce.spills import page_ends, write_spill
 from mr_cli.worker.reduce.state import COUNTERS, YIELDS, PartitionState
 

@@ -15,8 +15,8 @@ from mr_cli.outputs.json_text import dumps
 from mr_cli.store.blocks import Block
 from mr_cli.store.groups import Groups
 from mr_cli.store.keys import InvalidKeyError, Key, label, token
-from mr_cli.store.leaves import Leaf, LeafSkip
-from mr_cli.store.records import add_counters
+from mr_cli.store.leaves import Leaf
+from mr_cli.store.records import Counters, add_counters
 from mr_cli.store.values import freeze
 from mr_cli.worker.fold import fold
 from mr_cli.worker.map.mapper import Mapper
@@ -35,19 +35,18 @@ _SAMPLED, _DISTINCT_SHARE = 16, 0.9
 class TableMapper(Mapper):
     """A split is mapped in one call. Only to find certain rows is it halved, again and again."""
 
-    def leaf(self, may_stop: bool) -> Leaf:
-        self._begin()
-        split = _Rows(self._job, self.reader, self._bad)
+    def map(self, may_stop: bool) -> Leaf:
+        self.bad.skips, self._totals, self._failed = [], Counters(), 0
+        split = _Rows(self.job, self.reader, self.bad.unreadable)
         groups = FrameGroups()
         for pairs in self._mapped(split, 0, len(split.table)) if len(split.table) else ():
             groups.add(pairs)
-        self._skips.sort(key=lambda skip: skip.offset or 0)
         records = len(split.table) - self._failed
         block = self._folded(groups.block())
-        return Leaf(block, records, self._totals or None, self._skips or None)
+        return Leaf(block, records, self._totals or None, self.bad.in_order())
 
     def emitting(self, keys: set[Key]) -> Iterator[tuple[int | None, str]]:
-        split = _Rows(self._job, self.reader, lambda line, reason: None)
+        split = _Rows(self.job, self.reader, lambda line, reason: None)
 
         def among(start: int, stop: int) -> Iterator[int]:
             try:
@@ -75,7 +74,9 @@ class TableMapper(Mapper):
             add_counters(self._totals, self.counters)
             self.counters.clear()
             return [pairs]
-        skippable = self.may_skip(error, -1) and not isinstance(error, _UnfitError)
+        skippable = (
+            self._careful and self.bad.is_the_records(error) and not isinstance(error, _UnfitError)
+        )
         if not skippable or (stop - start == len(split.table) and self._fails_on_any(split, error)):
             raise self._failure(error, self.reader.title()) from error
         if stop - start > 1:
@@ -84,11 +85,10 @@ class TableMapper(Mapper):
             if self._failed == failed:  # No row fails alone.
                 raise self._failure(error, self.reader.title()) from error
             return halves
-        if (reason := self.skip_reason(error, len(self._skips))) is None:
+        if (reason := self.bad.skip(error, self.reader.offset(split.records[start][1]))) is None:
             raise self._failure(error, split.where(start)) from error
         self._failed += 1
-        offset = self.reader.offset(split.records[start][1])
-        self._skips.append(LeafSkip(offset, reason.partition("\n")[0], True))
+        self.bad.skips[-1] = self.bad.skips[-1]._replace(reason=reason.partition("\n")[0])
         return []
 
     def _fails_on_any(self, split: "_Rows", error: BaseException) -> bool:
@@ -96,7 +96,7 @@ class TableMapper(Mapper):
         try:
             self._pairs_of(split, 0, 0)
         except FAILURES as other:
-            if not self.may_skip(other, -1):
+            if not self.bad.is_the_records(other):
                 raise self._failure(other, self.reader.title()) from other
             return type(other) is type(error)
         return False
@@ -104,10 +104,10 @@ class TableMapper(Mapper):
     def _pairs_of(self, split: "_Rows", start: int, stop: int) -> Block:
         self.counters.clear()
         rows = split.table.slice(start, stop - start)
-        return pairs_of(self._job, split.name, self._job.map(split.name, rows))
+        return pairs_of(self.job, split.name, self.job.map(split.name, rows))
 
     def _failure(self, error: BaseException, where: str) -> BaseException:
-        job = self._job
+        job = self.job
         if job.raised(error):
             return job.failure(error, "map_table", where)
         own = isinstance(error, _UnfitError | InvalidKeyError)
@@ -115,7 +115,7 @@ class TableMapper(Mapper):
         return MrunError(f"map_table failed on {where}\n{place_of(job, 'map_table')}\n{reason}")
 
     def _folded(self, pairs: Block) -> Block:
-        job = self._job
+        job = self.job
         if not isinstance(pairs, Frame) or not job.settings.combines:
             return pairs
         if job.combine is not None:
@@ -182,7 +182,7 @@ class _Rows:
 
     def __init__(self, job: Job, reader: SplitReader, bad: Any) -> None:
         self._job, self._reader = job, reader
-        frames, loaded, table = _frame_reader(job), reader.loaded(), None
+        frames, loaded, table = _frame_reader(job), reader.raw(), None
         with self._reading():
             if loaded:
                 self.name, data, split, most = loaded

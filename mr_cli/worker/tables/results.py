@@ -10,7 +10,7 @@ from mr_cli.protocol.steps import ResultSplits
 from mr_cli.store.keys import Key, label
 from mr_cli.store.leaves import leaf_key
 from mr_cli.store.pages import thaw_result, typed_columns
-from mr_cli.worker.map.readers import Content, SplitReader
+from mr_cli.worker.map.readers import Loaded, SplitReader
 
 
 class PageReader(SplitReader):
@@ -20,14 +20,14 @@ class PageReader(SplitReader):
         self.stamps = [leaf_key(splits.page.typed_digest, splits.job, (splits.key_columns,))]
         self._keys, self._values = typed_columns(splits.segments, splits.page)
 
-    def known(self, at: int) -> Content:
+    def known(self, at: int) -> Loaded:
         return self.load(at)
 
     def key(self, at: int, digest: bytes) -> bytes:
         return digest
 
-    def load(self, at: int, earlier: tuple[int, bytes] | None = None) -> Content:
-        return Content(self.stamps[0], self.stamps[0], self._splits.page.size)
+    def load(self, at: int, earlier: tuple[int, bytes] | None = None) -> Loaded:
+        return Loaded(self.stamps[0], self.stamps[0], self._splits.page.size)
 
     def records(self, bad: Bad) -> tuple[str, Iterable[dict[str, Any]]]:
         return self._splits.job, map(self._row, self._keys, self._values)

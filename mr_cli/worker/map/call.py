@@ -1,0 +1,87 @@
+"""Calling `map` on a range of records. Every call of it is made here."""
+
+from collections.abc import Callable, Iterable, Mapping
+from types import GeneratorType
+from typing import Any
+
+from mr_cli.store.keys import Key, check, label
+from mr_cli.store.leaves import Range, new_range
+from mr_cli.store.records import Counters
+from mr_cli.store.values import ATOMS, Stored, freeze
+
+_NOTHING = object()
+
+
+def call(
+    function: Callable[[Any, Any], Any],
+    subject: Any,
+    records: Iterable[Any],
+    start: int,
+    counters: Counters,
+    careful: bool,
+) -> tuple[Range, BaseException | None]:
+    """Map the records, up to one that fails, and give its error too. This is the hottest loop.
+
+    `counters` is where `count` adds meanwhile, and is left empty. With `careful`, the record that
+    fails leaves no pair and no count in the range, and an invalid key is its record's failure.
+    """
+    keys: list[Key] = []
+    values: list[Stored] = []
+    atom, atoms, frozen, changes = _NOTHING, ATOMS, False, 0
+    length = good = 0
+    counted = error = None
+    for record in records:
+        try:
+            pairs = function(subject, record)
+            if type(pairs) is not GeneratorType:
+                pairs = (pairs,) if type(pairs) is tuple else pairs_of(pairs)
+            for pair in pairs:
+                key, value = pair if type(pair) is tuple else checked(pair)
+                if value is not atom:
+                    changes += 1
+                    if type(value) in atoms:
+                        atom = value
+                    else:
+                        value = freeze(value)
+                        frozen = frozen or type(value) is bytes
+                keys.append(key)
+                values.append(value)
+            if careful:
+                for key in keys[good:]:
+                    if type(key) is not str:
+                        check([key])
+                good, counted = len(keys), dict(counters) if counters else None
+        except BaseException as caught:
+            del keys[good:], values[good:]
+            error = caught
+            break
+        length += 1
+    if counters:
+        counted = counted if careful else dict(counters)
+        counters.clear()
+    return new_range((start, length, keys, values, counted, frozen, changes == 1, None, b"")), error
+
+
+def pairs_of(returned: Any) -> Iterable[Any]:
+    """The pairs in whatever `map` may return."""
+    if type(returned) is list:
+        return returned
+    if returned is None:
+        return ()
+    if isinstance(returned, tuple):
+        return (returned,)
+    if isinstance(returned, Mapping):
+        return returned.items()
+    if isinstance(returned, Iterable) and not isinstance(returned, str | bytes):
+        return returned
+    raise TypeError(
+        f"it returned {label(returned)}. Yield (key, value) pairs, or return one pair, a list"
+        " of pairs, a mapping, or None"
+    )
+
+
+def checked(pair: Any) -> Any:
+    """Two letters, or a dict of two fields, would unpack as well as a pair does."""
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        raise TypeError(f"it gave {label(pair)}, which is not a (key, value) pair")
+    return pair

@@ -21,8 +21,9 @@ Status = tuple[int, ...] | int
 ALL_VARIABLES = "*"  # Stands for the list of their names.
 # Set by mrun for its workers, or by a shell for each command.
 PASSING_VARIABLES = {*ENVIRONMENT, "LC_CTYPE", "_", "OLDPWD", "SHLVL"}
+STATUS_KINDS = ("file", "program", "path", "time")  # The kinds that `from_status` can tell.
 # The kinds whose name is a path: absolute, or from the project's root if it lies there.
-PATH_KINDS = ("file", "program", "path", "time", "link", "listing", "code")
+PATH_KINDS = (*STATUS_KINDS, "link", "listing", "code")
 
 # Ends the name of the file that holds a database's latest commits. An empty one counts as missing,
 # since SQLite makes one even to read.
@@ -48,7 +49,7 @@ def look(kind: str, name: str, root: str, before: Seen | None = None) -> Seen:
             return _files(root, matches(name, root), file_digest, before)
         if kind == "code":
             return _files(root, [name], _code_file_digest, before)
-        if kind in ("file", "program", "path", "time"):
+        if kind in STATUS_KINDS:
             seen = from_status(kind, name, status_of(path))
             deferred = seen.digest == _DEFERRED
             return _files(root, [name], file_digest, before) if deferred else seen

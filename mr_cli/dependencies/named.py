@@ -1,7 +1,6 @@
 """The files and variables that a job's strings name.
 
-Where the kernel cannot tell what native code reads, these files stand in for that. No kernel tells
-which variables another process reads.
+Where the kernel cannot tell what native code reads, these files stand in for that.
 """
 
 import os

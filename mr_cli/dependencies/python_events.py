@@ -96,10 +96,9 @@ class PythonEvents:
             if name := self._name(hooks.path_of(path) if isinstance(path, int) else path):
                 self._recorder.add("listing", name)
                 # The entries of `scandir` have a `stat` of their own, which cannot be wrapped.
-                asks = caller in self._recorder.sources.texts and event == "os.scandir"
-                if asks and any(
-                    "stat" in module.attributes for module in self._recorder.sources.modules()
-                ):
+                sources = self._recorder.sources
+                asks = caller in sources.texts and event == "os.scandir"
+                if asks and any("stat" in module.attributes for module in sources.modules()):
                     for entry in os.listdir(folder := self._recorder.path(name)):
                         self._status(f"{folder}/{entry}", "stat")
         return True

@@ -11,6 +11,7 @@ from mr_cli.dependencies import hooks
 from mr_cli.dependencies.calls import Line, map_call
 from mr_cli.dependencies.look import (
     PATH_KINDS,
+    STATUS_KINDS,
     UNMATCHED,
     Key,
     from_status,
@@ -76,7 +77,7 @@ class Recorder:
 
     def now(self, kind: str, name: str) -> Seen:
         """A dependency as it is now. A file's content is left for the coordinator to digest."""
-        if kind in ("file", "program", "path", "time"):
+        if kind in STATUS_KINDS:
             return from_status(kind, name, status_of(self.path(name)))
         return look(kind, name, self.root)
 

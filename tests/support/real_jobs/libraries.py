@@ -16,6 +16,7 @@ ROWS = [
         "import pyarrow.dataset as ds",
         "sum(ds.dataset('sales', partitioning='hive').to_table()['price'].to_pylist())",
         *writers.one_more_part("sales"),
+        needs_kernel=True,
     ),
     Row(
         "pyarrow-computed-path",

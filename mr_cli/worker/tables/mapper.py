@@ -74,9 +74,7 @@ class TableMapper(Mapper):
             add_counters(self._totals, self.counters)
             self.counters.clear()
             return [pairs]
-        skippable = (
-            self._careful and self.bad.is_the_records(error) and not isinstance(error, _UnfitError)
-        )
+        skippable = self.bad.is_the_records(error) and not isinstance(error, _UnfitError)
         if not skippable or (stop - start == len(split.table) and self._fails_on_any(split, error)):
             raise self._failure(error, self.reader.title()) from error
         if stop - start > 1:

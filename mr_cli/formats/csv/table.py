@@ -46,6 +46,10 @@ class CsvReader:
         return start + offset, lines + 1, quotes_of(layout), tuple(layout)
 
     def whole(self, data: bytes, cursor: Cursor, bad: Bad) -> RecordChunks:
+        if len(data) <= PARSE_CHUNK:  # Seeking the chunk's end would add a tenth to a small file.
+            layout, offset, lines = self._finder.find(data)
+            only = [self._chunk(data[offset:], lines + 1, layout)] if data[offset:] else []
+            return self._rows(only, self._settled(layout, only), cursor, bad)
         peek = in_memory(data)
         layout, offset, lines = self._finder.find(self._head(peek, 0))
         found = ahead = self._chunks(peek, offset, lines + 1, layout)

@@ -10,9 +10,9 @@ from mr_cli.cli.tracer import RECORD, Tracer
 from mr_cli.job.loader import Job
 from mr_cli.store.blocks import Block
 from mr_cli.store.keys import Key, label
+from mr_cli.worker.map.table_mapper import pairs_of
 from mr_cli.worker.tables.expressions import FAILURES, aggregated, combined
 from mr_cli.worker.tables.frames import Frame, joined
-from mr_cli.worker.tables.mapper import pairs_of
 
 _SHOWN_CALLS, _SHOWN_ROWS = 2, 3
 

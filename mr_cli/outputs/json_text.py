@@ -60,7 +60,7 @@ def _ended(value: object) -> bytes | None:
         text = orjson.dumps(value, simpler, _OPTIONS_FOR_LINES)
     except TypeError:
         return None
-    if text.find(b"null") >= 0:  # On short bytes this is twice as fast as `in`.
+    if b"null" in text:  # orjson writes infinity as null too.
         return None
     return text if len(text) > _PADDED_BYTES else _unpadded(text)
 

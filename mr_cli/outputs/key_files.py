@@ -20,20 +20,27 @@ from mr_cli.store.records import KeyColumns, Page
 from mr_cli.store.results import Snapshot
 from mr_cli.store.segments import Segments
 
+_FRAMING_BYTES = len(BEFORE_VALUE + b"}")  # What a line has after its key, and its file lacks.
+
 
 class KeyFilesOutput(Output):
     ending, lenient, takes_bytes, keeps_groups = "/", False, True, True
 
     def sizes(self, rows: Rows) -> list[int]:
-        contents = map(_content, rows.lines, rows.values)
-        return [len(line) + len(content) for line, content in zip(rows.lines, contents)]
+        """Those of the line and the file together, found without making the file's content."""
+        return [
+            len(line) + len(value) - len(RAW)
+            if type(value) is bytes and value[:1] == RAW
+            else 2 * len(line) - line.index(BEFORE_VALUE) - _FRAMING_BYTES
+            for line, value in zip(rows.lines, rows.values)
+        ]
 
     def encode_page(self, rows: Rows, key_columns: KeyColumns) -> tuple[None, Any]:
         names = [
-            name if type(value) is bytes and value.startswith(RAW) else f"{name}.json"
+            name if type(value) is bytes and value[:1] == RAW else f"{name}.json"
             for name, value in zip(map(file_name, rows.keys), rows.values)
         ]
-        return None, (names, list(map(xxh3_128_digest, map(_content, rows.lines, rows.values))))
+        return None, (names, list(map(xxh3_128_digest, _contents(rows.lines, rows.values))))
 
     def files(self, source: CommittedResults) -> FileSet:
         return key_files(source.results)
@@ -47,13 +54,16 @@ def key_files(results: Snapshot, extension: str = "") -> FileSet:
 
 def contents_of(segments: Segments, page: Page) -> list[bytes]:
     """The content of each row's file."""
-    return list(map(_content, column(segments, page, LINES), column(segments, page, VALUES)))
+    return _contents(column(segments, page, LINES), column(segments, page, VALUES))
 
 
-def _content(line: bytes, value: Any) -> bytes:
-    if type(value) is bytes and value.startswith(RAW):
-        return value[len(RAW) :]
-    return line.partition(BEFORE_VALUE)[2][:-2] + b"\n"  # Without the line's closing brace.
+def _contents(lines: list[bytes], values: list[Any]) -> list[bytes]:
+    return [
+        value[1:]
+        if type(value) is bytes and value[:1] == RAW
+        else line.partition(BEFORE_VALUE)[2][:-2] + b"\n"  # Without the line's closing brace.
+        for line, value in zip(lines, values)
+    ]
 
 
 class _KeyFiles:

@@ -16,7 +16,7 @@ from typing import Any
 
 from mr_cli.store.key_index import KeyIndex
 from mr_cli.store.keys import HASH_BITS, Key, hash_prefix, hashes, plain
-from mr_cli.store.pickles import quickly, repeated, stable_pickle
+from mr_cli.store.pickles import quickly, stable_pickle
 from mr_cli.store.values import any_frozen
 
 Keys = Set[Key] | None  # None stands for all keys.
@@ -27,10 +27,11 @@ MOST_DEPTH = 10  # A node is cut into at most `2 ** MOST_DEPTH` blocks.
 _KEY_BYTES = 120
 VALUE_BYTES = 40
 _VALUES_PER_KEY = 16  # In sizing a block, so many grouped values count as one key.
-_LEAST_INDEXED = 256  # Fewer keys are decoded sooner than they are searched.
-_SEARCHED_SHARE = 1 / 5  # So are keys of which more than this share is wanted.
-_COMPARED_AT_ONCE = 64
-_ARRAYS: dict[type, str] = {int: "BHIq", float: "d"}  # The narrowest first.
+_LEAST_INDEXED = 256  # A block with fewer keys is quicker to decode than to search.
+_SEARCHED_SHARE = 1 / 5  # So is one of which more than this share of the keys is wanted.
+_COMPARED_AT_ONCE = 64  # The pairs in each step of the search for two blocks' common ends.
+# Array codes for numbers, the narrowest first.
+_ARRAYS: dict[type, str] = {int: "BHIq", float: "d"}
 
 
 class Block:
@@ -87,8 +88,7 @@ class Block:
 
     def packed(self) -> object:
         """An object whose pickle `unpacked` turns back into this block."""
-        entries = repeated(self.entries) if self.uniform else self.entries
-        return quickly(self.keys, self.text), entries, self.text, self.grouped
+        return quickly(self.keys, self.text), self.entries, self.text, self.grouped
 
     def encode(self) -> bytes:
         """The block as a blob. Many text keys get an index, so that updates can search them."""

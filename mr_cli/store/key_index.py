@@ -11,7 +11,6 @@ from typing import NamedTuple
 from mr_cli.store.keys import Key
 from mr_cli.store.pickles import SEPARATOR, joined_text
 
-_FEW = 1 / 12  # If more than this share of the keys is wanted, all are decoded sooner.
 _SEVEN_BITS = bytes(range(128)) * 2
 
 
@@ -48,8 +47,6 @@ class KeyIndex(NamedTuple):
         return list(map(re.Match.start, matches))
 
     def keys_at(self, places: list[int]) -> list[str]:
-        if len(places) > _FEW * len(self.lengths):
-            return list(map(self.keys().__getitem__, places))
         text, lengths = self.text, self.lengths
         return [
             text[start : start + lengths[at]] for at, start in zip(places, self._starts(places))

@@ -111,7 +111,9 @@ def thawed_values(rows: Rows) -> list[Any]:
     parsed = iter(json.loads(b"[%b]" % b",".join(lines)))
 
     def thawed(value: bytes) -> Any:
-        return next(parsed)["value"] if value == IN_LINE else thaw_result(value)
+        if value[:1] == pickle.PROTO:
+            return pickle.loads(value)
+        return next(parsed)["value"] if value == IN_LINE else value[len(RAW) :]
 
     return [thawed(value) if type(value) is bytes else value for value in rows.values]
 

@@ -7,11 +7,10 @@ bytes depend on which equal objects are identical.
 import pickle
 from collections.abc import Callable
 from io import BytesIO
-from operator import mul
 from typing import Any
 
 SEPARATOR = "\x1e"  # ASCII's record separator, which text seldom holds.
-_MANY = 100
+_MANY = 100  # For fewer keys, joining them saves less than it costs.
 
 
 def stable_pickle(value: object) -> bytes:
@@ -37,11 +36,6 @@ def quickly(keys: list[Any], text: bool | None = None) -> object:
     if text and (joined := joined_text(keys)):
         return _Call(str.split, (joined, SEPARATOR))
     return _Call(pickle.loads, (stable_pickle(keys),))
-
-
-def repeated(items: list[Any]) -> object:
-    """Like `quickly`, for items that are all one object."""
-    return items if len(items) < _MANY else _Call(mul, (items[:1], len(items)))
 
 
 def joined_text(keys: list[str]) -> str | None:

@@ -21,7 +21,6 @@ from mr_cli.base.errors import DamagedError
 from mr_cli.base.text import shown
 
 _SEGMENT_BYTES = 32 << 20  # A writer holds one segment in memory, so it ends one at this size.
-_SMALL_PACK_BYTES = 1 << 13
 _LEAST_COMPRESSED_BYTES = 1 << 10  # A shorter blob would shrink by little more than the header.
 # The first bytes of a compressed blob. Any blob that happens to begin with them is compressed too,
 # so that they never mislead.
@@ -45,7 +44,6 @@ class Verbatim(NamedTuple):
 class Directory(NamedTuple):
     starts: tuple[int, ...]  # The offset of each blob, and then that of the directory.
     digests: bytes
-    whole: bytes  # A small pack is read in one go.
 
 
 class Segments:
@@ -109,12 +107,11 @@ class Segments:
 
     def directory(self, pack: Pack) -> Directory:
         start = pack.size - pack.blobs * (8 + self.digest_size)
-        whole = self.raw(pack) if start <= _SMALL_PACK_BYTES else b""
-        data = whole[start:] or self.raw(pack, start)
+        data = self.raw(pack, start)
         if self.digest(data) != pack.digest:
             raise self.damaged(pack, "fails its checksum")
         ends = struct.unpack_from(f"<{pack.blobs}Q", data)
-        return Directory((0, *ends), data[8 * pack.blobs :], whole)
+        return Directory((0, *ends), data[8 * pack.blobs :])
 
     def read(
         self,
@@ -134,10 +131,10 @@ class Segments:
         directory: Directory | None = None,
     ) -> list[bytes]:
         """Like `read`, but a compressed blob stays so."""
-        starts, digests, whole = directory or self.directory(pack)
+        starts, digests = directory or self.directory(pack)
         stop = pack.blobs if stop is None else stop
-        base = 0 if whole else starts[first]
-        data = whole or self.raw(pack, base, starts[stop])
+        base = starts[first]
+        data = self.raw(pack, base, starts[stop])
         blobs = [data[starts[at] - base : starts[at + 1] - base] for at in range(first, stop)]
         expected = digests[first * self.digest_size : stop * self.digest_size]
         if b"".join(map(self.digest, blobs)) != expected:

@@ -10,9 +10,7 @@ from mr_cli.store.pages import TOKENS, YIELDED_BY, column
 from mr_cli.store.records import Batch
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.store.values import thaw
-from mr_cli.worker.kinds import kind_of
-from mr_cli.worker.map.mapper import Mapper
-from mr_cli.worker.map.readers import reader_of
+from mr_cli.worker.map.factory import mapper_of, reader_of
 
 
 def values(step: ValuesStep, job: Job, writer: SegmentWriter, batch: Batch) -> list[Sourced]:
@@ -39,7 +37,7 @@ def records(
     step: RecordsStep, job: Job, writer: SegmentWriter, splits: FileSplits | ResultSplits
 ) -> list[Sourced]:
     keys, reader = _emitted_keys(step.values), reader_of(splits, job, writer.segments)
-    mapper, found = (kind_of(job).mapper or Mapper)(job, reader), list[Sourced]()
+    mapper, found = mapper_of(job, reader), list[Sourced]()
     for at, name in enumerate(reader.names):
         reader.load(at)
         found += (Sourced(name, line, text) for line, text in mapper.emitting(keys))

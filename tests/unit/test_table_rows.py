@@ -19,10 +19,10 @@ from mr_cli.formats.model import BadFileError
 from mr_cli.formats.splitting import inputs_in
 from mr_cli.formats.unpacked import UnpackedFile
 from mr_cli.outputs import json_text
+from mr_cli.worker.reduce.table_reducer import lines_of, plain_rows
 from mr_cli.worker.tables import cells
 from mr_cli.worker.tables.expressions import _grouped
 from mr_cli.worker.tables.frames import Frame
-from mr_cli.worker.tables.reducer import lines_of, plain_rows
 
 # For each type: plain cells, and then cells that two readers might take differently.
 CELLS = {

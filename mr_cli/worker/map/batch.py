@@ -10,12 +10,11 @@ from mr_cli.protocol.steps import Mapped, MapStep, MapUnit, Progress, Records
 from mr_cli.store.leaves import Leaf, Range
 from mr_cli.store.records import Batch
 from mr_cli.store.segments import SegmentWriter
-from mr_cli.worker.kinds import kind_of
 from mr_cli.worker.map.assembly import Assembly
 from mr_cli.worker.map.budget import Budget
-from mr_cli.worker.map.mapper import Mapper
+from mr_cli.worker.map.factory import mapper_of, reader_of
 from mr_cli.worker.map.partial import Call, PartialSplit
-from mr_cli.worker.map.readers import Loaded, reader_of
+from mr_cli.worker.map.readers import Loaded
 from mr_cli.worker.map.reuse import KeptLeaves
 
 # A batch has this long for each byte. Past that the job is a slow one, and what has been mapped
@@ -49,7 +48,7 @@ class BatchMapper:
     ) -> None:
         self._step, self._job, self._unit, self._budget = step, job, unit, budget
         self._reader = reader = reader_of(unit.splits, job, writer.segments)
-        self._mapper: Mapper = (kind_of(job).mapper or Mapper)(job, reader)
+        self._mapper = mapper_of(job, reader)
         self._kept = KeptLeaves(step, writer.segments, unit.bases)
         self._assembly = Assembly(step, job, writer, unit, reader, self._kept)
         self._open: dict[int, _Open] = {}  # By position.

@@ -13,7 +13,7 @@ from mr_cli.store.leaves import Leaf, LeafInfo
 from mr_cli.store.nodes import write_node
 from mr_cli.store.records import Counters, Merged, Node, Skip, SplitName, add_counters
 from mr_cli.store.segments import SegmentWriter
-from mr_cli.worker.kinds import kind_of
+from mr_cli.worker.block_ops import block_ops
 from mr_cli.worker.map.readers import SplitReader
 
 
@@ -27,7 +27,7 @@ class Merger:
         self._skips: list[Skip] = []
         self._reader = reader
         self._step, self._job, self._writer = step, job, writer
-        self._kind = kind_of(job)
+        self._ops = block_ops(job)
         self._kept: list[Block] = []
         self._nodes: list[Node] = []
         self._groups = self._new_groups()
@@ -38,7 +38,7 @@ class Merger:
         """Take the entries of an older node, so that only the keys in `but` need merging."""
         stale = Block.of(dict.fromkeys(but)).scatter(0, len(parts).bit_length() - 1)
         self._kept = [part.without(frozenset(own.keys)) for part, own in zip(parts, stale)]
-        self._groups = self._kind.groups(but)
+        self._groups = self._ops.groups(but)
 
     def add(self, infos: list[LeafInfo], leaf: Leaf) -> None:
         """One large leaf, or all the small ones that lie between two large ones."""
@@ -65,13 +65,13 @@ class Merger:
 
     def _new_groups(self) -> Groups:
         if self._job.settings.combines:
-            return self._kind.groups()
-        return self._kind.pile(min(self._step.depth, MOST_DEPTH))
+            return self._ops.groups()
+        return self._ops.shuffle_buffer(min(self._step.depth, MOST_DEPTH))
 
     def _close_node(self) -> None:
         assert self._first
         if self._job.settings.combines:
-            block = self._kind.fold(self._job, self._groups)
+            block = self._ops.fold(self._job, self._groups)
             block.frozen = block.any_frozen()
             if kept := self._kept:
                 parts = list(map(add, kept, block.scatter(0, len(kept).bit_length() - 1)))

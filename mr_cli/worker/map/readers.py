@@ -22,7 +22,6 @@ from mr_cli.store.leaves import leaf_key
 from mr_cli.store.pages import TOKENS, column, thaw_result, typed_columns
 from mr_cli.store.records import SplitName
 from mr_cli.store.segments import Pack, Segments
-from mr_cli.worker.kinds import kind_of
 
 
 class Loaded(NamedTuple):
@@ -93,14 +92,7 @@ class SplitReader(ABC):
         """Raise `ChangedError` if what has been read may not be what the stamps stand for."""
 
 
-def reader_of(splits: FileSplits | ResultSplits, job: Job, segments: Segments) -> SplitReader:
-    if isinstance(splits, FileSplits):
-        return _FileReader(splits, job, segments)
-    reader: SplitReader = (kind_of(job).result_reader or _ResultReader)(splits)
-    return reader
-
-
-class _FileReader(SplitReader):
+class FileReader(SplitReader):
     def __init__(self, splits: FileSplits, job: Job, segments: Segments) -> None:
         self.names, self.stamps = splits.listed()
         self._splits = splits
@@ -207,7 +199,7 @@ class _FileReader(SplitReader):
         self._folder.confirm((name, stamp) for (name, part), stamp in splits if part == WHOLE)
 
 
-class _ResultReader(SplitReader):
+class ResultReader(SplitReader):
     def __init__(self, splits: ResultSplits) -> None:
         self._splits = splits
         tokens = column(splits.segments, splits.page, TOKENS)

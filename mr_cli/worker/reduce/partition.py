@@ -14,7 +14,7 @@ from mr_cli.store.keys import Key, label
 from mr_cli.store.nodes import NodeReader
 from mr_cli.store.records import Node, Partition
 from mr_cli.store.segments import SegmentWriter
-from mr_cli.worker.kinds import kind_of
+from mr_cli.worker.block_ops import block_ops
 from mr_cli.worker.reduce.reducer import Reducer
 from mr_cli.worker.reduce.state import BY_KEY, LARGEST, TOTALS, PartitionState
 from mr_cli.worker.reduce.totals import Totals
@@ -33,13 +33,13 @@ class _Reduction:
     def __init__(self, step: ReduceStep, job: Job, writer: SegmentWriter, unit: Partition) -> None:
         self._step, self._tree, self._job, self._writer = step, step.tree, job, writer
         self._range = unit.depth, unit.prefix
-        self._reader, self._kind = _node_reader(writer), kind_of(job, step.tree.schemas)
+        self._reader, self._ops = _node_reader(writer), block_ops(job, step.tree.schemas)
 
     def run(self, partition: Partition) -> Outcome:
         step, tree, state = self._step, self._tree, PartitionState(self._writer, partition)
         weight = self._weight(partition)
         if weight > step.partition_weight and self._divisible(partition.depth):
-            return state.halves(self._kind.hashing)
+            return state.halves(self._ops.hashing)
         if self._job.settings.combines:
             totals, dirty = Totals(self._job, tree, state, self._blocks).update(
                 self._dirty(), step.everything
@@ -50,7 +50,7 @@ class _Reduction:
             dirty = None if step.everything else self._dirty()
             groups = self._gather(tree.nodes.values() if dirty != set() else (), dirty)
             _note_largest(state, groups, dirty)
-        reducer = (self._kind.reducer or Reducer)(self._job, self._writer, state, step.page_rows)
+        reducer = _reducer_class(self._job)(self._job, self._writer, state, step.page_rows)
         outcome = reducer.run(groups, dirty)
         dropped = {b.id for level in tree.branch_hunks for old, _ in level for b in old}
         if tree.fresh:
@@ -83,14 +83,14 @@ class _Reduction:
             marks = [[self._reader.signature(n, *self._range) for n in side] for side in (old, new)]
             if marks[0] != marks[1]:
                 if len(old) == len(new) == 1:
-                    was, now = (self._kind.joined(self._blocks(side[0])) for side in (old, new))
+                    was, now = (self._ops.joined(self._blocks(side[0])) for side in (old, new))
                 else:
                     was, now = self._gather(old, None), self._gather(new, None)
                 dirty |= was.differing(now)
         return frozenset(dirty)
 
     def _gather(self, nodes: Iterable[Node], only: Keys) -> Block:
-        groups = self._kind.groups(only)
+        groups = self._ops.groups(only)
         combines, limit = self._job.settings.combines, self._step.key_weight
         read, checked = 0, limit
         for node in nodes:
@@ -101,6 +101,14 @@ class _Reduction:
                 checked = read + limit // _CHECKS_PER_LIMIT
                 _check_fits(groups, limit)
         return groups.block()
+
+
+def _reducer_class(job: Job) -> type[Reducer]:
+    if not job.settings.tables:
+        return Reducer
+    from mr_cli.worker.reduce.table_reducer import TableReducer
+
+    return TableReducer
 
 
 @lru_cache(1)

@@ -18,7 +18,7 @@ from mr_cli.worker.map.call import checked
 from mr_cli.worker.reduce.spills import page_ends, write_spill
 from mr_cli.worker.reduce.state import COUNTERS, YIELDS, PartitionState
 
-_LONG_LINE = 1 << 12  # A text this long is not kept a second time, beside its line.
+_LONG_LINE = 1 << 12  # Text in a line this long is not stored a second time as a value.
 
 
 class Reducer:

@@ -10,8 +10,8 @@ from mr_cli.store.groups import Groups
 from mr_cli.store.keys import Key, label, plain
 from mr_cli.store.records import Node
 from mr_cli.store.values import ATOMS, Stored, freeze
+from mr_cli.worker.block_ops import block_ops
 from mr_cli.worker.fold import fold
-from mr_cli.worker.kinds import kind_of
 from mr_cli.worker.reduce.state import COUNTS, TOTALS, PartitionState
 
 NodeBlocks = Callable[[Node], Iterator[Block]]  # Gives the partition's part of a node.
@@ -24,8 +24,8 @@ class Totals:
         self, job: Job, tree: TreeChange, state: PartitionState, blocks: NodeBlocks
     ) -> None:
         self._job, self._tree, self._state, self._node_blocks = job, tree, state, blocks
-        kind = kind_of(job, tree.schemas)
-        self._fold, self._groups = kind.fold, kind.groups
+        ops = block_ops(job, tree.schemas)
+        self._fold, self._groups = ops.fold, ops.groups
 
     def update(self, dirty: Keys, afresh: bool) -> tuple[Block, Keys]:
         """The totals of the dirty keys, and those keys whose totals have changed or gone.

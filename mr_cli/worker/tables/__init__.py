@@ -1,1 +1,1 @@
-"""Table jobs: blocks that are Polars frames, and what makes, folds and reduces them."""
+"""Frames as blocks, and expressions on them: what the map and reduce of a table job share."""

@@ -21,10 +21,10 @@ from mr_cli.store.values import freeze
 from mr_cli.worker.fold import fold
 from mr_cli.worker.map.mapper import Mapper
 from mr_cli.worker.map.readers import SplitReader
+from mr_cli.worker.map.table_reader import PageReader
 from mr_cli.worker.tables import cells, types
 from mr_cli.worker.tables.expressions import FAILURES, combined, place_of, reason_of, timed
 from mr_cli.worker.tables.frames import Frame, FrameGroups
-from mr_cli.worker.tables.results import PageReader
 
 # Folding a leaf pays only if it is long and its keys repeat, which its last rows show.
 # The choice depends on the split alone, or else float sums would vary from run to run.

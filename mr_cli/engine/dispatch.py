@@ -12,9 +12,9 @@ from mr_cli.store.segments import Segments
 
 Divide = Callable[[Any, int], list[Any]]  # Cuts a unit into at most so many.
 
-_TASK_SECONDS = 0.1
+_TASK_SECONDS = 0.1  # Short enough to share work evenly, and long enough to hide a round trip.
 _TASKS_PER_SECOND = 200  # What one coordinator passes with ease, even through Dask.
-_FIRST_UNITS = 16
+_FIRST_UNITS = 16  # In a task, until tasks have shown how many units they get through.
 
 
 def task_seconds(slots: int) -> float:

@@ -27,11 +27,11 @@ from mr_cli.protocol.steps import Mapped, MapUnit, Reduced
 from mr_cli.store.records import Batch, KnownSplits, Partition, State
 
 _LEAST_DEPTH = 5  # 32 partitions, so that a few slow keys spread over the cores.
-_PARTITIONS_PER_BUDGET = 6
-_LEAST_KEY_WEIGHT = 32_000_000
-_WEIGHT_PER_INPUT_BYTE = 8
-_FEW_NODES = 8
-_MUCH_BYTES = 16 << 20
+_PARTITIONS_PER_BUDGET = 6  # Reducing a partition holds several copies of its values.
+_LEAST_KEY_WEIGHT = 32_000_000  # A key of this size is never refused, whatever --memory says.
+_WEIGHT_PER_INPUT_BYTE = 8  # A first estimate. A partition that proves heavier is halved.
+_FEW_NODES = 8  # A tree this small is always updated, so that only changed keys are reduced.
+_MUCH_BYTES = 16 << 20  # Of all inputs.
 _ALL_HASHES = 1 << 20  # The progress of the reduce phase is the share of this that is done.
 
 

@@ -18,9 +18,9 @@ from mr_cli.inputs.patterns import Matcher
 from mr_cli.protocol.steps import StampStep
 from mr_cli.store.records import InputFolders
 
-_SAMPLE_LOOKS_AT = 2000
-_SHARED_FILES = 30_000
-_AT_REST_NS = 300 * 10**9
+_SAMPLE_LOOKS_AT = 2000  # Files, so that `try` starts at once in a huge folder.
+_SHARED_FILES = 30_000  # Fewer are stamped here sooner than workers could start.
+_AT_REST_NS = 300 * 10**9  # After this long unmodified, a file is no longer being written.
 _MOST_GROWING = 256  # A folder that has just been copied must not be opened file by file.
 
 

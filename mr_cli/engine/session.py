@@ -26,7 +26,7 @@ from mr_cli.protocol.job import JobRef
 from mr_cli.store import health
 from mr_cli.store.results import Snapshot
 
-_SETTLE_SECONDS = 0.02
+_SETTLE_SECONDS = 0.02  # Lets the program that is changing a file finish.
 
 
 class Session(Chains):

@@ -17,17 +17,18 @@ from mr_cli.base.errors import MrunError
 from mr_cli.base.text import masked
 from mr_cli.executors import spawn
 from mr_cli.executors.base import ATTEMPTS
-from mr_cli.protocol.beacon import Beacon
+from mr_cli.protocol.call_status import CallStatus
 from mr_cli.protocol.job import JobRef, JobSpec, SideInputWanted
 from mr_cli.protocol.pipes import receive, send
 from mr_cli.protocol.tasks import Done, Task
 
-_EXIT_SECONDS = 0.5
+_EXIT_SECONDS = 0.5  # For an idle worker to flush the job's files and end by itself.
 _PAID_CALL_SECONDS = 60  # How long a failed run waits for its memos' calls in flight.
 # About how long a worker takes to start, and the work that one worker does in that time.
 _ALONE_SECONDS, _MANY_FILES, _MUCH_BYTES = 0.06, 500, 2 << 20
 _MOST_DEATHS = 8 * ATTEMPTS  # Of one task, in whatever calls.
-_LONGEST_LINE = 1 << 16
+_LONGEST_LINE = 1 << 16  # A longer one that the job prints is passed on in pieces.
+# The descriptors that the coordinator needs. It starts no worker that would pass its limit.
 _FILES_PER_WORKER = 5
 _OTHER_FILES = 128
 
@@ -45,7 +46,7 @@ class _Worker:
         self.process = spawn.start()
         self.living.add(self)
         self.attempt: _Attempt | None = _Attempt(None)
-        self.beacon: Beacon | None = None
+        self.call_status: CallStatus | None = None
         self.status: int | None = None
         self.warm = False
         self.pipes = {self.process.replies, self.process.output}  # Those worth waiting on.
@@ -58,13 +59,13 @@ class _Worker:
         with suppress(BrokenPipeError):  # Its death is noticed on reading.
             send(self.process.requests, message)
 
-    def begin(self, attempt: _Attempt, followed: bool) -> None:
+    def begin(self, attempt: _Attempt, monitored: bool) -> None:
         self.attempt = attempt
         path = None
-        if followed and not self.beacon:
-            self.beacon = Beacon()
-            path = self.beacon.path
-        self.send((attempt.task, followed, path))
+        if monitored and not self.call_status:
+            self.call_status = CallStatus()
+            path = self.call_status.path
+        self.send((attempt.task, monitored, path))
 
     def relay(self, everything: bool) -> None:
         """Pass on what the job has printed, in whole lines unless `everything`."""
@@ -106,8 +107,8 @@ class _Worker:
         self.relay(everything=True)
         for descriptor in (process.replies, process.output, process.lifeline):
             os.close(descriptor)
-        if self.beacon:
-            self.beacon.discard()
+        if self.call_status:
+            self.call_status.discard()
 
 
 class Pool:
@@ -184,14 +185,14 @@ class Pool:
         while len(self._workers) < min(size, self.slots):
             files = _OTHER_FILES + _FILES_PER_WORKER * len(_Worker.living)
             if _Worker.living and files > machine.open_files() and self._workers:
-                return  # It can do with fewer.
+                return  # The run can do with fewer workers.
             self._workers.append(_Worker(self._ref, self._echo))
 
     def _dispatch(self) -> None:
         for worker in self._workers:
             if self._queue and worker.attempt is None:
                 attempt = self._queue.popleft()
-                worker.begin(attempt, followed=bool(self._timeout or attempt.deaths))
+                worker.begin(attempt, monitored=bool(self._timeout or attempt.deaths))
         running = sum(bool(worker.attempt and worker.attempt.task) for worker in self._workers)
         # One worker is done with a small job before a second one would be ready.
         self._grow(
@@ -243,8 +244,8 @@ class Pool:
         return attempt.task, answer
 
     def _enforce_timeout(self, worker: _Worker) -> None:
-        if self._timeout and worker.beacon:
-            age, call = worker.beacon.read()
+        if self._timeout and worker.call_status:
+            age, call = worker.call_status.read()
             if age > self._timeout:
                 self._retire([worker])
                 raise MrunError(f"{call} took longer than the TIMEOUT of {self._timeout:g} s")
@@ -264,10 +265,10 @@ class Pool:
                 self._failed_loads = 0
                 raise MrunError(f"loading the job killed {ATTEMPTS} workers ({how})")
             return
-        call = worker.beacon.read()[1] if worker.beacon else ""
-        # Unless the task was followed, any call may have been the one.
-        followed = bool(self._timeout or attempt.deaths)
-        attempt.deaths.append((call or "a task") if followed else None)
+        call = worker.call_status.read()[1] if worker.call_status else ""
+        # Unless the task was monitored, any call may have been the one.
+        monitored = bool(self._timeout or attempt.deaths)
+        attempt.deaths.append((call or "a task") if monitored else None)
         culprit = attempt.deaths[-1]
         hint = " It may have run out of memory." if status == -signal.SIGKILL else ""
         if sum(death in (culprit, None) for death in attempt.deaths) >= ATTEMPTS:

@@ -22,7 +22,7 @@ from mr_cli.store.records import Seen
 
 if TYPE_CHECKING:
     from mr_cli.job.async_map import AsyncMap
-    from mr_cli.protocol.beacon import Beacon
+    from mr_cli.protocol.call_status import CallStatus
 
 
 class Memos(Protocol):
@@ -48,7 +48,7 @@ class Job:
     memos: Memos | None = None
     expressions: dict[str, list[Any]]  # A table job's, in place of `combine` or `reduce`.
     async_map: "AsyncMap | None" = None
-    beacon: "Beacon | None" = None  # While its calls are being followed.
+    call_status: "CallStatus | None" = None  # While its calls are being monitored.
 
     def __init__(self, ref: JobRef) -> None:
         self.ref = ref

@@ -20,8 +20,8 @@ _SMALL_OBJECT = 1 << 18  # One request for all of such a Parquet file beats one 
 
 def cut(step: CutStep, job: Job, writer: SegmentWriter, unit: CutUnit) -> dict[str, Cut]:
     name, folder = unit.name, folder_at(step.place)
-    if job.beacon:  # Some damage makes pyarrow abort the process.
-        job.beacon.tell(f"reading {name}")
+    if job.call_status:  # Some damage makes pyarrow abort the process.
+        job.call_status.tell(f"reading {name}")
     # A compressed log may only have been renamed since the last run. If its digest is that of a
     # known file, reuse that file's splits: hashing is far quicker than unpacking.
     if unit.twins and (digest := folder.digest(name, unit.stamp[0])) in unit.twins:

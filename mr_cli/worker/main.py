@@ -43,7 +43,7 @@ def _serve() -> None:
     time.tzset()
     job.supervised = True
     job.observer.install(announce_on=os.dup(1))  # The job may point its own output elsewhere.
-    beacon = None
+    call_status = None
     with offspring.entered(job):
         _answer(job.load)
         gc.freeze()
@@ -53,13 +53,13 @@ def _serve() -> None:
                 continue
             from mr_cli.worker.tasks import run_task  # A run with no change sends no task.
 
-            task, followed, beacon_path = request
-            if beacon_path:
-                from mr_cli.protocol.beacon import Beacon
-                from mr_cli.worker.following import following
+            task, monitored, call_status_path = request
+            if call_status_path:
+                from mr_cli.protocol.call_status import CallStatus
+                from mr_cli.worker.monitoring import monitoring
 
-                beacon = Beacon(beacon_path)
-            with following(beacon, job) if beacon and followed else nullcontext():
+                call_status = CallStatus(call_status_path)
+            with monitoring(call_status, job) if call_status and monitored else nullcontext():
                 _answer(partial(run_task, task, job, partial(send, REPLIES)))
             gc.collect(1)
 

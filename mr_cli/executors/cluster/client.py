@@ -123,7 +123,7 @@ class Cluster:
             with suppress(OSError, TimeoutError):
                 client.close(timeout=0.5)
 
-    def _next(self) -> tuple[_Sent, supervisor.Answer]:
+    def _next(self) -> tuple[_Sent, supervisor.Reply]:
         while True:
             self._count_threads()
             with suppress(queue.Empty):

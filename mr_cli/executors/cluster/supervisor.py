@@ -55,7 +55,7 @@ def objection(wanted: str, places: list[str]) -> str | None:
     return None
 
 
-class Answer(NamedTuple):
+class Reply(NamedTuple):
     done: Any  # What the task returned, or its `MrunError`.
     read: Dependencies  # By the process that ran it, which may remember any of them.
     printed: list[str]
@@ -72,7 +72,7 @@ class _Slot:
         self._read: Dependencies = {}
         self._written: set[str] = set()
 
-    def run(self, task: Any, check: Callable[[], None]) -> Answer:
+    def run(self, task: Any, check: Callable[[], None]) -> Reply:
         self._pool.check = check
         try:
             done = self._attempt(task)
@@ -81,7 +81,7 @@ class _Slot:
         except MrunError as error:
             self.close()
             done = self._mirror.plain_error(error)
-        return Answer(done, dict(self._read), list(self._printed))
+        return Reply(done, dict(self._read), list(self._printed))
 
     def close(self) -> None:
         self._pool.close()
@@ -149,7 +149,7 @@ _lock = threading.Lock()
 
 
 def run(wanted: str, places: list[str], sealed: bytes, *bundles: Bundle) -> bytes | str:
-    """The pickled `Answer` to a pickled deployment's id and a task, or else an objection.
+    """The pickled `Reply` to a pickled deployment's id and a task, or else an objection.
 
     Dask would search every list and tuple of them for futures, on each of its hops.
     """

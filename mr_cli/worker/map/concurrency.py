@@ -58,11 +58,11 @@ class InFlight:
         self._ended.put(call)
 
     def _tell_oldest(self) -> None:
-        """The beacon holds one call, and the oldest is the first that can outlast `TIMEOUT`."""
-        if beacon := self._job.beacon:
+        """The status tells of one call, and the oldest is the first that can outlast `TIMEOUT`."""
+        if call_status := self._job.call_status:
             oldest = next(iter(self._calls), None)
-            beacon.set_start(oldest.started if oldest else 0)
-            beacon.tell(f"map on {oldest.split.where(oldest.at)}" if oldest else "")
+            call_status.set_start(oldest.started if oldest else 0)
+            call_status.tell(f"map on {oldest.split.where(oldest.at)}" if oldest else "")
 
 
 @cache

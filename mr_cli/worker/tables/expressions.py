@@ -75,14 +75,14 @@ def aggregated(job: Job, step: str, frame: Frame) -> Frame:
 @contextmanager
 def timed(job: Job, call: str) -> Iterator[None]:
     """Brings what Polars does outside the job's functions under TIMEOUT."""
-    if job.beacon:
-        job.beacon.tell(call)
-        job.beacon.set_start(time.monotonic())
+    if job.call_status:
+        job.call_status.tell(call)
+        job.call_status.set_start(time.monotonic())
     try:
         yield
     finally:
-        if job.beacon:
-            job.beacon.set_start(0)
+        if job.call_status:
+            job.call_status.set_start(0)
 
 
 def reason_of(error: BaseException) -> str:

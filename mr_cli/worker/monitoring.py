@@ -1,4 +1,4 @@
-"""Making a job tell a beacon about each of its calls."""
+"""Making a job tell a call status about each of its calls."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -7,37 +7,41 @@ from types import GeneratorType
 from typing import Any
 
 from mr_cli.job.loader import Job
-from mr_cli.protocol.beacon import Beacon
+from mr_cli.protocol.call_status import CallStatus
 from mr_cli.store.keys import label
 
 
 @contextmanager
-def following(beacon: Beacon, job: Job) -> Iterator[None]:
+def monitoring(call_status: CallStatus, job: Job) -> Iterator[None]:
     names = ("map", "reduce", "combine", "unreduce")
     functions = {name: getattr(job, name) for name in names if getattr(job, name)}
-    if job.settings.concurrency:  # Its calls overlap, so the code that makes them tells the beacon.
+    if (
+        job.settings.concurrency
+    ):  # Its calls overlap, so the code that makes them tells the call status.
         del functions["map"]
-    job.beacon = beacon
+    job.call_status = call_status
     for name, function in functions.items():
-        setattr(job, name, _followed(beacon, name, function, bool(job.settings.after)))
-    beacon.tell("")
+        setattr(job, name, _monitored(call_status, name, function, bool(job.settings.after)))
+    call_status.tell("")
     records = job.reader.records
 
     def told(name: str, *arguments: Any) -> Any:
-        beacon.tell(f"reading {name}")  # Parsing an input can exhaust memory too.
+        call_status.tell(f"reading {name}")  # Parsing an input can exhaust memory too.
         return records(name, *arguments)
 
     vars(job.reader)["records"] = told
     try:
         yield
     finally:
-        job.beacon = None
+        job.call_status = None
         del vars(job.reader)["records"]
         for name, function in functions.items():
             setattr(job, name, function)
 
 
-def _followed(beacon: Beacon, name: str, function: Callable[..., Any], keyed: bool) -> Any:
+def _monitored(
+    call_status: CallStatus, name: str, function: Callable[..., Any], keyed: bool
+) -> Any:
     by_key = keyed or name != "map"
     lazy = Iterator if name == "map" else GeneratorType  # A call lasts until its pairs are taken.
 
@@ -45,17 +49,17 @@ def _followed(beacon: Beacon, name: str, function: Callable[..., Any], keyed: bo
         try:
             yield from generator
         finally:
-            beacon.set_start(0)
+            call_status.set_start(0)
 
-    def followed(subject: Any, *arguments: Any) -> Any:
-        beacon.tell(f"{name} on {f'the key {label(subject)}' if by_key else subject}")
-        beacon.set_start(time.monotonic())
+    def monitored(subject: Any, *arguments: Any) -> Any:
+        call_status.tell(f"{name} on {f'the key {label(subject)}' if by_key else subject}")
+        call_status.set_start(time.monotonic())
         result = None
         try:
             result = function(subject, *arguments)
         finally:
             if not isinstance(result, lazy):
-                beacon.set_start(0)
+                call_status.set_start(0)
         return drained(result) if isinstance(result, lazy) else result
 
-    return followed
+    return monitored

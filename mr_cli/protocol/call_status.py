@@ -15,7 +15,7 @@ _CALL = struct.Struct("255p")
 _SIZE = _TIME.size + _CALL.size
 
 
-class Beacon:
+class CallStatus:
     def __init__(self, path: str | None = None) -> None:
         """Create one, or join the one at `path`. Joining removes the name, so none is left over."""
         if path is None:

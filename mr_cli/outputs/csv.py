@@ -52,11 +52,13 @@ def _body(columns: Iterable[Iterable[str]]) -> bytes:
 
 
 def _texts(column: Column) -> Iterable[str]:
+    from mr_cli.outputs.json_text import dumps
+
     types = set(map(type, column))
-    if types == {int}:
-        return map(str, map(Decimal, column))  # `str` of an int has a limit on digits.
-    if types == {float} and all(map(isfinite, column)):
-        return map(str, map(Decimal, map(repr, column)))
+    if types <= {int, float}:
+        numbers = dumps(column, True).decode()[1:-1]
+        if "e" not in numbers and "n" not in numbers:  # No exponent, and no null for NaN.
+            return numbers.split(",")
     return map(_quoted, column if types == {str} else map(cell, map(_spelt, column)))
 
 

@@ -61,7 +61,7 @@ def kinds_in(cells: Sequence[Any], most_fields: float = _MOST_FIELDS) -> list[Ki
     """A kind for each type among the cells. None has the kind `NULL`."""
     bases = {found: _base(found) for found in dict.fromkeys(map(type, cells))}
     if len(bases) == 1:
-        return [_kind_of_alike(*bases.values(), cells, most_fields)]
+        return [_kind_of_alike(bases[type(cells[0])], cells, most_fields)]
     return [
         _kind_of_alike(base, [cell for cell in cells if bases[type(cell)] is base], most_fields)
         if base is not NoneType

@@ -26,7 +26,8 @@ class Groups:
         self.text: bool | None = True
         self._only = only
         self._values: defaultdict[Key, list[Stored]] = defaultdict(list)
-        # While every value is the same, as in a count, the keys are only counted. That runs in C.
+        # While every value is the same, as in a count, the keys are only counted. That is
+        # kinder to the processor's cache than a list for each key.
         self._counts: Counter[Key] = Counter()
         self._same: Stored = None
 

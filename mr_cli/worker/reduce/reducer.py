@@ -132,7 +132,8 @@ class Reducer:
 
     def _add_group(self, key: Key, values: list[Any]) -> None:
         """A group is a row whose value is the content of its file."""
-        row = (json_text.line(key, None, True), key, RAW + json_text.lines(values), None)
+        line = b'{"key":%b,"value":null}\n' % json_text.dumps(key, True)
+        row = (line, key, RAW + json_text.lines(values), None)
         for column, cell in zip(self._groups[1:], row):
             column.append(cell)
 

@@ -45,3 +45,18 @@ def data():
     if not os.environ.get("TEST_DATA"):
         pytest.skip("TEST_DATA does not name the folder of public data sets")
     return Path(os.environ["TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def calls(project):
+    """Gives the calls of `till.paid` since it was last asked."""
+    log = project.root / "calls.log"
+    source = f"def paid(what):\n    with open({str(log)!r}, 'a') as log: print(what, file=log)\n"
+    project.job(source, "till")
+
+    def since():
+        lines = log.read_text().splitlines() if log.exists() else []
+        log.unlink(missing_ok=True)
+        return sorted(lines)
+
+    return since

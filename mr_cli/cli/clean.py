@@ -45,7 +45,7 @@ def clean_old_answers(job: str, flags: dict[str, Any]) -> None:
     with closing(Inspector(flags, Setup(console))) as inspector:
         inspector.cleaned = stage = inspector.target(path)
         memos = inspector.load(stage).spec.memos
-    removed = {name: state.old + state.at_stake for name, state in memos.items() if state}
+    removed = {name: state.old for name, state in memos.items() if state}
     for name in filter(removed.get, removed):
         console.note(f"{stage.name}: removed {counted(removed[name], 'old answer')} of {name}")
     if not any(removed.values()):

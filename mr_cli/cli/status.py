@@ -75,7 +75,7 @@ def _status(path: str, flags: dict[str, Any]) -> Status:
         stage = inspector.target(path)
         known = Health()
         try:
-            inspector.open(stage)
+            _open(inspector, stage)
             known = health(stage.store.paths)
             state, reasons = _judged(inspector, stage)
         except MrunError as error:
@@ -95,6 +95,15 @@ def _status(path: str, flags: dict[str, Any]) -> Status:
             stored["memos"][name] = unused | stored["memos"].get(name, {})
             stored["answers"][name] = memo._asdict() if memo else {}
         return {**head, "reasons": reasons, **last, **stored}
+
+
+def _open(inspector: Inspector, stage: Stage) -> None:
+    try:
+        inspector.open(stage)
+    except MrunError:
+        with suppress(MrunError):  # The answers of memos outlast a store that must be rebuilt.
+            inspector.load(stage)
+        raise
 
 
 def _judged(inspector: Inspector, stage: Stage) -> tuple[str, list[str]]:

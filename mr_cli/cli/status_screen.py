@@ -84,6 +84,8 @@ def _answers(state: dict[str, Any]) -> str:
     if state["at_stake"]:
         text += f", {state['at_stake']:,} at stake, since {listed(state['causes'])} changed"
         text += ". A run will stop and ask" if state["stops"] else ""
+    if state["unchecked"]:
+        text += f". {state['unchecked']:,} from mrun 0.2, each checked when it is asked for"
     return text + (f". {state['old']:,} old" if state["old"] else "")
 
 

@@ -124,6 +124,8 @@ class Observer:
 
     def depend(self, key: Key, seen: Seen) -> None:
         """The job rests on this, though it has not read it. Requires `muted`."""
+        if key[0] == "environment":
+            return self._variables.depend(key[1], seen)
         self.recorder.depend(key, seen)
         if not self.is_worker and key[0] == "file":  # The worker hears only of an open.
             self.mute(False)

@@ -57,7 +57,7 @@ class Encoder:
     def __init__(self, modules: Collection[str], text: Callable[[str], str] = str) -> None:
         """`modules` names the job's own, whose classes and functions are looked into."""
         self.opaque: list[type] = []
-        self.code: list[Any] = []  # The functions and classes met, a library's too.
+        self.code: list[Any] = []  # The functions, classes and modules met, a library's too.
         self.texts: list[str] = []  # Some of the strings and paths met, which may name files.
         self.mutable = False  # Whether the job could keep something in what was met.
         self.caches = False  # Whether it has met a function with a cache.
@@ -136,7 +136,9 @@ class Encoder:
             return [typed_digest_of(value.snapshot.pages)]
         if isinstance(value, Pattern):
             return [self.encode(value.pattern), self.encode(value.flags)]
-        if isinstance(value, (ModuleType, *_WITHOUT_STATE)):
+        if isinstance(value, ModuleType):
+            return self._module(value)
+        if isinstance(value, _WITHOUT_STATE):
             holder = getattr(value, "__self__", None)
             bound = [] if isinstance(holder, ModuleType) else [self.encode(holder)]
             return [self.encode(value.__name__), *bound]
@@ -148,6 +150,10 @@ class Encoder:
                 [b".", self._items(vars(value))] if getattr(value, "__dict__", 0) else []
             )
         return self._object(value)
+
+    def _module(self, module: ModuleType) -> list[bytes]:
+        self.code.append(module)
+        return [self.encode(module.__name__)]
 
     def _container(self, value: Any) -> list[bytes] | None:
         if isinstance(value, _MAPPINGS):
@@ -264,6 +270,10 @@ class ArgumentEncoder(KeyEncoder):
         if not isinstance(value, type):  # Two functions may have one name.
             self.opaque.append(type(value))
         return super()._callable(value)
+
+    def _module(self, module: ModuleType) -> list[bytes]:
+        self.opaque.append(ModuleType)
+        return []
 
     def mapping(self, value: Mapping[Any, Any]) -> bytes:
         items = [self.encode(key) + self.encode(item) for key, item in value.items()]

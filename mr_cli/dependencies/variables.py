@@ -7,6 +7,7 @@ from mr_cli.dependencies import hooks
 from mr_cli.dependencies.look import ALL_VARIABLES, PASSING_VARIABLES, UNMATCHED
 from mr_cli.dependencies.places import LIBRARY
 from mr_cli.dependencies.recorder import Recorder
+from mr_cli.store.records import Seen
 
 _READS_FOR_ITS_CALLER = ("<frozen", f"{LIBRARY}/string", f"{LIBRARY}/collections/")
 
@@ -36,15 +37,22 @@ class Variables:
         if name in PASSING_VARIABLES:
             return None
         asked = hooks.caller(*_READS_FOR_ITS_CALLER) in sources.texts
-        if name in self._own:
-            recorder.tell("environment", name, recorder.now("environment", name))
-        elif name == ALL_VARIABLES:
+        if name == ALL_VARIABLES:
             if asked:
                 recorder.add("environment", name, self._names_at_start)
         elif asked or any(name in module.strings for module in sources.modules()):
+            if name in self._own:
+                recorder.tell("environment", name, recorder.now("environment", name))
+                return None
             recorder.add("environment", name)
             return None if name in recorder.secrets else os.environ.get(name)
         return None
+
+    def depend(self, name: str, seen: Seen) -> None:
+        """The job rests on the variable, though it has not read it."""
+        if name not in self._own:
+            seen = self._names_at_start if name == ALL_VARIABLES else seen
+            self._recorder.note("environment", name, seen)
 
     def assigned(self, name: str) -> None:
         self._own.add(name)

@@ -7,6 +7,7 @@ from collections.abc import Container, Iterator, Mapping
 from mr_cli.dependencies import named, packages, syntax
 from mr_cli.dependencies.calls import MemoCall
 from mr_cli.dependencies.look import (
+    ALL_VARIABLES,
     LOOK_HERE,
     PATH_KINDS,
     UNMATCHED,
@@ -16,6 +17,7 @@ from mr_cli.dependencies.look import (
     is_absent,
     look,
 )
+from mr_cli.dependencies.places import of_system
 from mr_cli.dependencies.syntax import Statement
 from mr_cli.job.loader import Job
 from mr_cli.memos.definitions import KIND, Definitions
@@ -30,6 +32,7 @@ OF_CALL = b"C"  # What one call has read itself.
 OF_ARGUMENTS = b"A"  # The files that its arguments name.
 
 _SOFTWARE = ("package", "build", "program")  # An upgrade must not repeat paid calls.
+_INSTALLED = ("/usr/", f"{sys.prefix}/", f"{sys.base_prefix}/")
 _PER_MACHINE = ("build", "program")  # A cluster's machines may differ in these.
 _IMPORTS_BY_NAME = ("importlib.import_module", "builtins.__import__", "sys.modules")
 
@@ -40,6 +43,9 @@ class Today:
     def __init__(self, job: Job, importing: bool) -> None:
         self.job, self.definitions, self.importing = job, Definitions(job), importing
         self._looks: Dependencies = {}
+        # Variables count as loading left them. A spared call does not set what a real one does.
+        self._variables = dict(os.environb)
+        self._variable_names = look("environment", ALL_VARIABLES, job.ref.root)
 
     def seen(self, key: Key, before: Seen | None = None) -> Seen:
         kind, name = key
@@ -47,6 +53,10 @@ class Today:
             return Seen(None, self.definitions.entry(self.definitions.name(key)).digest)
         if kind in ("parameter", "results"):
             return self.job.given(key) or UNMATCHED
+        if key == ("environment", ALL_VARIABLES):
+            return self._variable_names
+        if kind == "environment":
+            return Seen(None, digest(self._variables.get(os.fsencode(name))))
         known = self._looks.get(key)
         if not (known and kind in ("package", "build")):  # A process goes on with those it loaded.
             known = self._looks[key] = look(kind, name, self.job.ref.root, known or before)
@@ -225,7 +235,7 @@ class Builder:
                 continue
             # The content of a `Path` is in the key already.
             given = key[0] in PATH_KINDS and f"{recorder.path(key[1])}/".startswith(call.folders)
-            if not given and not self._is_own(key):
+            if not (given or self._is_own(key) or (self._version and self._is_software(key))):
                 entries[key] = self._settled(key, seen)
         # Libraries look for many optional packages, and installing one changes few answers.
         for key in [key for key in entries if key[0] in ("package", "build")]:
@@ -247,9 +257,21 @@ class Builder:
             return seen
         now = self._today.seen(key)
         fetched = ("file", key[1]) in recorder.written
-        if fetched or (key[0] == "listing" and key[1] in self._reads.written_in):
+        if fetched or key[0] == "environment":
+            return now
+        if key[0] == "listing" and key[1] in self._reads.written_in:
             return now
         return now if seen == LOOK_HERE else complete(key, seen, recorder.root, now)
+
+    def _is_software(self, key: Key) -> bool:
+        """A file of Python's or of the system's that only libraries have read."""
+        kind, path = key[0], f"{key[1]}/"
+        if kind not in PATH_KINDS or key in self._reads.direct:
+            return False
+        # The folders above Python are looked at by whatever resolves its path.
+        return of_system(path) or any(
+            path.startswith(top) or (kind == "path" and top.startswith(path)) for top in _INSTALLED
+        )
 
     def _is_own(self, key: Key) -> bool:
         kind, name = key

@@ -9,6 +9,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from mr_cli.dependencies import syntax
@@ -64,6 +65,16 @@ class Definitions:
                 pending += self.entry(name).leads_to
         return found
 
+    def within_reach(self, roots: Iterable[Name]) -> set[Name]:
+        """As `reach`, with each function that a computed name could select. For unseen calls."""
+        found = self.reach(roots)
+        for path in (paths := [path for path, name in found if name == EVERYTHING]):
+            module = self.references.module(path)
+            bound = (name for one in (module.statements if module else ()) for name in one.binds)
+            found |= (new := self.reach((Name(path, name) for name in bound), found))
+            paths += [path for path, name in new if name == EVERYTHING]
+        return found
+
     def statements_at(self, line: Line) -> list[Statement]:
         module = self.references.module(line[0])
         return module.at(line[1]) if module else []
@@ -72,11 +83,16 @@ class Definitions:
         return set(map(_name_of, self.statements_at(line)))
 
     def names_of_code(self, met: Iterable[Any]) -> set[Name]:
-        """Of functions and classes that were met in a value."""
+        """Of functions, classes and modules that were met in a value."""
         found = set()
         for code in met:
             place = getattr(code, "__code__", None)
-            if place and place.co_filename in self._sources.texts:
+            if isinstance(code, ModuleType):
+                path, top = self._sources.loaded.get(code.__name__), code.__name__.partition(".")[0]
+                found.add(Name(path, EVERYTHING) if path else Name("", top))
+            elif (
+                place := getattr(code, "__code__", None)
+            ) and place.co_filename in self._sources.texts:
                 found |= self.names_at((place.co_filename, place.co_firstlineno))
             elif path := self._sources.loaded.get(str(code.__module__)):
                 found.add(Name(path, code.__qualname__.partition(".")[0]))

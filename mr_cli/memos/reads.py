@@ -13,7 +13,7 @@ from typing import NamedTuple
 from mr_cli.dependencies.calls import MemoCall, in_flight, memo_calls
 from mr_cli.dependencies.look import MISSING, PATH_KINDS, Key
 from mr_cli.dependencies.recorder import WRITE, Read, Recorder
-from mr_cli.dependencies.syntax import DEFINITIONS, Statement
+from mr_cli.dependencies.syntax import DEFINITIONS, Statement, top_packages
 from mr_cli.memos.definitions import Definitions
 from mr_cli.memos.references import Name
 from mr_cli.store.records import Dependencies, Seen
@@ -37,6 +37,7 @@ class Reads:
         self.lasting: list[Lasting] = []
         self.own: set[str] = set()  # The paths that the job makes itself, which do not count.
         self.written_in: dict[str, bool] = {}  # For each folder: whether one of those is in it.
+        self.direct: set[Key] = set()  # What the job's code has read itself, not by a library.
         self._recorder = recorder
         self._known: set[tuple[Key, frozenset[Statement]]] = set()
         self._by_word: defaultdict[str, Dependencies] = defaultdict(dict)  # By how they are named.
@@ -46,6 +47,8 @@ class Reads:
         calls = list(in_flight) if read.native else memo_calls()
         if kind == WRITE:
             return self._hear_write(read, definitions)
+        if not read.native and read.stack[:1] != [None]:
+            self.direct.add(read.key)
         if kind in PATH_KINDS and kind != "program":
             naming = [call for call in calls if self._is_named(name, call)]
             for call in naming:
@@ -80,6 +83,7 @@ class Reads:
                     keepers.add(statement)
                 if library and innermost and kind in PATH_KINDS:
                     through |= definitions.references.of(statement)
+                    through |= {Name("", top) for top in top_packages(statement.imports)}
             innermost = innermost and line is None
         return frozenset(keepers), frozenset(through)
 

@@ -19,6 +19,7 @@ from mr_cli.memos import arguments, pickling
 from mr_cli.memos.bases import LASTING, OF_CALL
 from mr_cli.memos.memo import Memo
 from mr_cli.memos.records import Answer, Found
+from mr_cli.memos.references import Name
 from mr_cli.memos.session import Session
 
 T = TypeVar("T")
@@ -182,10 +183,11 @@ class Request:
         call.folders = tuple(f"{os.path.abspath(path)}/" for path in encoder.paths)
         return call
 
-    def _basis_of(self, call: MemoCall) -> bytes:
+    def _basis_of(self, call: MemoCall, more: Iterable[Name] = ()) -> bytes:
         memo = self._memo
         assert memo.today
-        id = memo.builder.basis_of(call, memo.today.definitions.names_of_code(self._encoder.code))
+        names = memo.today.definitions.names_of_code(self._encoder.code)
+        id = memo.builder.basis_of(call, names.union(more))
         memo.checker.use(id)
         return id
 
@@ -203,7 +205,8 @@ class Request:
             if self._keys[at] in self.missing:
                 call = self._call()
                 call.read = dict.fromkeys(read, LOOK_HERE)
-                self._give(Answer(self._keys[at], self._basis_of(call), counts, old.value))
+                basis = self._basis_of(call, self._memo.adoption.names)
+                self._give(Answer(self._keys[at], basis, counts, old.value))
                 adopted.append(old.key)
         self.release()
         # An old key has no name of a `Path` in it, so one answer may serve several calls.

@@ -68,18 +68,26 @@ class Review:
                     causes.update(self._checker.own_changes(basis))
                 elif answers:
                     causes.add((KIND, "its version"))
-        standing = totals["standing"] + self._answers.count_version1(self._memo)
         stops = bool(self._version and causes - {(KIND, "its version")})
         return MemoState(
-            standing, totals["at stake"], totals["old"], describe(sorted(causes)), stops
+            standing=totals["standing"],
+            at_stake=totals["at stake"],
+            old=totals["old"],
+            causes=describe(sorted(causes)),
+            stops=stops,
+            unchecked=self._answers.count_version1(self._memo),
         )
 
-    def remove_old(self, versions: Collection[bytes]) -> None:
+    def remove_old(self, versions: Collection[bytes]) -> int:
+        """Answers of today's version stay even after a change, since they may yet be accepted."""
         bases = (use.basis for use in self._uses(shared_only=False))
         old = [
-            b.id for b in bases if b.version not in versions or self._checker.changes(b.id) != ()
+            basis.id
+            for basis in bases
+            if basis.version not in versions
+            or (not basis.version and self._checker.changes(basis.id) != ())
         ]
-        self._answers.remove(self._memo, old)
+        return self._answers.remove(self._memo, old)
 
     def accept(self, roots: set[Name], definition: Definition | None) -> None:
         """Make this version's answers rest on today's code."""

@@ -156,7 +156,7 @@ class Session:
             versions = {memo.version for memo in memos}
             states[name] = memos[0].state(versions)
             if self.job.ref.drop_old_answers:
-                memos[0].review().remove_old(versions)
+                states[name] = states[name]._replace(old=memos[0].review().remove_old(versions))
         return states
 
     def _start_afresh(self, supervised: bool = False) -> None:

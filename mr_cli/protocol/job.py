@@ -68,9 +68,10 @@ class MemoState(NamedTuple):
 
     standing: int
     at_stake: int  # They stood when a run last used the memo, and do not now.
-    old: int  # Those of earlier code and versions.
+    old: int  # Those of earlier code and versions. With `drop_old_answers`, those removed.
     causes: list[str]  # Of those at stake.
     stops: bool  # Whether a run would stop and ask what to do with them.
+    unchecked: int  # Those of format version 1, of which only a call can tell whether they stand.
 
 
 class JobSpec(NamedTuple):

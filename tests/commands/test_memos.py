@@ -8,33 +8,6 @@ import subprocess
 import pytest
 from harness import PYTHON, eventually
 
-PAID = """
-def paid(what):
-    with open({log!r}, "a") as log:
-        print(what, file=log)
-"""
-
-
-@pytest.fixture
-def calls(project):
-    """Gives the calls since it was last asked."""
-    log = project.root / "calls.log"
-    project.job(PAID.format(log=str(log)), "till")
-
-    def since():
-        lines = log.read_text().splitlines() if log.exists() else []
-        log.unlink(missing_ok=True)
-        return sorted(lines)
-
-    return since
-
-
-def edit(project, old, new, job="job"):
-    path = project.root / f"jobs/{job}.py"
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
-
-
 SHOUT = """
     import os, time
     from functools import cache
@@ -97,8 +70,8 @@ def test_a_memo_follows_what_it_reaches_and_nothing_else(project, calls):
     assert project.run("-j1")["mapped"] == 0  # The clock in a memo is no dependency.
     assert json.loads(project.mrun("status", "job", "--json").stdout)["memos"] == report["memos"]
 
-    edit(project, "    model(), tools", "    print(1)  # Why?\n    model(), tools")
-    edit(project, "return 1", "return 2"), edit(project, "return 1", "return 2", "tools")
+    project.edit("    model(), tools", "    print(1)  # Why?\n    model(), tools")
+    project.edit("return 1", "return 2"), project.edit("return 1", "return 2", "tools")
     project.write("other.txt", "2"), project.write("lookup.txt", "2")
     assert project.run("-j1")["mapped"] == 1
     project.mrun("verify", "job", "-j1")
@@ -111,7 +84,7 @@ def test_a_memo_follows_what_it_reaches_and_nothing_else(project, calls):
     for change, flags in [
         (lambda: project.write("model.txt", "2"), []),
         (lambda: project.env.update(TONE="low"), []),
-        (lambda: edit(project, "upper", "title", "tools"), []),
+        (lambda: project.edit("upper", "title", "tools"), []),
         (lambda: None, ["--set", "end=?"]),
     ]:
         change()
@@ -120,7 +93,7 @@ def test_a_memo_follows_what_it_reaches_and_nothing_else(project, calls):
     assert project.results()["bb"] == ["Bb", "2", "1", "low", "?", True]
 
     project.write("model.txt", "1"), project.env.pop("TONE")
-    edit(project, "title", "upper", "tools")
+    project.edit("title", "upper", "tools")
     project.mrun("clean", "job")
     project.run("-j1")
     assert calls() == [] and project.results()["bb"][1] == "1"
@@ -158,7 +131,7 @@ def test_files_that_native_code_read_earlier_count_and_so_do_packages(project, c
     """)
     project.run("-j1")
     assert calls() == ["['a', 'b']", "['c']"]
-    project.write("tables/t1.bin", "2"), edit(project, "batch=2", "batch=3")
+    project.write("tables/t1.bin", "2"), project.edit("batch=2", "batch=3")
     project.run("-j1")
     assert calls() == []
     project.write("models/m1.bin", "2")
@@ -207,26 +180,27 @@ def test_equal_calls_in_flight_make_one_and_a_dead_holder_frees_its_claim(projec
     log = project.root / "calls.log"
     eventually(lambda: log.exists() and "slow" in log.read_text())
     waiting = project.start("other", "-j2")
-    answers = project.root / "fs/memo/v1/jobs.helper.ask/answers"
-    eventually(lambda: answers.read_bytes().count(b"\xffmr1") == len(words))
+    eventually(lambda: project.answers()["jobs.helper.ask"]["standing"] == len(words))
     stuck.send_signal(signal.SIGKILL)
     assert waiting.wait(60) == 0
     assert calls() == ["slow", "slow", *words]
     project.run("-j2", job="threads")
     assert calls() == [f"plain {word}" for word in ["slow", *words]]
 
-    edit(project, "word.upper()", "word.lower()", "helper")
-    project.run("--full")
+    project.edit("word.upper()", "word.lower()", "helper")
+    assert "has 7 answers from before ask in jobs/helper.py changed" in project.fail(status=2)
+    project.run("--full", "--keep-answers")
     assert calls() == [] and project.results()["slow"] == "SLOW"
 
     # Damage costs one answer, and a torn end none.
-    answers.write_bytes(answers.read_bytes().replace(b"W3", b"X3") + b"\xffmr1torn")
+    (answers,) = project.root.glob("fs/memo/v2/jobs.helper.ask/*.sqlite")
+    answers.write_bytes(answers.read_bytes().replace(b"\x02W3", b"\x02X3") + b"\xffmr2torn")
     project.run("--full")
     assert calls() == ["w3"]
     assert project.run("--full")["memos"]["jobs.helper.ask"]["calls"] == 0
     assert {path.stat().st_mode & 0o077 for path in (project.root / "fs").glob("memo/**/*")} == {0}
 
-    shutil.copytree(project.root / "fs/memo/v1", project.root / "fs/memo/v2")
+    shutil.copytree(project.root / "fs/memo/v2", project.root / "fs/memo/v3")
     assert "a format that this mrun cannot read" in project.fail("--full")
     project.mrun("clean", "job", "--memo", status=1)
     assert answers.exists() and calls() == []
@@ -313,8 +287,8 @@ def test_a_secret_is_no_dependency_and_is_never_stored_or_shown(project, calls):
     shown.append(project.mrun("job", "-j1", "--set", "bad=0", status=1))
     shown.append(project.mrun("job", "-j1", "--set", "leak=true", status=1))
     assert "holds the secret API_KEY" in shown[-1].stderr
-    edit(project, "subprocess.run(", "print(KEY, ")  # Under `try`, a child has the terminal.
-    edit(project, ", shell=True", "")
+    project.edit("subprocess.run(", "print(KEY, ")  # Under `try`, a child has the terminal.
+    project.edit(", shell=True", "")
     shown.append(project.mrun("try", "job", "--set", "leak=true", status=1))
     shown.append(project.mrun("status", "job", "--json"))
     assert not any("s3cr3t" in done.stdout + done.stderr for done in shown)
@@ -328,7 +302,7 @@ def test_a_failure_lets_the_calls_of_other_workers_end(project, calls):
         import os
         from mr_cli import memo
         from till import paid
-        OUTPUT = "jsonl"
+        OUTPUT, DEPENDS = "jsonl", "!failed"
         @memo(version=1)
         def ask():
             paid("slow")
@@ -342,8 +316,8 @@ def test_a_failure_lets_the_calls_of_other_workers_end(project, calls):
             return ask()
     """)
     assert "ValueError" in project.fail("-j2")
-    edit(project, "if os.system(", "if False and os.system(")
-    project.run("-j1", "--keep-answers")  # The memo has waited for a file.
+    project.edit("if os.system(", "if False and os.system(")
+    project.run("-j1")
     assert calls() == ["slow"]
 
 

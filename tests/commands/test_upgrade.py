@@ -1,13 +1,13 @@
 """A project that a released mrun wrote goes on without any step by its user."""
 
 import json
+import signal
 import subprocess
-import sys
 import tarfile
 from io import BytesIO
 
 import pytest
-from harness import REPOSITORY
+from harness import PYTHON, REPOSITORY, eventually
 
 RELEASES = {1: "16e0ac5", 2: "fe0508f"}  # The commit of each released format.
 
@@ -19,12 +19,13 @@ def released(request, project, tmp_path):
     found = subprocess.run(archive, cwd=REPOSITORY, capture_output=True)
     if found.returncode:
         pytest.skip("the repository's history is not here")
+    site = tmp_path / "old/site-packages"  # Anywhere else, it would take itself for a helper.
     with tarfile.open(fileobj=BytesIO(found.stdout)) as sources:
-        sources.extractall(tmp_path / "old", filter="data")
+        sources.extractall(site, filter="data")
 
     def mrun(*arguments, **options):
-        environment = project.env | {"PYTHONPATH": str(tmp_path / "old")}
-        command = [sys.executable, "-m", "mr_cli", *arguments]
+        environment = project.env | {"PYTHONPATH": str(site)}
+        command = [PYTHON, "-m", "mr_cli", *arguments]
         return subprocess.run(command, cwd=project.root, env=environment, check=True, **options)
 
     return mrun
@@ -90,3 +91,102 @@ def test_the_old_segments_under_a_shared_store_go(project, released, tmp_path, s
     assert "Rebuilding job" in project.mrun("job", flag).stderr
     assert old and old.isdisjoint(path.name for path in tmp_path.glob("segments/*/*"))
     assert foreign.exists() and project.run(flag)["mapped"] == 0
+
+
+with_memos = pytest.mark.parametrize("released", [RELEASES[2]], indirect=True)
+MEMOS = """
+    from dataclasses import dataclass
+    from functools import cache
+    from mr_cli import count, memo, secret
+    from till import paid
+    FORMAT, OUTPUT, KEY = "path", "jsonl", secret("KEY")
+    PROMPT, DEPENDS = "Say", "*.bin"
+    @dataclass
+    class Word:
+        text: str
+        def loud(self): return self.text.upper()
+    @cache
+    def model(): return open("model.txt").read()
+    @memo
+    def plain(word):
+        paid("plain"), count("letters", len(word.text))
+        return word.loud() + model()
+    @memo(version=1)
+    def versioned(text, key):
+        paid("versioned")
+        return f"{PROMPT} {text}", key
+    @memo(batch=2)
+    def batched(items):
+        paid("batched")
+        return [item * 2 for item in items]
+    @memo
+    def size(path):
+        paid("size")
+        return len(path.read_text())
+    def map(name, path):
+        said, key = versioned(name, KEY)
+        return name, [plain(Word(name)), said, key == KEY, batched([name, "x", "y"]), size(path)]
+"""
+
+
+@with_memos
+@pytest.mark.long
+def test_every_answer_is_served_and_then_follows_the_new_rule(project, released, calls):
+    project.input("a", "1"), project.input("b", "22"), project.write("model.txt", "1")
+    project.env["KEY"] = "the-first-key"
+    project.job(MEMOS), released("job", "-q", "-j1")
+    before = project.published()
+    assert len(calls()) == 9
+    project.env["KEY"] = "the-second-key"
+    assert [memo["unchecked"] for memo in project.answers().values()] == [4, 2, 2, 2]
+    assert project.run("-j2", "--max-calls=0")["counters"] == {"letters": 2}
+    assert project.published() == before and not (project.root / "fs/memo/v1").exists()
+    assert [memo["standing"] for memo in project.answers().values()] == [4, 2, 2, 2]
+    project.edit("return name, [", "return name, [0, ")
+    project.run("--max-calls=0")
+
+    project.edit("upper", "title"), project.run()
+    assert calls() == ["plain", "plain"]
+    project.write("model.txt", "2"), project.run()
+    assert calls() == ["plain", "plain"]
+    project.edit('"Say"', '"Tell"')
+    assert "2 answers from before PROMPT" in project.fail(status=2)
+    project.write("weights.bin", ""), project.run("-j1", "--keep-answers")
+    assert calls() == ["batched"] * 3 + ["plain"] * 2 + ["size"] * 2
+
+
+@with_memos
+def test_an_old_answer_follows_code_that_it_reached_by_a_computed_name(project, released):
+    project.input("a", "")
+    project.job("def step_a(): return 'old'", "steps")
+    project.job("""
+        import steps
+        from mr_cli import memo
+        @memo
+        def ask(name): return getattr(steps, f"step_{name}")()
+        def map(name, data): return name, ask(name)
+    """)
+    released("job", "-q"), project.run("--max-calls=0")
+    project.edit("old", "new", "steps"), project.run()
+    assert project.results() == {"a": "new"}
+
+
+@with_memos
+@pytest.mark.long
+def test_a_kill_during_the_migration_loses_no_answer(project, released):
+    project.input("a", "")
+    project.job("""
+        from mr_cli import memo
+        @memo(version=1, batch=500)
+        def ask(numbers): return [str(number) * 500 for number in numbers]
+        def map(name, data): return name, sum(len(text) for text in ask(range(6000)))
+    """)
+    released("job", "-q")
+    before, memos = project.published(), project.root / "fs/memo"
+    for moment in (lambda: any(memos.glob("v2/*/*.sqlite")), lambda: not (memos / "v1").exists()):
+        run = project.start("job", "-q", "--max-calls=0")
+        eventually(moment)
+        run.send_signal(signal.SIGKILL), run.wait()
+    project.run("--max-calls=0", "--wait")
+    assert project.published() == before
+    assert project.answers()["jobs.job.ask"]["standing"] == 6000

@@ -388,6 +388,13 @@ def test_memos_and_secrets_reach_the_workers(project, flag, tmp_path, relayed):
     assert calls.count("e") == 2 and len(results) < len(calls) <= len(results) + 2
     assert project.run("--full", *store)["memos"]["jobs.job.ask"]["calls"] == 0
 
+    project.edit('"using"', '"with"'), log.unlink()
+    assert "--keep-answers" in project.fail(flag, *store, status=2)
+    project.run(flag, *store, "--keep-answers", "--max-calls=0")
+    project.edit("version=1", "version=2")
+    assert "--max-calls allows 3 calls" in project.fail(flag, *store, "--max-calls=3")
+    assert 0 < len(log.read_text().split()) <= 3
+
 
 def test_a_memo_that_reads_a_file_has_the_same_answers_here_and_there(project, flag):
     project.input("a", "x"), project.write("model.txt", "1")

@@ -70,6 +70,11 @@ class Project:
     def job(self, source, name="job"):
         return self.write(f"jobs/{name}.py", textwrap.dedent(source))
 
+    def edit(self, old, new, job="job"):
+        path = self.root / f"jobs/{job}.py"
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+
     def copy_examples(self):
         """Bring in the shipped jobs, without their samples."""
         shutil.copytree(REPOSITORY / "jobs", self.root / "jobs", dirs_exist_ok=True)
@@ -118,6 +123,12 @@ class Project:
             return {_hashable(row["key"]): row["value"] for row in rows}
         files = visible_files(self.root / "fs/result" / job)
         return {n[:-5]: json.loads(data) for n, data in files.items() if n.endswith(".json")}
+
+    def answers(self, *arguments, job="job"):
+        """What `status` says of each memo's answers."""
+        command = [MRUN, "status", job, "--json", *arguments]
+        done = subprocess.run(command, cwd=self.root, env=self.env, capture_output=True)
+        return json.loads(done.stdout)["answers"]
 
     def published(self):
         """The bytes of every result file and group file."""

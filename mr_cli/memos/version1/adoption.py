@@ -42,17 +42,17 @@ class Adoption:
             has_secrets=bool(recorder.secrets),
         )
         self._identity = keys.identity(*decorated, loaded)
+        self.names = definitions.within_reach(roots)  # Nothing tells which code the calls ran.
         # That identity overlooks some code, such as the methods of arguments. So an answer that
-        # waits to be asked for is served only while such code is as it was at the upgrade.
+        # waits to be asked for is served only while such code and DEPENDS are as at the upgrade.
         self._stands = decorated[2] is not None or job.context.loading
         if not self._stands:
             statements = (one for module in job.sources.modules() for one in module.statements)
             classes = [one for one in statements if isinstance(one.node, ast.ClassDef)]
             names = {Name(one.module.path, name) for one in classes for name in one.binds}
             helpers = {name for name in names if name.path in {root.path for root in roots}}
-            now = digest(
-                sorted(definitions.entry(n).digest for n in definitions.reach(roots | helpers))
-            )
+            code = [definitions.entry(n).digest for n in definitions.reach(self.names | helpers)]
+            now = digest((sorted(code), [today.seen(key).digest for key in today.depends()]))
             self._stands = answers.pin_version1(memo, self._identity, now) == now
 
     def find(

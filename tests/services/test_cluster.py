@@ -388,12 +388,24 @@ def test_memos_and_secrets_reach_the_workers(project, flag, tmp_path, relayed):
     assert calls.count("e") == 2 and len(results) < len(calls) <= len(results) + 2
     assert project.run("--full", *store)["memos"]["jobs.job.ask"]["calls"] == 0
 
-    project.edit('"using"', '"with"'), log.unlink()
-    assert "--keep-answers" in project.fail(flag, *store, status=2)
-    project.run(flag, *store, "--keep-answers", "--max-calls=0")
-    project.edit("version=1", "version=2")
-    assert "--max-calls allows 3 calls" in project.fail(flag, *store, "--max-calls=3")
-    assert 0 < len(log.read_text().split()) <= 3
+
+@pytest.mark.parametrize("relayed", [False, True])
+def test_paid_calls_are_bounded_and_accepted_as_at_home(project, flag, tmp_path, calls, relayed):
+    fill(project, 6)
+    project.job("""
+        from mr_cli import memo
+        from till import paid
+        @memo(version=1)
+        def ask(name): return paid(name) or "old"
+        def map(name, data): return name, ask(name)
+    """)
+    flags = [flag, *["--store", tmp_path / "segments"] * relayed]
+    assert "--max-calls allows 3 calls" in project.fail(*flags, "--max-calls=3")
+    assert 0 < len(calls()) <= 3  # A failure on a cluster ends the calls in flight.
+    project.run(*flags), project.edit("old", "new")
+    assert "6 answers from before ask" in project.fail(*flags, status=2)
+    project.run(*flags, "--keep-answers", "--max-calls=0")
+    assert set(project.results().values()) == {"old"}
 
 
 def test_a_memo_that_reads_a_file_has_the_same_answers_here_and_there(project, flag):

@@ -55,12 +55,16 @@ def follow_into_pools() -> None:
 
     Copying all of that would change what the job's own context variables hold.
     """
+    from concurrent import futures
     from concurrent.futures import Future, ThreadPoolExecutor
 
     plain: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
 
     @wraps(plain)
     def submit(pool: Any, work: Callable[..., Any], /, *rest: Any, **named: Any) -> Future[Any]:
+        # Another interpreter shares no objects with this one, so its work must be picklable.
+        if isinstance(pool, getattr(futures, "InterpreterPoolExecutor", ())):
+            return plain(pool, work, *rest, **named)
         of_map, of_memo = map_call.get(), memo_call.get()
 
         def followed() -> Any:

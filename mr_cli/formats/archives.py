@@ -2,11 +2,12 @@
 
 import lzma
 import stat
+import sys
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, Any, BinaryIO, NamedTuple
 
@@ -19,10 +20,16 @@ MAX_BYTES = 64 << 30
 # Beyond ANY_RATIO_BYTES, the members may be at most MAX_RATIO times as large as the archive.
 ANY_RATIO_BYTES = 1 << 30
 MAX_RATIO = 250
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError)
+_DAMAGE: tuple[type[Exception], ...] = (
+    zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError,
+)  # fmt: skip
+if sys.version_info >= (3, 14):  # From then on, `zipfile` unpacks Zstandard.
+    from compression.zstd import ZstdError
+
+    _DAMAGE += (ZstdError,)
 _ZIP64_END = b"PK\x06\x06"
 _ZIP_TAIL = (1 << 16) + 100  # Holds a zip file's end records, even with the longest comment.
-_ENCRYPTED = 1  # A bit in a zip member's flags.
+_ENCRYPTED, _UTF8_NAME = 1, 1 << 11  # Bits in a zip member's flags.
 
 
 class Member(NamedTuple):
@@ -77,7 +84,7 @@ def zip_members(file: BinaryIO, size_limit: SizeLimit) -> Iterator[Member]:
         _check_count(len(infos))
         size_limit.count_bytes(sum(info.file_size for info in infos))
         for info in infos:
-            path = info.filename.replace("\\", "/")  # As some Windows programs write it.
+            path = _zip_name(info).replace("\\", "/")  # As some Windows programs write it.
             if not path.endswith("/"):
                 yield Member(_normal(path), partial(_zip_chunks, archive, info))
 
@@ -97,6 +104,14 @@ def tar_members(peek: Peek, size_limit: SizeLimit) -> Iterator[Member]:
                 raise tarfile.ReadError("a member's header is invalid or missing")
             size_limit.count_bytes(len(rest))
             offset += len(rest)
+
+
+def _zip_name(info: zipfile.ZipInfo) -> str:
+    """macOS and others write names in UTF-8 without saying so, and `zipfile` then assumes CP437."""
+    if not info.flag_bits & _UTF8_NAME and info.filename == info.orig_filename:
+        with suppress(UnicodeError):
+            return info.filename.encode("cp437").decode()
+    return info.filename
 
 
 def _zip_chunks(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:

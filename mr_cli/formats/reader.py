@@ -127,6 +127,7 @@ class Reader:
         if self._reading.format == "jsonl":
             return self._values.whole(data, self._cursor, bad)
         if self._reading.format == "lines":
+            self._lines.refuse_unmatched(data)
             return self._lines.records(data, 1, self._cursor, bad)
         return self._tables.whole(data, self._cursor, bad)
 

@@ -127,7 +127,7 @@ def _whole(content: UnpackedFile, data: bytes, reading: Reading) -> tuple[Split,
 def _text_splits(
     content: UnpackedFile, reading: Reading, split_size: int, known: Sequence[Split]
 ) -> Splits:
-    from mr_cli.formats.cutting import splits
+    from mr_cli.formats.cutting import splits, take
     from mr_cli.formats.text import Decoder
 
     peek, start, spooled = content.as_utf8(Decoder(reading, encoding_of(content.name, reading)))
@@ -145,6 +145,10 @@ def _text_splits(
     elif reading.record_start is not None:
         from mr_cli.formats.lines import Lines
 
-        starts = Lines(reading).record_start
+        lines = Lines(reading)
+        starts = lines.record_start
+        head, end = take(peek, start, 1, 1, None, starts)
+        if end == len(head):  # The first record is all that there is.
+            lines.refuse_unmatched(head)
     first = Split(start, 0, line, b"", context, spooled)
     return splits(peek, first, split_size, quotes, starts, known)

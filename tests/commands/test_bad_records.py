@@ -1,8 +1,15 @@
 """MAX_BAD_RECORDS."""
 
+import errno
 import gzip
+import socket
+import ssl
 
+import polars
 import pytest
+from format_helpers import events
+
+from mr_cli.formats.blame import is_fatal
 
 JOB = """
 from mr_cli import count
@@ -13,7 +20,7 @@ def map(name, record):
     count("seen")
     yield "records", 1
     if record == "disk":
-        raise OSError("the disk")
+        raise OSError(28, "the disk")
     if record == "memory":
         raise MemoryError
     yield "sum", 12 // record
@@ -133,3 +140,57 @@ def test_every_pair_is_checked_and_not_just_the_first(project, second):
     project.input("a", "")
     project.job(f"def map(name, data):\n    yield 'a', 1\n    yield {second}\n")
     assert "not a (key, value) pair" in project.fail()
+
+
+def test_an_os_error_from_no_system_call_is_the_records_fault(project):
+    project.input("good", gzip.compress(b"abc"))
+    project.input("bad", "<html>404</html>")
+    project.job("""
+        import gzip
+        MAX_BAD_RECORDS, OUTPUT = 1, "jsonl"
+        def map(name, data):
+            return name, len(gzip.decompress(data))
+    """)
+    assert (project.run()["skipped"], project.results()) == (1, {"good": 3})
+    ((_, bad, reason),) = events("a\nxx\n", "csv", columns={"a": lambda c: gzip.decompress(b"xx")})
+    assert bad == "bad" and "BadGzipFile" in reason
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "socket.create_connection(address)",
+        "urllib.request.urlopen(url)",
+        "requests.get(url)",
+        "asyncio.run(fetch())",
+    ],
+)
+def test_a_refused_connection_is_skipped_whatever_the_client(project, call):
+    project.input("a", "up\ndown\n")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        project.job(f"""
+            import asyncio, os, socket, urllib.request, aiohttp, requests
+            FORMAT, OUTPUT, MAX_BAD_RECORDS = "lines", "jsonl", 1
+            os.environ["no_proxy"] = "127.0.0.1"
+            address = {closed.getsockname()}
+            url = "http://%s:%d" % address
+            async def fetch():
+                async with aiohttp.request("GET", url): pass
+            def map(name, line):
+                if line == "down":
+                    {call}
+                return line, 1
+        """)
+        assert (project.run()["skipped"], project.results()) == (1, {"up": 1})
+
+
+def test_a_failed_system_call_is_fatal_through_any_library(tmp_path):
+    class StorageError(OSError):
+        pass
+
+    with pytest.raises(OSError, match="os error") as caught:
+        polars.DataFrame({"a": [1]}).write_parquet(tmp_path / ("x" * 300))
+    assert is_fatal(caught.value)
+    assert is_fatal(StorageError(errno.ENOSPC, "full")) and is_fatal(FileNotFoundError("model"))
+    assert not is_fatal(ssl.SSLError(1, "bad certificate")) and not is_fatal(TimeoutError())

@@ -1,6 +1,7 @@
 """`CONCURRENCY` and `async def map`."""
 
 import re
+import sys
 
 import pytest
 from harness import eventually
@@ -202,3 +203,17 @@ def test_progress_counts_records_and_its_clock_moves_during_a_long_call(project)
     clocks = set(re.findall(r"0 of 1 input, 3\d of 40 records +(\S+?:\d\d:\d\d)", shown))
     assert len(clocks) >= 2
     assert "40 of 40 keys" in shown
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="needs subinterpreters")
+def test_a_pool_of_interpreters(project):
+    project.input("a", "abc")
+    project.job("""
+        from concurrent.futures import InterpreterPoolExecutor
+        CONCURRENCY, OUTPUT = 2, "jsonl"
+        def map(name, data):
+            with InterpreterPoolExecutor(1) as pool:
+                return name, pool.submit(len, data).result()
+    """)
+    project.run()
+    assert project.results() == {"a": 3}

@@ -3,11 +3,13 @@
 import gzip
 import json
 import random
+import socket
 
 import pytest
 import webhdfs
 from servers import HOST, Relay, environment
 
+from mr_cli.base import drivers
 from mr_cli.base.errors import MrunError
 from mr_cli.base.places import lies_in
 from mr_cli.base.remote import Remote
@@ -103,3 +105,18 @@ def test_missing_s3_credentials_name_the_switch_and_the_environment_stays(projec
     assert "the switch is None" in message
     assert "To use an EC2 role, set AWS_EC2_METADATA_DISABLED=false" in message
     assert relay.requests == []
+
+
+@pytest.mark.parametrize("silent_node", ["name", "data"])
+def test_a_silent_server_fails_the_request(hdfs, monkeypatch, silent_node):
+    monkeypatch.setattr(drivers, "_SILENCE_SECONDS", 0.3)
+    monkeypatch.setattr("mr_cli.base.remote._BACK_OFF_SECONDS", ())
+    hdfs.put("/in/a", b"x")
+    with socket.create_server((HOST, 0)) as silent:
+        hdfs.data_port = port = silent.getsockname()[1]
+        remote = Remote(
+            f"webhdfs://{HOST}:{port}/in" if silent_node == "name" else f"{hdfs.url}/in"
+        )
+        for call in (lambda: remote.read("a"), lambda: remote.write("b", b"x")):
+            with pytest.raises(MrunError, match="timed out"):
+                call()

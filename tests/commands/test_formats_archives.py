@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import tarfile
+import zipfile
 import zlib
 
 import pytest
@@ -191,3 +192,23 @@ def test_a_long_zstandard_window(repeats):
     assert read(data, "text", name="f.zst") == ["\n".join(lines)]
     longer = data[:5] + bytes([data[5] + 8]) + data[6:]  # The sixth byte gives the window.
     assert "a window that is over 2 GiB" in refusal(longer, "text", name="f.zst")
+
+
+def test_zip_names_are_utf8_if_they_can_be(project):
+    data = zipped({"Malm__": "x", "K_ln": "x", "├╢": "x"})
+    project.input("a.zip", data.replace(b"Malm__", "Malmö".encode()).replace(b"K_ln", b"K\x94ln"))
+    assert set(records(project, "lines")) == {"a.zip/Malmö", "a.zip/Köln", "a.zip/├╢"}
+
+
+@pytest.mark.parametrize(
+    "method",
+    [name for name in ("DEFLATED", "BZIP2", "ZSTANDARD") if hasattr(zipfile, f"ZIP_{name}")],
+)
+def test_a_damaged_member_whatever_its_compression(project, method):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", getattr(zipfile, f"ZIP_{method}")) as archive:
+        archive.writestr("a.txt", "hello\n" * 1000)
+    data = bytearray(file.getvalue())
+    data[36] ^= 255
+    project.input("a.zip", bytes(data))
+    reading(project, "lines")
+    assert "a.zip/a.txt: the zip archive is damaged" in project.fail()

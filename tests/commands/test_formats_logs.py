@@ -8,7 +8,7 @@ from datetime import date, datetime
 from decimal import Decimal
 
 import pytest
-from format_helpers import events, pieces, read, reading, records
+from format_helpers import events, pieces, read, reading, records, refusal
 
 from mr_cli.formats import Reading
 
@@ -27,6 +27,19 @@ def test_record_start():
     assert found == [(1, "banner\n"), (3, "1 ok"), (4, "2 boom\n  at a\n\n  at b")]
     assert (line, last) == (9, (10, "4 last\n  at c")) and "0xE9" in reason
     assert read("é\n x\né\n", "lines", record_start=r"\w$") == ["é\n x", "é"]
+
+
+def test_a_record_start_that_matches_nothing_is_refused():
+    for count in (2, 20_000):
+        message = refusal("[1] ERROR\n" * count, "lines", record_start=r"\d")
+        assert "matches the start of no line" in message and "'[1] ERROR'" in message
+    for text in ("", "banner\n\n", "1 a\n b\n", "a\nb\n1 with no end", "a\n" * 50_000 + "1\n"):
+        assert "\n".join(read(text, "lines", record_start=r"\d")) == text.removesuffix("\n")
+
+
+def test_a_byte_order_mark_does_not_hide_a_record_start():
+    found = in_any_splits("\ufeff1 a\r\n b\r\n" * 3, "lines", record_start=r"\d ")
+    assert found == [(line, "1 a\n b") for line in (1, 3, 5)]
 
 
 def test_stack_traces_across_batches_splits_and_appends():

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from mr_cli.base.errors import MrunError
+from mr_cli.formats.blame import is_fatal
 from mr_cli.formats.csv.columns import (
     CellReader,
     Cells,
@@ -80,9 +80,9 @@ def _one_by_one(
     for cell in cells:
         try:
             values.append(read(cell, convention, separator) if cell.strip() else None)
-        except (OSError, MemoryError, MrunError):
-            raise
         except Exception as error:
+            if is_fatal(error):
+                raise
             subject, line = f"{quoted(cell)} in column {column.name!r}", lines[len(values)]
             if isinstance(error, DoubtError):
                 raise RefusedError(f"{subject} {error}", line) from None

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from mr_cli.base.errors import MrunError
+from mr_cli.formats.blame import is_fatal
 from mr_cli.formats.csv import comments, quotes, repeats
 from mr_cli.formats.csv.dialect import Skip, setting
 from mr_cli.formats.csv.layout import SHEET_SEPARATOR, CsvLayout, sheet_cell
@@ -188,9 +188,9 @@ class _Parser:
     def _skips(self, row: list[str], line: int) -> bool:
         try:
             return self._skip is not None and bool(self._skip(row.copy()))
-        except (OSError, MemoryError, MrunError):
-            raise
         except Exception as error:
+            if is_fatal(error):
+                raise
             if not self._is_header(row, line):
                 self._faults[line] = (
                     f"the skip function of DIALECT failed on this row of {_cells(len(row))} "

@@ -3,12 +3,11 @@
 from mr_cli.base.errors import MrunError
 from mr_cli.base.text import masked
 from mr_cli.formats import advised
+from mr_cli.formats.blame import is_fatal
 from mr_cli.job.loader import Job
 from mr_cli.store.leaves import LeafSkip
 from mr_cli.worker.map.readers import SplitReader
 
-_NEVER_SKIPPED = (OSError, MemoryError, MrunError, KeyboardInterrupt)
-_HTTP_CLIENTS = ("requests.", "urllib.", "aiohttp.")  # Their errors are of the kind `OSError`.
 _LONGEST_REASON = 300
 
 
@@ -30,8 +29,7 @@ class BadRecords:
 
     def is_the_records(self, error: BaseException) -> bool:
         """Whether a record can be to blame for it, as opposed to the machine or mrun."""
-        fatal = isinstance(error, _NEVER_SKIPPED) and not self._job.refused(error)
-        return not fatal or type(error).__module__.startswith(_HTTP_CLIENTS)
+        return not is_fatal(error) or self._job.refused(error)
 
     def may_skip(self, error: BaseException) -> bool:
         return len(self.skips) < self._allowed and self.is_the_records(error)

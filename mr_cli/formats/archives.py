@@ -1,6 +1,7 @@
 """The members of zip and tar archives, one after another."""
 
 import lzma
+import re
 import stat
 import sys
 import tarfile
@@ -27,6 +28,7 @@ if sys.version_info >= (3, 14):  # From then on, `zipfile` unpacks Zstandard.
     from compression.zstd import ZstdError
 
     _DAMAGE += (ZstdError,)
+_is_of_workbook = re.compile(r"(?i)xl[/\\]|(?:.*/)?workbook\.xml$").match
 _ZIP64_END = b"PK\x06\x06"
 _ZIP_TAIL = (1 << 16) + 100  # Holds a zip file's end records, even with the longest comment.
 _ENCRYPTED, _UTF8_NAME = 1, 1 << 11  # Bits in a zip member's flags.
@@ -74,7 +76,7 @@ def zip_kind(file: BinaryIO) -> str:
     with _opened_zip(file) as archive:
         names = set(archive.namelist())
     if "[Content_Types].xml" in names:
-        return "workbook" if any(name.startswith("xl/") for name in names) else "document"
+        return "workbook" if any(map(_is_of_workbook, names)) else "document"
     return "document" if {"mimetype", "META-INF/manifest.xml"} <= names else "zip"
 
 

@@ -120,3 +120,8 @@ class Cursor:
 def quoted(text: str) -> str:
     """A cell or name as messages show it."""
     return repr(text if len(text) <= _LONGEST_QUOTED else text[: _LONGEST_QUOTED - 3] + "...")
+
+
+def in_sheet(title: str, reason: str) -> str:
+    """The reason, with the title of its sheet if that is not empty."""
+    return f"in the sheet {quoted(title)}, {reason}" if title else reason

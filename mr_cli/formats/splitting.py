@@ -105,10 +105,10 @@ def _splits(
                 yield from parquet.cut(name, file, reading.columns, split_size, content.spooled)
             return
         if format == "xlsx":
-            from mr_cli.formats.csv import workbook
+            from mr_cli.formats.xlsx import sheets
 
             with content.as_file() as file:
-                yield from workbook.cut(file, reading, split_size, known)
+                yield from sheets.cut(file, reading, split_size)
             return
         if content.spooled or content.size <= split_size:
             data = content.peek(0, split_size + 1)

@@ -221,6 +221,9 @@ def test_a_context_does_not_depend_on_the_preamble_or_the_name():
         ("csv", {"separator": "\\t"}, "one character"),
         ("csv", {"separator": "#", "comment": "#"}, "two meanings"),
         ("xlsx", {"quote": None}, "no use for"),
+        ("csv", {"sheet": "May"}, "only a workbook"),
+        ("xlsx", {"sheet": 0}, "the name of a sheet"),
+        ("xlsx", {"sheet": ["May", "May"]}, "different names"),
     ],
 )
 def test_a_wrong_dialect(format, dialect, words):

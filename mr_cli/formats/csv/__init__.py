@@ -1,1 +1,1 @@
-"""CsvReader of text: CSV and its like, and the sheets of workbooks."""
+"""Tables of text: CSV and its like, and the sheets of workbooks."""

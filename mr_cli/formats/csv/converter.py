@@ -13,7 +13,7 @@ from mr_cli.formats.csv.columns import (
     cell_reader,
 )
 from mr_cli.formats.csv.dialect import Dialect
-from mr_cli.formats.csv.layout import CsvLayout
+from mr_cli.formats.csv.layout import SHEET_SEPARATOR, CsvLayout, why_unknown
 from mr_cli.formats.model import Columns, RefusedError, quoted
 
 # How many chunks are searched for a cell that shows a convention. The search goes further only if
@@ -86,6 +86,8 @@ def _one_by_one(
             subject, line = f"{quoted(cell)} in column {column.name!r}", lines[len(values)]
             if isinstance(error, DoubtError):
                 raise RefusedError(f"{subject} {error}", line) from None
+            if separator == SHEET_SEPARATOR and (cause := why_unknown(cell)):
+                raise RefusedError(f"{subject} {cause}", line) from None
             faults.setdefault(line, f"{subject} {column.why(cell, error)}")
             values.append(None)
     return values

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from mr_cli.base.errors import UsageError, suggestion
 
 Skip = Callable[[list[str]], object]
+EVERY_SHEET = "*"  # No sheet can have this title.
 
 
 class Dialect(NamedTuple):
@@ -20,6 +21,7 @@ class Dialect(NamedTuple):
     day_first: bool | None = None
     ragged: bool = False
     skip: Skip | None = None
+    sheet: tuple[str, ...] | str | None = None  # Titles, or EVERY_SHEET.
 
 
 def _is_character(value: object) -> bool:
@@ -33,6 +35,12 @@ def _is_mark(value: Any) -> bool:
 def _is_header(value: Any) -> bool:
     names = value if isinstance(value, list | tuple) else ()
     return value is True or (bool(names) and all(isinstance(name, str) for name in names))
+
+
+def _is_sheet(value: Any) -> bool:
+    titles = value if isinstance(value, list | tuple) else [value]
+    named = all(isinstance(title, str) and title for title in titles)
+    return named and 0 < len(titles) == len(set(titles))
 
 
 def _is_comment(value: object) -> bool:
@@ -49,6 +57,7 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "day_first": (lambda value: isinstance(value, bool), "True or False"),
     "ragged": (lambda value: isinstance(value, bool), "True or False"),
     "skip": (callable, 'a function of a row\'s cells, such as lambda cells: cells[0] == "Total"'),
+    "sheet": (_is_sheet, 'the name of a sheet, a list of different names, or "*"'),
 }
 _OF_TEXT_ONLY = ("separator", "quote", "escape")
 _ALSO_KNOWN_AS = {
@@ -60,6 +69,7 @@ _ALSO_KNOWN_AS = {
     "skiprows": "skip",
     "skipfooter": "skip",
     "footer": "skip",
+    "sheet_name": "sheet",
 }
 
 
@@ -82,9 +92,13 @@ def dialect_of(given: object, format: str) -> Dialect:
             raise UsageError(f"DIALECT has {key!r}: {value!r}, but needs {wanted}.")
         if format == "xlsx" and key in _OF_TEXT_ONLY:
             raise UsageError(f"DIALECT has {key!r}, which a workbook has no use for. Remove it.")
+        if format == "csv" and key == "sheet":
+            raise UsageError("DIALECT has 'sheet', which only a workbook has. Remove it.")
     stated: dict[str, Any] = {key: "" if value is None else value for key, value in given.items()}
     if isinstance(stated.get("header"), list):
         stated["header"] = tuple(stated["header"])
+    if (sheet := stated.get("sheet", EVERY_SHEET)) != EVERY_SHEET:
+        stated["sheet"] = (sheet,) if isinstance(sheet, str) else tuple(sheet)
     quote = stated.get("quote", '"')
     if stated.get("escape") in (quote, ""):
         del stated["escape"]  # A doubled quote is always read as one.

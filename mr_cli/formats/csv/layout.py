@@ -17,6 +17,7 @@ NO_SEPARATOR = "\x1f"
 # escaped, so that a line's number is that of the sheet's row.
 SHEET_SEPARATOR = "\x1e"
 SHEET_ESCAPES = {"\x1b": "\x1be", "\n": "\x1bn", "\r": "\x1br", SHEET_SEPARATOR: "\x1bs"}
+EARLY_DATE = "#DATE!"  # The text of a sheet's date that lies before its calendar begins.
 
 
 class CsvLayout(NamedTuple):
@@ -37,6 +38,7 @@ class CsvLayout(NamedTuple):
     names: tuple[str, ...] = ()  # Each one differs from the rest.
     header: tuple[str, ...] = ()  # A row of these cells is the header again, and not a record.
     widest: int = 0  # Rows may have empty cells after the named ones, up to this many in all.
+    sheet: str = ""  # The sheet's title, if several are read from its workbook.
     conventions: tuple[int | None, ...] = ()  # For each of COLUMNS: see `spellings`.
 
     def reader(self, lines: Iterable[str], strict: bool = True) -> Any:
@@ -64,3 +66,18 @@ def sheet_cell(text: str) -> str:
     for character, escape in reversed(SHEET_ESCAPES.items()) if "\x1b" in text else ():
         text = text.replace(escape, character)
     return text
+
+
+def why_unknown(cell: str) -> str | None:
+    """Why a sheet does not hold the value of a cell, if it does not."""
+    if cell.startswith("=") and not cell.startswith("=="):
+        return (
+            "is a formula that was never calculated. Open the workbook in a spreadsheet program, "
+            "have it recalculate everything, and save it."
+        )
+    if cell == EARLY_DATE:
+        return (
+            "is a date before the workbook's calendar begins, which programs count in different "
+            "ways. Write such dates as text."
+        )
+    return None

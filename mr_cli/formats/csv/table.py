@@ -14,7 +14,7 @@ from mr_cli.formats.csv.quotes import quotes_of
 from mr_cli.formats.csv.row import matches, row_maker
 from mr_cli.formats.csv.wanted import Wanted
 from mr_cli.formats.cutting import Quotes, in_memory, take
-from mr_cli.formats.model import Bad, BadFileError, Cursor, Peek, Reading, RecordChunks
+from mr_cli.formats.model import Bad, BadFileError, Cursor, Peek, Reading, RecordChunks, in_sheet
 from mr_cli.formats.optional import unwrap
 from mr_cli.formats.text import PARSE_CHUNK
 
@@ -61,7 +61,12 @@ class CsvReader:
         self, data: bytes, line: int, context: tuple[Any, ...], cursor: Cursor, bad: Bad
     ) -> RecordChunks:
         layout = CsvLayout(*context)
-        return self._rows(self._chunks(in_memory(data), 0, line, layout), layout, cursor, bad)
+        found = self._chunks(in_memory(data), 0, line, layout)
+        try:
+            yield from self._rows(found, layout, cursor, bad)
+        except BadFileError as error:
+            error.reason = in_sheet(layout.sheet, error.reason)
+            raise
 
     def header(self, data: bytes) -> tuple[CsvLayout, int]:
         """A whole file's layout without its conventions, and the offset of its first row."""
@@ -123,7 +128,7 @@ class CsvReader:
                 first, *others = (column[start:end] for column in columns)
                 yield map(make, cursor.follow(first, lines[start:end]), *others)
                 if line is not None:
-                    bad(line, faults[line])
+                    bad(line, in_sheet(layout.sheet, faults[line]))
                     start = end + (line in lines[end : end + 1])
 
 

@@ -46,12 +46,6 @@ def try_job(path: str, inputs: Sequence[str], debug: bool, flags: dict[str, Any]
             _print(
                 [*trial.tracer.rows, *_result_rows(stage.results(), report, trial.tracer.records)]
             )
-            inline = trial.jobs[stage].executor
-            assert isinstance(inline, Inline)
-            with inline.entered():
-                complaint = trial.tracer.complaint(inline.job)
-            if complaint:
-                console.warn(complaint)
 
 
 class _Trial(Session):

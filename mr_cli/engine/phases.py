@@ -1,4 +1,4 @@
-"""The coordinator's side of the phases that run on workers: split, map, reduce and sort."""
+"""The coordinator's side of the phases that run on workers, from split to sort."""
 
 import time
 from collections import deque
@@ -142,6 +142,10 @@ class Phases:
         after = [batches.done[batch.listing] for batch in planned]
         skips.check_share(settings, after, splits)
         return after
+
+    def check(self, step: steps.CheckStep, unit: steps.CheckUnit) -> bool:
+        ((_, shown),) = self._run("check", step, deque([unit]), 1)
+        return bool(shown)
 
     def reduce(self, verdict: Verdict, before: list[Batch], after: list[Batch]) -> list[Reduced]:
         """Every partition in hash order, brought from the old batches to the new. Or none."""

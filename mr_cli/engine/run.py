@@ -16,6 +16,7 @@ from mr_cli.engine.phases import Phases
 from mr_cli.engine.publishing import output_place, prepare, publications
 from mr_cli.engine.report import Report
 from mr_cli.engine.reuse import Reuse
+from mr_cli.engine.rules import check_rules
 from mr_cli.engine.scan import scan
 from mr_cli.engine.skips import skips_of
 from mr_cli.engine.stage import LoadedJob
@@ -104,6 +105,7 @@ class Run:
             reason = "the types of the columns changed, so every key is reduced"
             verdict = verdict._replace(reason=reason, refold=True)
             self._tell(reason)
+        checked = check_rules(job, phases, planned, after, new_code=verdict.rereduce)
         reduced = phases.reduce(verdict, before, after)
         report["reduced"] = sum(outcome.keys for outcome in reduced)
         state, changed = phases.sort(store.state, reduced, afresh=verdict.rereduce)
@@ -122,6 +124,7 @@ class Run:
             output=job.spec.settings.output,
             key_columns=job.spec.settings.key_columns,
             modules=job.modules(),
+            checked=checked,
         )
         with phases.timed("publish"):
             published = self._commit_and_publish(state, verdict, removals)

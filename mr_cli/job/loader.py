@@ -45,6 +45,7 @@ class Job:
     combine: Callable[[Any, list[Any]], Any]
     unreduce: Callable[[Any, Any, Any], Any]
     supervised = False  # Whether this process is a worker, with pipes to a pool.
+    checking = False  # While its rules are checked. Its memos then only give what they know.
     memos: Memos | None = None
     expressions: dict[str, list[Any]]  # A table job's, in place of `combine` or `reduce`.
     async_map: "AsyncMap | None" = None

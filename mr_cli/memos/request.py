@@ -28,6 +28,10 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.05
 _MORE_OFFERED = 1024  # Keys beyond one batch, in case other callers hold the first ones.
 
 
+class _Unknown(BaseException):
+    """Ends a call that only checks the job's rules, since that must cost nothing."""
+
+
 class Request:
     """It never waits while it holds a claim, so two requests cannot wait for each other."""
 
@@ -65,6 +69,8 @@ class Request:
         self._take(self._stored(self._session.answers.find, list(self.missing)))
         if self.missing and self._memo.adoption:
             self._session.unobserved(self._adopt)
+        if self.missing and self._session.job.checking:
+            raise _Unknown(self._memo.name)
 
     def claim(self, most: int) -> list[Any]:
         """The items that this caller is to compute now. Call `release` after it in any case."""

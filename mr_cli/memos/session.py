@@ -84,6 +84,8 @@ class Session:
         return self.refusal
 
     def tally(self, name: str, hits: int, calls: int) -> None:
+        if self.job.checking:
+            return
         with self._lock:
             use = self._use[name]
             use[0] += hits

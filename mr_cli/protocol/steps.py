@@ -128,6 +128,16 @@ class Mapped(NamedTuple):
         return Mapped(merged, self.rest, self.records, [], [], 0)
 
 
+class CheckStep(NamedTuple):
+    """Raises if the job breaks a rule. Gives whether its sample could have shown that."""
+
+    pieces: bool  # Whether `map_table` may get an input in pieces.
+
+
+class CheckUnit(NamedTuple):
+    batches: list[tuple[Batch, FileSplits | ResultSplits]]  # Each has some pairs.
+
+
 class ReduceStep(NamedTuple):
     """Turns a `Partition` into `Reduced` or, if it is too heavy, into its two halves."""
 
@@ -207,7 +217,17 @@ class RecordsStep(NamedTuple):
     values: ValuesStep
 
 
-Step = StampStep | CutStep | MapStep | ReduceStep | SortStep | DraftStep | ValuesStep | RecordsStep
+Step = (
+    StampStep
+    | CutStep
+    | MapStep
+    | CheckStep
+    | ReduceStep
+    | SortStep
+    | DraftStep
+    | ValuesStep
+    | RecordsStep
+)
 
 
 def on_map_side(step: Step) -> bool:

@@ -157,6 +157,7 @@ class State(NamedTuple):
     generation: str = ""  # The generation that its batches were mapped under.
     history: tuple[Version, ...] = ()  # The results before `reported`, the latest first.
     followed: bool = False  # Whether a run has ever been given `--since`.
+    checked: bool = False  # Whether a sample has shown that the job keeps the rules.
 
     @classmethod
     def empty(cls) -> "State":

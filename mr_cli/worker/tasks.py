@@ -15,6 +15,7 @@ from mr_cli.store.segments import Pack, Segments, SegmentWriter, Verbatim, decom
 _FUNCTIONS = {
     steps.StampStep: ("stamping", "stamps"),
     steps.CutStep: ("cutting", "cut"),
+    steps.CheckStep: ("rules.step", "check"),
     steps.ReduceStep: ("reduce.partition", "reduce_partition"),
     steps.SortStep: ("reduce.sorter", "sort"),
     steps.DraftStep: ("drafting", "draft"),

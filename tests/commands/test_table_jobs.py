@@ -184,19 +184,18 @@ def test_bad_rows_are_skipped_and_origins_are_shown(project):
     assert mapped == [{"input": "a.csv", "value": {"n": n}} for n in (1, 4)]
 
 
-def test_try_warns_if_pieces_change_the_answer(project):
+def test_try_refuses_a_job_if_pieces_change_the_answer(project):
     project.input("a.csv", "k,n\nx,1\nx,2\nx,6\n")
     job(project, 'rows.group_by("k").sum()')
     done = project.mrun("try", "jobs/job.py")
     assert "k: String, n: Int64" in done.stdout and '"x" -> {"n":9}' in done.stdout
     assert "3 records" in done.stdout and not done.stderr
     job(project, "rows.head(1)")
-    assert (
-        "{'n': 1} in one piece, {'n': 3} in two. map_table"
-        in project.mrun("try", "jobs/job.py").stderr
-    )
+    message = project.mrun("try", "jobs/job.py", status=2).stderr
+    assert "map_table changes the answer" in message and "in one piece: {'n': 1}" in message
     job(project, below='combine = pl.mean("n")')
-    assert "{'n': 2.5} in two. combine" in project.mrun("try", "jobs/job.py").stderr
+    message = project.mrun("try", "jobs/job.py", status=2).stderr
+    assert "combine changes the answer" in message and "reduce = pl.mean('n')" in message
 
 
 def test_chains_side_inputs_and_memos(project):

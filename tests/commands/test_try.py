@@ -40,7 +40,7 @@ def test_the_sample_is_small_whatever_the_inputs(project):
 
 
 @pytest.mark.parametrize(
-    ("combine", "reduce", "warns"),
+    ("combine", "reduce", "refused"),
     [
         ("sum(v) / len(v)", "v[0]", True),
         ("len(v)", "v[0]", True),
@@ -50,12 +50,12 @@ def test_the_sample_is_small_whatever_the_inputs(project):
         ("sum(x * 1.0 for x in v)", "sum(v) / 10", False),
     ],
 )
-def test_it_warns_if_combine_changes_an_answer(project, combine, reduce, warns):
+def test_it_refuses_a_combine_that_changes_an_answer(project, combine, reduce, refused):
     project.input("a.txt", "a\na b\na bcdefgh\n")
     functions = f"def combine(k, v): return {combine}\n    def reduce(k, v): return {reduce}"
     project.job(f"{WORDS}\n    {functions}")
-    done = project.mrun("try", "job")
-    assert ("combine changes the answer" in done.stderr) == warns
+    done = project.mrun("try", "job", status=2 if refused else 0)
+    assert ("combine changes the answer" in done.stderr) == refused
 
 
 def test_a_failure_shows_its_record_and_can_be_debugged(project):

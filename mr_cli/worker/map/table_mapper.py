@@ -37,7 +37,7 @@ class TableMapper(Mapper):
 
     def map(self, may_stop: bool) -> Leaf:
         self.bad.skips, self._totals, self._failed = [], Counters(), 0
-        split = _Rows(self.job, self.reader, self.bad.unreadable)
+        split = SplitRows(self.job, self.reader, self.bad.unreadable)
         groups = FrameGroups()
         for pairs in self._mapped(split, 0, len(split.table)) if len(split.table) else ():
             groups.add(pairs)
@@ -46,7 +46,7 @@ class TableMapper(Mapper):
         return Leaf(block, records, self._totals or None, self.bad.in_order())
 
     def emitting(self, keys: set[Key]) -> Iterator[tuple[int | None, str]]:
-        split = _Rows(self.job, self.reader, lambda line, reason: None)
+        split = SplitRows(self.job, self.reader, lambda line, reason: None)
 
         def among(start: int, stop: int) -> Iterator[int]:
             try:
@@ -64,7 +64,7 @@ class TableMapper(Mapper):
             record, line = split.records[at]
             yield line, dumps(record, True).decode()
 
-    def _mapped(self, split: "_Rows", start: int, stop: int) -> list[Block]:
+    def _mapped(self, split: "SplitRows", start: int, stop: int) -> list[Block]:
         """The pairs of some rows. One that `map_table` raises for is skipped, or ends the run."""
         try:
             pairs = self._pairs_of(split, start, stop)
@@ -89,7 +89,7 @@ class TableMapper(Mapper):
         self.bad.skips[-1] = self.bad.skips[-1]._replace(reason=reason.partition("\n")[0])
         return []
 
-    def _fails_on_any(self, split: "_Rows", error: BaseException) -> bool:
+    def _fails_on_any(self, split: "SplitRows", error: BaseException) -> bool:
         """Whether no row is to blame, as for a misspelt column."""
         try:
             self._pairs_of(split, 0, 0)
@@ -99,7 +99,7 @@ class TableMapper(Mapper):
             return type(other) is type(error)
         return False
 
-    def _pairs_of(self, split: "_Rows", start: int, stop: int) -> Block:
+    def _pairs_of(self, split: "SplitRows", start: int, stop: int) -> Block:
         self.counters.clear()
         rows = split.table.slice(start, stop - start)
         return pairs_of(self.job, split.name, self.job.map(split.name, rows))
@@ -175,7 +175,7 @@ def _settled(column: pl.Series, is_key: bool) -> pl.Series:
     return column
 
 
-class _Rows:
+class SplitRows:
     """The rows of the split that the reader has loaded."""
 
     def __init__(self, job: Job, reader: SplitReader, bad: Any) -> None:

@@ -25,7 +25,7 @@ class TableReducer(Reducer):
         job = self._job
         self._frames: list[Frame] | None = None
         if "reduce" in job.expressions:
-            self._frames = [aggregated(job, "reduce", frame) for frame in _frames(job, groups)]
+            self._frames = [aggregated(job, "reduce", frame) for frame in frames_of(job, groups)]
         elif isinstance(groups, Frame) and job.reduce is None:
             # If a key has several values, `Reducer` runs in its usual way, and reports the error.
             if job.settings.combines or set(groups.largest(1).values()) <= {1}:
@@ -97,7 +97,7 @@ def lines_of(frame: Frame) -> list[bytes]:
     return frame.table.select(line.cast(pl.Binary)).to_series().to_list()
 
 
-def _frames(job: Job, groups: Block) -> list[Frame]:
+def frames_of(job: Job, groups: Block) -> list[Frame]:
     """Totals of a `combine` function get a frame each, so that no key changes another's types."""
     if isinstance(groups, Frame):
         return [groups] if groups else []

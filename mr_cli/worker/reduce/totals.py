@@ -84,7 +84,7 @@ class Totals:
             added, removed = came.values.get(key, []), went.values.get(key, [])
             if count := counted[key] + len(added) - len(removed):
                 new[key] = self._adjusted(key, old[key], added, removed)
-                if _integers(new[key]):
+                if integers(new[key]):
                     counts[key] = count
         for key in old:
             came.values.pop(key, None)
@@ -95,7 +95,7 @@ class Totals:
             sizes = {key: len(values) for key, values in groups.values.items()}
             for key, total in fold(self._job, groups, at_root=True).as_dict().items():
                 new[key] = total
-                if key not in inexact and _integers(total):
+                if key not in inexact and integers(total):
                     counts[key] = sizes[key]
         self._state.save(COUNTS, Block.of(counts))
         return new
@@ -108,7 +108,7 @@ class Totals:
             groups.add(block)
             if not (plain(block.keys) and set(map(type, block.entries)) == {int}):
                 pairs = zip(block.keys, block.entries)
-                inexact.update(k for k, value in pairs if not (plain([k]) and _integers(value)))
+                inexact.update(k for k, value in pairs if not (plain([k]) and integers(value)))
         return groups, inexact
 
     def _adjusted(self, key: Key, total: Any, added: list[Stored], removed: list[Stored]) -> Stored:
@@ -134,5 +134,5 @@ class Totals:
         return groups
 
 
-def _integers(value: Stored) -> bool:
+def integers(value: Stored) -> bool:
     return type(value) is int or (type(value) is tuple and all(type(n) is int for n in value))

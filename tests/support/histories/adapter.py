@@ -93,8 +93,10 @@ def _finished(stage, report, changes):
 def _inline(stage, trap, calls):
     """In this process, for speed, but dividing its work as for several workers."""
 
-    def trapped(event, function):
+    def trapped(job, event, function):
         def call(first, second):
+            if job.checking:
+                return function(first, second)
             if event == "map":
                 calls.append((stage.name, repr(first), repr(second)))
             trap.passes(event, MemoryError(PLANTED))  # MAX_BAD_RECORDS never skips this kind.
@@ -103,9 +105,9 @@ def _inline(stage, trap, calls):
         return call
 
     def loaded(job):
-        job.map = trapped("map", job.map)
-        job.reduce = job.reduce and trapped("reduce", job.reduce)
-        job.combine = job.combine and trapped("reduce", job.combine)
+        job.map = trapped(job, "map", job.map)
+        job.reduce = job.reduce and trapped(job, "reduce", job.reduce)
+        job.combine = job.combine and trapped(job, "reduce", job.combine)
 
     executor = Inline(loaded)
     executor.slots = stage.options.workers

@@ -22,7 +22,7 @@ MAX_BYTES = 64 << 30
 ANY_RATIO_BYTES = 1 << 30
 MAX_RATIO = 250
 _DAMAGE: tuple[type[Exception], ...] = (
-    zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError,
+    zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError, OSError,
 )  # fmt: skip
 if sys.version_info >= (3, 14):  # From then on, `zipfile` unpacks Zstandard.
     from compression.zstd import ZstdError
@@ -166,7 +166,7 @@ def _normal(path: str) -> str:
 def _reporting_damage(kind: str) -> Iterator[None]:
     try:
         yield
-    except (*_DAMAGE, OSError) as error:
+    except _DAMAGE as error:
         if getattr(error, "errno", None):  # bz2 reports damage as an OSError with no number.
             raise
         reason = str(error).rstrip(".") or "it is cut short"

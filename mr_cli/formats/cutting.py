@@ -1,8 +1,9 @@
 """Finds where records end in UTF-8 bytes, without parsing them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
 from xxhash import xxh3_128_digest
 
@@ -125,11 +126,13 @@ def splits(
     quotes: Quotes | None,
     starts: Starts | None,
     known: Sequence[Split],
+    context_after: Callable[[Split, bytes], tuple[Any, ...]] | None = None,
 ) -> Iterator[tuple[Split, bytes | None]]:
     """Each split with its bytes, if it is spooled. There is one even if there are no bytes.
 
     `first` says where to start, and has the fields that all the splits share. `known` are the
     splits of an earlier version of the file, whose anchors and line counts save some searching.
+    `context_after` gets a split and bytes that start with it, and gives the next split's context.
     """
     anchors = dict(split.anchor for split in known)
     lines = {
@@ -150,5 +153,7 @@ def splits(
         yield split, bytes(held) if split.spooled else None
         if end == len(data):
             return
+        if context_after:
+            first = first._replace(context=context_after(split, data))
         offset += end
         line += lines.get(digest) or count_lines(data, end)

@@ -132,11 +132,13 @@ def _text_splits(
 
     peek, start, spooled = content.as_utf8(Decoder(reading, encoding_of(content.name, reading)))
     context: tuple[Any, ...] = _CUT_CONTEXT
-    line, quotes, starts = 1, None, None
+    line, quotes, starts, context_after = 1, None, None, None
     if reading.format == "csv":
         from mr_cli.formats.csv.table import CsvReader
 
-        start, line, quotes, context = CsvReader(reading).survey(peek, start)
+        tables = CsvReader(reading)
+        start, line, quotes, context = tables.survey(peek, start)
+        context_after = tables.context_after
     elif reading.format == "jsonl":
         from mr_cli.formats.json_lines import refuse_array, value_start
 
@@ -151,4 +153,4 @@ def _text_splits(
         if end == len(head):  # The first record is all that there is.
             lines.refuse_unmatched(head)
     first = Split(start, 0, line, b"", context, spooled)
-    return splits(peek, first, split_size, quotes, starts, known)
+    return splits(peek, first, split_size, quotes, starts, known, context_after)

@@ -53,7 +53,7 @@ def cells(rows):
         ('a,b\n1,"a \\"b\\" c"\n', None, 0, [["1", 'a "b" c']]),
         ('a,b\n1,2\n# moved\n3,4\n', None, 0, [["1", "2"], ["3", "4"]]),
         ("a,b,c\n1,2,3\n\nBalance 31 May,3\n", None, 0, [["1", "2", "3"]]),
-        ("a,b,c\n1,2,3\n4,5\n", None, 1, [["1", "2", "3"], ["4", "5", ""]]),
+        ("a,b,c\n1,2,3\n4,5\n", None, 0, [["1", "2", "3"], ["4", "5", ""]]),
         ("d,v\n2026-03-01,2\nTotal,2\n", {"d": date, "v": int}, 0, [[date(2026, 3, 1), 2]]),
         ("a  b\n10 x\n", {"a": int, "b": str}, 0, [[10, "x"]]),
         ('a\tb\n1\t"x\n2\ty"\n', None, 0, [["1", '"x'], ["2", 'y"']]),
@@ -63,6 +63,15 @@ def cells(rows):
         ("word\na\nword\n", None, 1, [["a"], ["word"]]),
         ("a,b;c\n1,2;3\n", None, 0, [["1,2", "3"]]),
         ("k\tGDP (a, b, c)\nx\t2,782,905\n", None, 0, [["x", "2,782,905"]]),
+        ('"h";"w"\n"ant";5;6\n"bee";7;8\n', None, 0, [["ant", "5", "6"], ["bee", "7", "8"]]),
+        ("k,v\na,'b, c'\nd,'e'\n", None, 0, [["a", "b, c"], ["d", "e"]]),
+        ("k,v\na,b\\, c\n", None, 0, [["a", "b, c"]]),
+        ("k,v\na,1\nb,2\nc,3,,\n", None, 0, [["a", "1"], ["b", "2"], ["c", "3"]]),
+        ("k,v,w\nAnn,1,2\nBob,3\n", None, 0, [["Ann", "1", "2"], ["Bob", "3", ""]]),
+        ("k,v,w\nTotal Oil,1,2\nTotal,1\n", None, 1, [["Total Oil", "1", "2"]]),
+        ("k,v,w\n#1,a,2\n#2,b\n", None, 0, [["#1", "a", "2"], ["#2", "b", ""]]),
+        ("d,k,v\n2026-03-01,a,2\nTotal,2\n", None, 0, [["2026-03-01", "a", "2"]]),
+        ("d,k\n2026-03-01,Total Oil\nTotal,\n", {"d": date}, 0, [[date(2026, 3, 1)]]),
         ("rent,2000\n", None, 0, [["rent", "2000"]]),
         ("a,12%\nb,13%\n", None, 0, [["a", "12%"], ["b", "13%"]]),
     ],
@@ -117,6 +126,68 @@ def test_what_needs_no_setting(text, rows):
 )
 def test_a_preamble_does_not_hide_that_there_is_no_header(text):
     assert "no header" in refusal(text, "csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("k,v,w\na,1,2\nb,c,3,4\n", None),
+        ("k,v\ntea,2,50\njam,3,10\n", None),
+        ("k,v\na,pending\nb,2\n", {"v": int}),
+    ],
+)
+def test_no_setting_is_offered_that_would_drop_or_shift_data(text, columns):
+    assert "DIALECT =" not in complaint(text, columns=columns)
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        '-\n="01";21/11/2025;19/02/2026;36;19/02/2026;12,37 EUR\n\n',
+        "Report;May;;\n",
+        "Made by;Ann;;\nOffice;Works;;\n",
+        "Works;;;Draft\n",
+    ],
+)
+def test_the_columns_in_the_message_pass_over_a_title(title):
+    rows = [["Ann", "May", "Oslo", "12,50" if "EUR" in title else "Talks"]] * 2
+    text = title + "".join(";".join(row) + "\n" for row in [["Who", "When", "To", "For"], *rows])
+    name, source = re.search(r"([A-Z]+) = (\{.*?\})", refusal(text, "csv")).groups()
+    assert name == "COLUMNS" and cells(read(text, "csv", columns=eval(source))) == rows
+
+
+@pytest.mark.parametrize("name", ['"Purpose, in brief"', " Purpose"])
+def test_titles_that_a_spreadsheet_padded(name):
+    text = f"Office,,\nTravel,,\nName,Place,{name}\nAnn,Oslo,Talks\nBob,Rome,Fair\n"
+    assert [row["Name"] for row in read(text, "csv")] == ["Ann", "Bob"]
+
+
+@pytest.mark.parametrize("separator", " \t")
+def test_each_line_of_a_log_is_a_row(separator):
+    queries = ['"x', "-", 'y"', '"a"b', '"', '""x"']
+    text = "#Fields: uri query status\n" + "".join(f"/a {query} 200\n" for query in queries)
+    text += '/a "say ""hi""" 200\n\ufeff#Software: IIS\n/a "x y"\n'
+    rows = read(text.replace(" ", separator), "csv")
+    assert [row["query"] for row in rows] == [*queries, f'say{separator}"hi"', '"x']
+
+
+def test_columns_follow_the_fields_of_a_log():
+    rng, text, expected = random.Random(0), "", []
+    for part in range(40):
+        names = rng.sample(["uri", "status", "a", "b"], k=4)
+        names = [name for name in names if len(name) > 1 or rng.random() < 0.5]
+        text += f"#Date: today\n#Fields: {' '.join(names)}\n"
+        for status in range(rng.choice([0, 1, 5, 700])):
+            row = {"uri": f"/{part}", "status": status, "a": "x" if "a" in names else None}
+            text += " ".join(str(row.get(name, "-")) for name in names) + "\n"
+            expected.append(row)
+    columns = {"uri": str, "status": int, "a": str | None}
+    assert read(text, "csv", columns=columns) == expected
+    assert [row for _, row in events(text, "csv", 300, columns=columns)] == expected
+    short = "#Fields: uri status\n/a 1\n#Fields: status uri\n2 /b\n"
+    assert cells(read(short, "csv", columns=columns)) == [["/a", 1, None], ["/b", 2, None]]
+    message = refusal(short + "#Fields: uri\n/c\n", "csv", columns=columns)
+    assert message.startswith("f:5: there is no column 'status'")
 
 
 def test_short_rows_at_the_top_that_begin_like_comments():

@@ -72,11 +72,7 @@ class _BuiltInCells(CellReader):
         if is_missing(cell):
             typed = f"{self.name!r}: {self.kind.__name__} | None"
             return f"{error}. If it marks a missing value, put {typed} in COLUMNS."
-        advice = f"{error}. Correct it, or give the column a function of your own in COLUMNS."
-        if words := re.match(r"[^\W\d]{3}\D{0,27}", cell.strip()):
-            test = f"any(cell.strip().startswith({words[0].rstrip()!r}) for cell in cells)"
-            advice += f" For a footer, set {setting('skip', f'lambda cells: {test}')}."
-        return advice
+        return f"{error}. Correct it, or give the column a function of your own in COLUMNS."
 
 
 class TwoWayCells(_BuiltInCells, ABC):

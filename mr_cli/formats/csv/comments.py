@@ -1,7 +1,7 @@
 """The `#` lines at the top of a file: mostly comments, but the last may hold the header."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from mr_cli.formats.csv.dialect import Dialect, setting
 from mr_cli.formats.csv.layout import CsvLayout
@@ -10,6 +10,7 @@ from mr_cli.formats.model import BadFileError, RefusedError
 
 _is_spaced = re.compile(r"#+\s").match  # A space follows the `#`, unlike in `#id` or `#ff0000`.
 _fields = re.compile(r"#fields[:\t]\s*(\S.*)", re.IGNORECASE).match
+_fields_lines = re.compile(rb"#(?<![^\r\n]#)(?i:fields)[:\t][^\r\n]*").finditer
 _has_word = re.compile(r"[^\W_]").search
 
 
@@ -31,12 +32,21 @@ def log_fields(comments: Sequence[str]) -> tuple[str, ...]:
     return tuple(found[1].replace(",", " ").split()) if found else ()
 
 
+def later_fields(data: bytes, end: int) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """The offset and the names of each `#Fields:` line in a log's first `end` bytes."""
+    for found in _fields_lines(data, 0, end):
+        if names := log_fields([found[0].decode(errors="replace")]):
+            yield found.start(), names
+
+
 def check_fields(comment: str, layout: CsvLayout, line: int) -> None:
     """Refuse a `#Fields:` line with new names, which a server writes when its logging changes."""
-    if layout.doubts_header and log_fields([comment]) not in ((), layout.names):
+    if layout.doubts_header and log_fields([comment]) not in ((), layout.names, layout.header):
+        advice = "Cut the file in two above this line."
+        if layout.log:
+            advice = "Name those that the job needs in COLUMNS."
         raise RefusedError(
-            "the log's fields change here, so later rows would get the wrong names. "
-            "Cut the file in two above this line.",
+            f"the log's fields change here, so later rows would get the wrong names. {advice}",
             line,
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from mr_cli.formats.blame import is_fatal
+from mr_cli.formats.csv.advice import for_footer
 from mr_cli.formats.csv.columns import (
     CellReader,
     Cells,
@@ -14,7 +15,9 @@ from mr_cli.formats.csv.columns import (
 )
 from mr_cli.formats.csv.dialect import Dialect
 from mr_cli.formats.csv.layout import SHEET_SEPARATOR, CsvLayout, why_unknown
+from mr_cli.formats.csv.row import matches
 from mr_cli.formats.model import Columns, RefusedError, quoted
+from mr_cli.formats.optional import is_missing
 
 # How many chunks are searched for a cell that shows a convention. The search goes further only if
 # some cell needs one. Otherwise a column of whole numbers would make one core parse the whole file.
@@ -62,7 +65,7 @@ class Converter:
             cells = column.field.without_marks(cells)
             values.append(
                 column.read_plain(cells, convention, layout.separator)
-                or _one_by_one(column, cells, lines, convention, layout.separator, faults)
+                or _one_by_one(column, cells, lines, convention, layout, faults)
             )
         return values
 
@@ -72,11 +75,11 @@ def _one_by_one(
     cells: Cells,
     lines: Sequence[int],
     convention: Convention,
-    separator: str,
+    layout: CsvLayout,
     faults: dict[int, str],
 ) -> list[object]:
     values: list[object] = []
-    read = column.read
+    read, separator = column.read, layout.separator
     for cell in cells:
         try:
             values.append(read(cell, convention, separator) if cell.strip() else None)
@@ -88,6 +91,9 @@ def _one_by_one(
                 raise RefusedError(f"{subject} {error}", line) from None
             if separator == SHEET_SEPARATOR and (cause := why_unknown(cell)):
                 raise RefusedError(f"{subject} {cause}", line) from None
-            faults.setdefault(line, f"{subject} {column.why(cell, error)}")
+            reason = f"{subject} {column.why(cell, error)}"
+            if not is_missing(cell) and matches(column.name, layout.names[:1]):
+                reason = f"{reason} {for_footer(cell, layout)}".rstrip()
+            faults.setdefault(line, reason)
             values.append(None)
     return values

@@ -19,6 +19,8 @@ from mr_cli.formats.text import from_utf8
 SEPARATORS = ",;\t|"
 _SEP_LINE = re.compile(r'"?sep=([\t!#-/:-@^|~])"?[,;\s]*', re.IGNORECASE).fullmatch
 _may_be_a_value = re.compile(r"^\d+$|\d\D+\d").search
+# The second row counts too, so that a line added at the top does not change the splits' context.
+_starts_with_number = re.compile(rb'(?:.*+\n)??"?\d[-\d.:/ ]*+"?[,;\t|\x1e]').match
 _TWO_LINES = re.compile(rb"([^\r\n]*+(?:\r\n?|\n))([^\r\n]*)").match
 
 
@@ -41,9 +43,11 @@ class HeaderFinder:
     def find(self, head: bytes) -> tuple[CsvLayout, int, int]:
         """The layout, and the bytes and lines before the first row. `head` is whole lines."""
         layout, offset, lines = self._quickly(head) or self._search(head)
-        if layout.doubts_quotes and head.find(b'"') >= offset:
+        if layout.doubts_quotes and not layout.log and head.find(b'"') >= offset:
             if quotes.are_text(head[offset:], layout):
                 layout = layout._replace(quote="", doubts_quotes=False)
+        if _starts_with_number(head, offset):
+            layout = layout._replace(numbered=True)
         return layout, offset, lines
 
     def _quickly(self, head: bytes) -> tuple[CsvLayout, int, int] | None:
@@ -100,7 +104,7 @@ class HeaderFinder:
             separators, lines[0], start = dialect.separator or declared[1], "\n", 1
         top = lines[: max(start, comments.count_at_top(lines, dialect))]
         if header is None and (fields := comments.log_fields(top)):
-            header, base = fields, base._replace(comment="#")
+            header, base = fields, base._replace(comment="#", log=True, names=fields)
             separators = dialect.separator or "\t, "
         if base.comment:
             lines = ["\n" if line.startswith(base.comment) else line for line in lines]
@@ -163,6 +167,8 @@ class HeaderFinder:
         spaced = bool(later) and all(cell.startswith(" ") for cell in later)
         # With one column, a row that equals the header may be data, if DIALECT states the header.
         again = () if len(cells) == 1 and self._dialect.header else tuple(cells)
+        if below and all(len(row.cells) > header.width for row in below):
+            base = base._replace(lacks_names=True)
         return self._finished(base, spaced, names, again, max(header.width, usual))
 
     def _unheaded(
@@ -189,7 +195,9 @@ class HeaderFinder:
     ) -> CsvLayout:
         # Columns that are separated by spaces are often padded with more.
         spaced = spaced or base.separator == " "
-        doubts = self._dialect.quote is None and base.separator in quotes.SELDOM_QUOTED
+        doubts = base.log or (
+            self._dialect.quote is None and base.separator in quotes.SELDOM_QUOTED
+        )
         return base._replace(
             spaced=spaced, doubts_quotes=doubts, names=names, header=header, widest=widest
         )
@@ -199,7 +207,9 @@ class HeaderFinder:
         start = comments.first_row_among(top, layout, len(layout.names))
         marked = [row for row in comments.as_rows(top, layout) if row.start >= start]
         for row in [*marked, *rows][:1]:
-            if list(map(normalized, row.cells)) == list(map(normalized, layout.header)):
+            own, given = (list(map(normalized, cells)) for cells in (row.cells, layout.header))
+            # A file's own header may lack the first name, as R writes it, or the last.
+            if own in (given, given[1:], given[:-1]):
                 return row.end
         return start
 

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -35,14 +36,20 @@ class CsvLayout(NamedTuple):
     ragged: bool = False  # Short rows are filled up, and long ones are cut.
     doubts_quotes: bool = False  # A quoted cell that seems to hold whole rows is refused.
     doubts_header: bool = False  # A row or comment that seems to rename the columns is refused.
+    log: bool = False  # A `#Fields:` line gave the names. Each line is a row.
     names: tuple[str, ...] = ()  # Each one differs from the rest.
     header: tuple[str, ...] = ()  # A row of these cells is the header again, and not a record.
     widest: int = 0  # Rows may have empty cells after the named ones, up to this many in all.
+    # These two only choose the advice for a bad row.
+    numbered: bool = False  # The first or second row starts with a number or a date.
+    lacks_names: bool = False  # Each of the first rows is wider than the header.
     sheet: str = ""  # The sheet's title, if several are read from its workbook.
     conventions: tuple[int | None, ...] = ()  # For each of COLUMNS: see `spellings`.
 
     def reader(self, lines: Iterable[str], strict: bool = True) -> Any:
         """A `csv.reader`. It knows nothing of comments."""
+        if self.log and self.quote:
+            lines = map(self._as_one_row, lines)
         if self.escape:
             # Python drops an escape wherever it stands, which would spoil `C:\new` and `\N`.
             special = re.escape(self.escape + self.quote + self.separator)
@@ -59,6 +66,20 @@ class CsvLayout(NamedTuple):
             skipinitialspace=self.spaced,
             strict=strict,
         )
+
+    def _as_one_row(self, line: str) -> str:
+        """A log's line, in which quotes are made text unless they give it a cell for each name.
+
+        Some servers quote their strings. Others log whatever a visitor sent, quotes included.
+        """
+        if self.quote not in line:
+            return line
+        with suppress(csv.Error):
+            cells = next(self._replace(log=False).reader([line]))
+            if len(cells) >= len(self.names) and not any(cells[len(self.names) :]):
+                return line
+        quote, cells = self.quote, next(self._replace(quote="").reader([line]))
+        return self.separator.join(quote + cell.replace(quote, 2 * quote) + quote for cell in cells)
 
 
 def sheet_cell(text: str) -> str:

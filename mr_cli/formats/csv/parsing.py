@@ -6,16 +6,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from mr_cli.formats.blame import is_fatal
-from mr_cli.formats.csv import comments, quotes, repeats
+from mr_cli.formats.csv import advice, comments, quotes, repeats
 from mr_cli.formats.csv.dialect import Skip, setting
 from mr_cli.formats.csv.layout import SHEET_SEPARATOR, CsvLayout, sheet_cell
-from mr_cli.formats.csv.row import first_few
 from mr_cli.formats.cutting import UNCLOSED
 from mr_cli.formats.model import BadFileError, RefusedError
 from mr_cli.formats.text import bad_byte, with_lf
 
 _has_bad_byte = re.compile("[\udc80-\udcff]").search
-_FOOTER_SHOWN = 30  # Characters of a footer in the setting that a message suggests.
 Places = Sequence[int | None]  # Where each wanted column is, if the file has it.
 
 
@@ -127,6 +125,8 @@ class _Parser:
         """The lines, with a blank one for each comment. No comment starts inside a quoted cell."""
         mark = self._layout.comment
         for line, text in enumerate(map(self._decode, self._raw), self._first):
+            if self._layout.log:
+                text = text.removeprefix("\ufeff")  # As after `cat *.log`.
             if line == self._line and text.startswith(mark):
                 comments.check_fields(text, self._layout, line)
                 text = "\n"
@@ -149,7 +149,7 @@ class _Parser:
         """Parse a line that `csv` refused, if its only fault is spaces after a closing quote."""
         layout, own = self._layout, self._raw[line - self._first]
         backslash = not layout.escape and b"\\" + layout.quote.encode() in own
-        advice = quotes.ESCAPED if backslash else quotes.QUOTES_ARE_TEXT
+        remedy = quotes.ESCAPED if backslash else quotes.QUOTES_ARE_TEXT
         # Skipping is safe only if the fault cannot have swallowed other rows.
         if (finder := quotes.quotes_of(layout)) and finder.inside(own, 0, len(own)):
             raise BadFileError(UNCLOSED, line) from None
@@ -160,7 +160,7 @@ class _Parser:
         except csv.Error:
             if not self._skips(next(layout.reader([text], strict=False)), line):
                 self._faults[line] = (
-                    f'text follows a closing quote. Write a quote inside a cell as "". {advice}'
+                    f'text follows a closing quote. Write a quote inside a cell as "". {remedy}'
                 )
             return None
         return row if self._admits(row, line) else None
@@ -182,7 +182,8 @@ class _Parser:
             if len(row) <= layout.widest or layout.separator == " ":
                 return True
         if not self._is_header(row, line):
-            self._faults[line] = _wrong_width(row, layout)
+            text = self._decode(self._raw[line - self._first])
+            self._faults[line] = advice.wrong_width(row, text, layout)
         return False
 
     def _skips(self, row: list[str], line: int) -> bool:
@@ -193,8 +194,8 @@ class _Parser:
                 raise
             if not self._is_header(row, line):
                 self._faults[line] = (
-                    f"the skip function of DIALECT failed on this row of {_cells(len(row))} "
-                    f"({type(error).__name__}: {error})."
+                    "the skip function of DIALECT failed on this row of "
+                    f"{advice.counted(len(row))} ({type(error).__name__}: {error})."
                 )
             return True
 
@@ -208,34 +209,3 @@ class _Parser:
                 f"if it is a value, set {setting('header', 'True')}."
             )
         return True
-
-
-def _wrong_width(row: list[str], layout: CsvLayout) -> str:
-    width, ragged = len(layout.names), setting("ragged", "True")
-    if row[0].startswith("#"):
-        advice = "If it is a comment, set " + setting("comment", '"#"') + "."
-    elif len(row) < width:
-        words = re.split(r"\d", row[0])[0][:_FOOTER_SHOWN].rstrip()
-        test = f"cells[0].startswith({words!r})" if len(words) > 2 else f"len(cells) < {width}"
-        footer = setting("skip", f"lambda cells: {test}")
-        advice = f"If it is a footer, set {footer}; if rows may be short, {ragged}."
-    elif layout.separator == SHEET_SEPARATOR:
-        return f"this row has a cell beyond the header's last. To drop such cells, set {ragged}."
-    elif width == 2 and not re.search(r"\d", "".join(row)):
-        advice = (
-            f"Put quotes around a cell that holds {layout.separator!r}. "
-            "If this row is the header, name its columns in COLUMNS."
-        )
-    else:
-        advice = (
-            f"Put quotes around a cell that holds {layout.separator!r}. "
-            f"To drop extra cells, set {ragged}."
-        )
-    return (
-        f"this row has {_cells(len(row))}, but the header has {width}: "
-        f"{first_few(layout.names)}. {advice}"
-    )
-
-
-def _cells(count: int) -> str:
-    return f"{count} cell{'s' * (count != 1)}"

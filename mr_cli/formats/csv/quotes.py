@@ -18,7 +18,7 @@ ESCAPED = "If a backslash escapes quotes, set " + setting("escape", r'"\\"') + "
 
 def quotes_of(layout: CsvLayout) -> Quotes | None:
     """The `Quotes` for finding the ends of rows, or None if each line is a row."""
-    return _quotes(*layout[:5]) if layout.quote else None
+    return _quotes(*layout[:5]) if layout.quote and not layout.log else None
 
 
 @lru_cache(maxsize=CACHED_HEADERS)

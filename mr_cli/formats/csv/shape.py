@@ -1,5 +1,6 @@
 """Picks a table's separator and header by the shape of its first rows."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from mr_cli.formats.csv.dialect import setting
 from mr_cli.formats.csv.layout import CsvLayout, sheet_cell
+from mr_cli.formats.csv.row import distinct
 from mr_cli.formats.model import BadFileError
 
 FIRST_IS_HEADER = setting("header", "True")
@@ -54,7 +56,8 @@ def sample(lines: Sequence[str], layout: CsvLayout, first: int = 0) -> list[Samp
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            prose = f"{layout.separator} " in lines[start]
+            unquoted = lines[start].split(layout.quote)[::2] if layout.quote else [lines[start]]
+            prose = any(f"{layout.separator} " in part for part in unquoted)
             rows.append(Sampled(start, end, len(raw), cells, gap, prose))
             if len(rows) == _SAMPLE:
                 break
@@ -79,6 +82,8 @@ def by_shape(samples: Samples, regular: bool) -> Candidate:
         best = Candidate(best.separator, best.rows[_skip_long_preamble(best.rows) :])
     if tables and not starts_with_values(best.rows):
         _refuse_wide_title(best.rows)
+    if tables:
+        _refuse_misfit_title(best.rows, regular)
     return best
 
 
@@ -174,11 +179,7 @@ def _skip_long_preamble(rows: list[Sampled]) -> int:
         return 0
     if len(top.cells) == 2 and (numbered or top.cells[0].endswith(":")):
         return at
-    raise BadFileError(
-        f"this could be the header, or a note above the header on line {rows[at].start + 1}. "
-        f"Name the columns in COLUMNS, or set {FIRST_IS_HEADER}.",
-        top.start + 1,
-    )
+    raise _two_headers(top, rows[at])
 
 
 def _refuse_wide_title(rows: list[Sampled]) -> None:
@@ -192,11 +193,35 @@ def _refuse_wide_title(rows: list[Sampled]) -> None:
     if title_like and words and len(under.cells) == len(top.cells):
         columns = zip_longest(*(row.cells for row in below), fillvalue="")
         if any(any(cells) and all(map(_is_number, filter(None, cells))) for cells in columns):
-            raise BadFileError(
-                f"this could be the header, or a title above the header on line {under.start + 1}."
-                f" Name the columns in COLUMNS, or set {FIRST_IS_HEADER}.",
-                top.start + 1,
-            )
+            raise _two_headers(top, under)
+
+
+def _refuse_misfit_title(rows: list[Sampled], regular: bool) -> None:
+    """Stop if a later row of words names each column of the table, and the first row does not."""
+    top = rows[0]
+    width = Counter(len(row.cells) for row in rows[1:]).most_common(1)[0][0] if rows[1:] else 0
+    at = next((at for at, row in enumerate(rows) if at and len(row.cells) == width), 0)
+    if width < 2 or not at or not all(rows[at].cells) or any(map(_is_number, rows[at].cells)):
+        return
+    # A spreadsheet pads a title with empty cells, up to the table's width.
+    sparse = all(2 * sum(map(bool, row.cells)) <= width <= row.width for row in rows[:at])
+    too_wide = all(row.width < len(top.cells) for row in rows[1:]) and _heads(rows, at)
+    if (sparse and width > 2) or (too_wide and (regular or rows[at].after_gap)):
+        raise _two_headers(top, rows[at])
+
+
+def _two_headers(top: Sampled, later: Sampled) -> BadFileError:
+    def naming(row: Sampled) -> str:
+        names = distinct(row.cells, len(row.cells))
+        listed = ", ".join(f"{json.dumps(name, ensure_ascii=False)}: str" for name in names)
+        return f"COLUMNS = {{{listed}}}"
+
+    return BadFileError(
+        f"this could be the header, or a title above the header on line {later.start + 1}. "
+        f"If it is a title, set {naming(later)}. If it is the header, set "
+        f"{naming(top) if top.start else FIRST_IS_HEADER}.",
+        top.start + 1,
+    )
 
 
 def _skip_titles(rows: list[Sampled]) -> int | None:
@@ -214,7 +239,8 @@ def _skip_titles(rows: list[Sampled]) -> int | None:
         return 0
     # What is above is a title, or else the header of one column whose cells hold separators.
     header, below = rows[first], rows[first + 1 :]
-    if _is_number(header.cells[0]) or (header.prose and not _heads(rows, first)):
+    padded = rows[0].width >= len(header.cells)
+    if _is_number(header.cells[0]) or (header.prose and not padded and not _heads(rows, first)):
         return None
     several = 2 * sum(row.width > 1 for row in below) > len(below)
     return first if several or (header.after_gap and not below) else None

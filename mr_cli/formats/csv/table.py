@@ -6,17 +6,27 @@ from functools import lru_cache
 from itertools import tee
 from typing import Any
 
+from mr_cli.formats.csv.comments import later_fields
 from mr_cli.formats.csv.dialect import dialect_of
 from mr_cli.formats.csv.header import HeaderFinder
 from mr_cli.formats.csv.layout import CACHED_HEADERS, SHEET_SEPARATOR, CsvLayout
 from mr_cli.formats.csv.parsing import ParsedChunk, Places, parse
 from mr_cli.formats.csv.quotes import quotes_of
-from mr_cli.formats.csv.row import matches, row_maker
-from mr_cli.formats.csv.wanted import Wanted
+from mr_cli.formats.csv.row import distinct, matches, row_maker
+from mr_cli.formats.csv.wanted import Wanted, check_wanted
 from mr_cli.formats.cutting import Quotes, in_memory, take
-from mr_cli.formats.model import Bad, BadFileError, Cursor, Peek, Reading, RecordChunks, in_sheet
+from mr_cli.formats.model import (
+    Bad,
+    BadFileError,
+    Cursor,
+    Peek,
+    Reading,
+    RecordChunks,
+    Split,
+    in_sheet,
+)
 from mr_cli.formats.optional import unwrap
-from mr_cli.formats.text import PARSE_CHUNK
+from mr_cli.formats.text import PARSE_CHUNK, count_lines
 
 _MOST_COMMENTS = 16 << 20  # How many bytes of leading comments are searched for the header.
 
@@ -31,7 +41,8 @@ class CsvReader:
             dialect = dialect._replace(separator=SHEET_SEPARATOR, quote="")
         self._wanted = tuple(columns)
         required = tuple(name for name, kind in columns.items() if not unwrap(kind)[1])
-        self._finder = HeaderFinder(Wanted(self._wanted, required), dialect)
+        self._sought = Wanted(self._wanted, required)
+        self._finder = HeaderFinder(self._sought, dialect)
         self._mark = (dialect.comment or "#").encode()
         self._converter = None
         if columns:
@@ -48,8 +59,9 @@ class CsvReader:
     def whole(self, data: bytes, cursor: Cursor, bad: Bad) -> RecordChunks:
         if len(data) <= PARSE_CHUNK:  # Seeking the chunk's end would add a tenth to a small file.
             layout, offset, lines = self._finder.find(data)
-            only = [self._chunk(data[offset:], lines + 1, layout)] if data[offset:] else []
-            return self._rows(only, self._settled(layout, only), cursor, bad)
+            if not layout.log:
+                only = [self._chunk(data[offset:], lines + 1, layout)] if data[offset:] else []
+                return self._rows(only, self._settled(layout, only), cursor, bad)
         peek = in_memory(data)
         layout, offset, lines = self._finder.find(self._head(peek, 0))
         found = ahead = self._chunks(peek, offset, lines + 1, layout)
@@ -67,6 +79,14 @@ class CsvReader:
         except BadFileError as error:
             error.reason = in_sheet(layout.sheet, error.reason)
             raise
+
+    def context_after(self, split: Split, data: bytes) -> tuple[Any, ...]:
+        """The context of the next split, since a log's fields may change. `data` starts `split`."""
+        layout = CsvLayout(*split.context)
+        if layout.log and self._wanted and (found := list(later_fields(data, split.length))):
+            offset, names = found[-1]
+            layout = self._renamed(layout, names, split.first_line + count_lines(data, offset))
+        return tuple(layout)
 
     def header(self, data: bytes) -> tuple[CsvLayout, int]:
         """A whole file's layout without its conventions, and the offset of its first row."""
@@ -95,9 +115,23 @@ class CsvReader:
             data, end = take(peek, offset, line, PARSE_CHUNK, quotes)
             if not end:
                 return
+            # A chunk ends where a log's fields change, so that all its rows have one layout.
+            for at, names in later_fields(data, end) if layout.log and self._wanted else ():
+                if not at:
+                    layout = self._renamed(layout, names, line)
+                elif names != layout.header:
+                    end = at
+                    break
             chunk = self._chunk(data[:end], line, layout)
             yield chunk
             offset, line = offset + end, chunk.next_line
+
+    def _renamed(self, layout: CsvLayout, fields: tuple[str, ...], line: int) -> CsvLayout:
+        """A log's layout from a `#Fields:` line on."""
+        names = distinct(fields, len(fields))
+        check_wanted(self._sought, fields, names, line)
+        widest = layout.widest + len(names) - len(layout.names)
+        return layout._replace(names=names, header=fields, widest=widest)
 
     def _chunk(self, data: bytes, line: int, layout: CsvLayout) -> ParsedChunk:
         if not layout.names:

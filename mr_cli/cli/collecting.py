@@ -15,9 +15,9 @@ from mr_cli.collect.collector import collect
 
 def collect_logs(options: Options, name: str, files: Sequence[str]) -> None:
     folder = input_subfolder(options, name, "collect")
-    paths = list(dict.fromkeys(_real_paths(files, folder)))
+    arguments = {os.path.abspath(word): list(_real_paths(word, folder)) for word in files}
     with closing(Console(options, bars=False)) as console:
-        outcome = collect(folder, paths, Disk(), console)
+        outcome = collect(folder, arguments, Disk(), console)
         if outcome.lines:
             copies = listed(sorted(outcome.copies))
             console.note(f"{shown(folder)}/: {counted(outcome.lines, 'new line')} in {copies}")
@@ -27,17 +27,16 @@ def collect_logs(options: Options, name: str, files: Sequence[str]) -> None:
         raise MrunError("\n".join(outcome.problems))
 
 
-def _real_paths(files: Sequence[str], folder: str) -> Iterator[str]:
+def _real_paths(word: str, folder: str) -> Iterator[str]:
     """Globs are expanded here too, since systemd starts no shell."""
     inside = os.path.realpath(folder)
-    for word in files:
-        for file in [word] if os.path.lexists(word) else sorted(glob(word)) or [word]:
-            path = os.path.realpath(file)
-            if os.path.exists(file) and not os.path.isfile(file):
-                raise UsageError(f"{file} is not a regular file. Name a log, such as app.log.")
-            if os.path.dirname(path) == inside or path.startswith(f"{inside}/.collect/"):
-                raise UsageError(
-                    f"{file} lies in {shown(folder)}, so a job would read its lines twice."
-                    " Collect into another folder."
-                )
-            yield path
+    for file in [word] if os.path.lexists(word) else sorted(glob(word)) or [word]:
+        path = os.path.realpath(file)
+        if os.path.exists(file) and not os.path.isfile(file):
+            raise UsageError(f"{file} is not a regular file. Name a log, such as app.log.")
+        if os.path.dirname(path) == inside or path.startswith(f"{inside}/.collect/"):
+            raise UsageError(
+                f"{file} lies in {shown(folder)}, so a job would read its lines twice."
+                " Collect into another folder."
+            )
+        yield path

@@ -17,7 +17,7 @@ from itertools import chain
 from mr_cli.base.disk import Disk
 from mr_cli.base.text import shown
 from mr_cli.collect import index
-from mr_cli.collect.index import CopyState, IndexEntry
+from mr_cli.collect.index import CopyState, Index, IndexEntry
 from mr_cli.collect.log_files import LogFile
 from mr_cli.collect.names import copy_name, parse_copy_name
 from mr_cli.formats.compressed import GZIP_WBITS
@@ -66,22 +66,24 @@ class Copies:
         self._folder, self._disk = folder, disk
         self._hidden = f"{folder}/.collect"
         self._index, self._draft = f"{self._hidden}/index", f"{self._hidden}/draft"
-        self._saved = index.encode({})
+        self._saved = index.encode(Index({}))
         with suppress(FileNotFoundError), open(self._index, "rb") as file:
             self._saved = file.read()
-        if (entries := index.decode(self._index, self._saved)) is None:
+        if (saved := index.decode(self._index, self._saved)) is None:
             warn(f"{shown(self._index)} is damaged. Rebuilding it from the copies.")
+        saved = saved or Index({})
+        self.arguments = saved.arguments
         self.all: list[Copy] = []
+        # The highest number for each log's name. macOS takes names that differ in case for one.
+        self._numbers: dict[str, int] = {}
         for name in sorted(os.listdir(folder)):
             if (parsed := parse_copy_name(name)) and os.path.isfile(path := f"{folder}/{name}"):
-                self.all.append(_copy_at(path, *parsed, (entries or {}).get(name)))
+                self._add(_copy_at(path, *parsed, saved.copies.get(name)))
         disk.make_lasting_folder(self._hidden, 0o700)
 
     def new(self, log_name: str) -> Copy:
         """A copy that has no file until it is extended."""
-        # macOS takes names that differ only in case for one.
-        taken = [c.number for c in self.all if c.log_name.casefold() == log_name.casefold()]
-        number = max(taken, default=0) + 1
+        number = self._numbers.get(log_name.casefold(), 0) + 1
         path = f"{self._folder}/{copy_name(log_name, number)}"
         return Copy(path, log_name, number, IndexEntry(0, CopyState.OPEN, 0))
 
@@ -119,7 +121,7 @@ class Copies:
         size = os.stat(draft).st_size
         self._disk.rename(draft, copy.path)
         if not copy.entry.size:
-            self.all.append(copy)
+            self._add(copy)
         copy.entry.size = size
         self._disk.sync([self._folder])
 
@@ -129,13 +131,19 @@ class Copies:
         for name in os.listdir(self._hidden):
             if (path := f"{self._hidden}/{name}") not in needed:
                 self._disk.remove(path)
-        if (data := index.encode({copy.name: copy.entry for copy in self.all})) != self._saved:
+        entries = {copy.name: copy.entry for copy in self.all}
+        if (data := index.encode(Index(entries, self.arguments))) != self._saved:
             self._disk.write(self._draft, [data], 0o600)
             # A killed run may have renamed a copy without a sync. That must reach the disk first.
             self._disk.sync([self._folder, self._draft])
             self._disk.rename(self._draft, self._index)
             self._disk.sync([self._hidden])
             self._saved = data
+
+    def _add(self, copy: Copy) -> None:
+        self.all.append(copy)
+        name = copy.log_name.casefold()
+        self._numbers[name] = max(copy.number, self._numbers.get(name, 0))
 
     def _spare(self, copy: Copy) -> str:
         return f"{self._hidden}/{copy.name}"

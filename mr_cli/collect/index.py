@@ -28,16 +28,23 @@ class IndexEntry(msgspec.Struct, omit_defaults=True):
     inode: int | None = None
     source_size: int | None = None  # None if the source's mtime was too recent to trust.
     spare: tuple[int, int] | None = None  # The size and mtime of the copy's spare: see `copies`.
+    gone: bool = False  # A run has seen that the source was no longer there.
 
 
-def encode(entries: dict[str, IndexEntry]) -> bytes:
+class Index(msgspec.Struct):
+    copies: dict[str, IndexEntry]
+    # For each log that is followed, the argument that last led to it: a path, a link or a glob.
+    arguments: dict[str, str] = {}
+
+
+def encode(index: Index) -> bytes:
     # Unlike msgspec, `json` can write a file name that is not UTF-8.
-    index = {"version": VERSION, "copies": msgspec.to_builtins(entries)}
-    body = json.dumps(index, sort_keys=True).encode() + b"\n"
+    fields = {"version": VERSION, **msgspec.to_builtins(index)}
+    body = json.dumps(fields, sort_keys=True).encode() + b"\n"
     return xxh3_64_hexdigest(body).encode() + b"\n" + body
 
 
-def decode(path: str, data: bytes) -> dict[str, IndexEntry] | None:
+def decode(path: str, data: bytes) -> Index | None:
     """None if the index is damaged."""
     checksum, _, body = data.partition(b"\n")
     if checksum != xxh3_64_hexdigest(body).encode():
@@ -45,4 +52,4 @@ def decode(path: str, data: bytes) -> dict[str, IndexEntry] | None:
     index = json.loads(body)
     if index["version"] != VERSION:
         raise MrunError(f"{shown(path)} was written by a later mrun. Upgrade this one.")
-    return msgspec.convert(index["copies"], dict[str, IndexEntry])
+    return msgspec.convert(index, Index)

@@ -5,18 +5,20 @@ in their bytes, and each has one partner. Times and order decide only among copi
 """
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import starmap
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from functools import cache
+from itertools import chain, islice, product, starmap
 from typing import NamedTuple
 
+from mr_cli.collect.birth import born_ns
 from mr_cli.collect.copies import Copy
+from mr_cli.collect.heads import Heads
 from mr_cli.collect.index import CopyState
-from mr_cli.collect.log_files import Overlap, overlap
-from mr_cli.collect.names import Order, is_dated, rotation_of, unpacked_name
+from mr_cli.collect.log_files import DISTINCTIVE, Overlap, overlap
+from mr_cli.collect.names import UNNUMBERED, Order, is_dated, rotation_of, unpacked_name
 from mr_cli.collect.sources import SourceFile
 
-# Two logs are unlikely to share this many bytes by chance.
-_DISTINCTIVE = 1 << 12
+_CROWD = 32  # What more copies than this have in common does not tell where a file has come from.
 
 
 class Match(NamedTuple):
@@ -28,6 +30,8 @@ class CopyMatcher:
     def __init__(self, logs: Mapping[str, list[SourceFile]], copies: list[Copy]) -> None:
         self._logs, self._copies = logs, copies
         self._sources = [source for sources in logs.values() for source in sources]
+        self._places = {s: at for sources in logs.values() for at, s in enumerate(sources)}
+        self._left_out: Collection[SourceFile] = ()
         self.matches: dict[SourceFile, Match] = {}
         self._taken: set[Copy] = set()
         self._expired: set[Copy] = set()  # Those whose sources are known to have gone.
@@ -41,20 +45,25 @@ class CopyMatcher:
             if copy and copy not in self._taken:
                 if copy.entry.state != CopyState.OPEN or source.live:
                     self._pair(source, copy, None)
-        self._pair_best(
-            (source, copy)
-            for source, copy in self._own_candidates()
-            if copy.entry.mtime_ns == source.status.st_mtime_ns
-            and copy.entry.state != CopyState.OPEN
-        )
+        closed = [copy for copy in self.free() if copy.entry.state != CopyState.OPEN]
+        by_time = _grouped(closed, lambda copy: (_owner(copy), copy.entry.mtime_ns))
+        self._pair_best(self._own_candidates(by_time, lambda source: [source.status.st_mtime_ns]))
 
-    def match_rest(self, left_out: list[SourceFile]) -> None:
+    def match_rest(self, left_out: Collection[SourceFile]) -> None:
+        self._left_out = left_out
         self._sources = [source for source in self._sources if source not in left_out]
         self._match_grown()
+        by_log = _grouped(self._copies, lambda copy: copy.entry.log)
         for log in {source.log: None for source in self.unmatched() if not source.live}:
-            self._match_in_order(log)
-        self._pair_best(self._own_candidates())
-        self._pair_best(self._moved_candidates())
+            self._match_in_order(log, by_log.get(log, []))
+        if not self.unmatched():
+            return
+        # A source with a date in its name need not be tried with copies of other dates.
+        groups = _grouped(self.free(), lambda copy: (_owner(copy), _final_date(copy)))
+        groups |= _grouped(self.free(), lambda copy: (_owner(copy), "all"))
+        self._pair_best(self._own_candidates(groups, _dates_to_try))
+        if self.unmatched():
+            self._pair_best(self._moved_candidates())
 
     def unmatched(self) -> list[SourceFile]:
         return [source for source in self._sources if source not in self.matches]
@@ -67,7 +76,7 @@ class CopyMatcher:
         by_place = {
             (copy.entry.source, copy.entry.inode): copy
             for copy in self.free()
-            if copy.entry.state == CopyState.OPEN
+            if copy.entry.state == CopyState.OPEN and not copy.entry.gone
         }
         unmatched = {s: by_place.get((s.path, s.status.st_ino)) for s in self.unmatched()}
         rotated = {source.log for source, copy in unmatched.items() if not copy}
@@ -75,18 +84,20 @@ class CopyMatcher:
             if copy and source.log not in rotated and (found := continuation(source, copy)):
                 self._pair(source, copy, found)
 
-    def _match_in_order(self, log: str) -> None:
+    def _match_in_order(self, log: str, copies: list[Copy]) -> None:
         """Match a log's rotations to its finished copies by their order.
 
         Rotations are deleted oldest first, so today's oldest ones are the last run's newest ones.
         That tells rotations with the same text apart, even if their mtimes have been changed.
         """
-        files = [source for source in self._sources if source.log == log]
-        copies = [copy for copy in self._copies if copy.entry.log == log]
+        files = [source for source in self._logs[log] if source not in self._left_out]
         before = sorted((c for c in copies if c.entry.state == CopyState.FINISHED), key=_last_place)
         opened = [copy for copy in copies if copy.entry.state == CopyState.OPEN]
         rotations = sum(not source.live for source in files)
         for expired in range(max(0, len(before) - rotations), len(before)):
+            first = files[0], before[expired]  # Most shifts fail at this pair, which is quick.
+            if not self._fits(*first) or not (files[0] in self.matches or _agreement(*first)):
+                continue
             pairs = list(zip(files, before[expired:]))
             if not self._taken.isdisjoint(before[:expired]) or not all(starmap(self._fits, pairs)):
                 continue
@@ -111,28 +122,39 @@ class CopyMatcher:
             return match.copy is copy
         return copy not in self._taken and not _redated(source, copy)
 
-    def _own_candidates(self) -> Iterator[tuple[SourceFile, Copy]]:
-        # A copy that the index does not list is known only by its log's name.
-        free: dict[str, list[Copy]] = {}
-        for copy in self.free():
-            free.setdefault(copy.entry.log or copy.log_name, []).append(copy)
+    def _own_candidates(
+        self, groups: Mapping[Hashable, list[Copy]], keys: Callable[[SourceFile], list[Hashable]]
+    ) -> Iterator[tuple[SourceFile, Copy]]:
+        """Copies are grouped by their `_owner` and a key. `keys` gives those for a source."""
+        heads = cache(lambda group: Heads(groups[group]))
         for source in self.unmatched():
-            for copy in free.get(source.log, []) + free.get(os.path.basename(source.log), []):
-                yield source, copy
+            for group in product((source.log, os.path.basename(source.log)), keys(source)):
+                if group in groups and (head := source.head()):
+                    yield from ((source, copy) for copy in heads(group).like(head))
 
     def _moved_candidates(self) -> Iterator[tuple[SourceFile, Copy]]:
         """Pairs from different logs, for a file that got an unusual name or a log that moved."""
         free = [copy for copy in self.free() if copy.entry.log]
-        gone = {log for log in {c.entry.log or "" for c in free} if not os.path.exists(log)}
+        logs = {copy.entry.log or "" for copy in free}
+        vacated = {log for log in logs if log in self._logs or not os.path.exists(log)}
+        orphans = [copy for copy in free if copy.entry.log in vacated]
+        opened = (copy for copy in free if copy.entry.state == CopyState.OPEN)
+        by_inode = _grouped(opened, lambda copy: copy.entry.inode)
+        by_time = _grouped(orphans, lambda copy: copy.entry.mtime_ns)
+        unexpired = [copy for copy in orphans if copy.entry.state != CopyState.EXPIRED]
+        by_name = _grouped(unexpired, lambda copy: os.path.basename(copy.entry.source or ""))
+        heads = cache(lambda: Heads(unexpired))
         known = {copy.entry.log for copy in self._copies}
         for source in self.unmatched():
-            for copy in free:
-                entry, status = copy.entry, source.status
-                renamed = entry.state == CopyState.OPEN and entry.inode == status.st_ino
-                orphaned = entry.log in gone or entry.log in self._logs
-                newcomer = source.log not in known and entry.state != CopyState.EXPIRED
-                moved = orphaned and (newcomer or entry.mtime_ns == status.st_mtime_ns)
-                if entry.log != source.log and (renamed or moved):
+            status = source.status
+            found = [by_inode.get(status.st_ino, []), by_time.get(status.st_mtime_ns, [])]
+            if unexpired and source.log not in known:
+                alike = list(islice(heads().like(source.head()), _CROWD + 1))
+                if len(alike) > _CROWD:
+                    alike = by_name.get(os.path.basename(source.path), [])
+                found.append(alike if len(alike) <= _CROWD else [])
+            for copy in dict.fromkeys(chain(*found)):
+                if copy.entry.log != source.log:
                     yield source, copy
 
     def _pair_best(self, candidates: Iterable[tuple[SourceFile, Copy]]) -> None:
@@ -140,7 +162,7 @@ class CopyMatcher:
 
         def rank(found: tuple[SourceFile, Copy, Overlap]) -> tuple[int, ...]:
             source, copy, shared = found
-            place = self._logs[source.log].index(source)
+            place = self._places[source]
             later = source.status.st_mtime_ns - copy.entry.mtime_ns
             if not later:
                 return -shared.length, 0, place, copy.number
@@ -192,6 +214,18 @@ class CopyMatcher:
         self._taken.add(copy)
 
 
+def _grouped(copies: Iterable[Copy], key: Callable[[Copy], Hashable]) -> dict[Hashable, list[Copy]]:
+    groups: dict[Hashable, list[Copy]] = {}
+    for copy in copies:
+        groups.setdefault(key(copy), []).append(copy)
+    return groups
+
+
+def _owner(copy: Copy) -> str:
+    """The path of its log. A copy that the index does not list is known only by its log's name."""
+    return copy.entry.log or copy.log_name
+
+
 def continuation(source: SourceFile, copy: Copy) -> Overlap | None:
     """The overlap, if a plain source begins with a plain copy. It compares only the two ends."""
     with source.open() as new, copy.open() as old:
@@ -202,10 +236,28 @@ def continuation(source: SourceFile, copy: Copy) -> Overlap | None:
         return Overlap(old.length, int(new.length > old.length))
 
 
+def is_same_file(source: SourceFile, copy: Copy) -> bool:
+    """Whether it has the inode of the copy's source, and was not given that after a deletion."""
+    if source.status.st_ino != copy.entry.inode:
+        return False
+    return not copy.entry.gone or born_ns(source.path) <= copy.entry.mtime_ns
+
+
 def _last_place(copy: Copy) -> tuple[Order, int]:
     """A key that sorts copies by age. Their numbers would not: one taken late gets a high one."""
     name = os.path.basename(copy.entry.source or "")
-    return rotation_of(name, [copy.log_name]).order, copy.number
+    order = rotation_of(name, [copy.log_name]).order
+    return (order if order < UNNUMBERED else (*UNNUMBERED, copy.entry.mtime_ns)), copy.number
+
+
+def _dates_to_try(source: SourceFile) -> list[Hashable]:
+    return [source.order, None] if is_dated(source.order) else ["all"]
+
+
+def _final_date(copy: Copy) -> Order | None:
+    """The date in the name of its source, unless that is open and so may yet get another."""
+    order, _ = _last_place(copy)
+    return order if is_dated(order) and copy.entry.state != CopyState.OPEN else None
 
 
 def _redated(source: SourceFile, copy: Copy) -> bool:
@@ -234,6 +286,18 @@ def _agreement(source: SourceFile, copy: Copy) -> Overlap | None:
     # its two steps. A live file that is shorter has been truncated.
     if source.live and shared.surplus < 0:
         return None
-    if source.live and copy.entry.state == CopyState.LOST and shared.length < _DISTINCTIVE:
+    if source.live and copy.entry.state == CopyState.LOST and shared.length < DISTINCTIVE:
         return None
+    if copy.entry.gone and (source.live or source.log != copy.entry.log):
+        return shared if _has_come_back(source, copy, shared) else None
     return shared
+
+
+def _has_come_back(source: SourceFile, copy: Copy, shared: Overlap) -> bool:
+    """Whether a source is the one that was seen to go, and not a new one that repeats its text."""
+    entry = copy.entry
+    if source.status.st_mtime_ns == entry.mtime_ns or is_same_file(source, copy):
+        return True
+    # It may have been copied to another disk, where its writer has gone on.
+    same_name = os.path.basename(source.path) == os.path.basename(entry.source or "")
+    return same_name and shared.length >= DISTINCTIVE

@@ -1,22 +1,26 @@
 """What a file's name says about its log and its age."""
 
+import os
 import re
 from collections.abc import Container
 from typing import NamedTuple
 
 from mr_cli.formats.compressed import EXTENSIONS
 
-_COMPRESSED = f"(?i:{'|'.join(map(re.escape, EXTENSIONS))})"
+_COMPRESSED = f"(?i:{'|'.join(map(re.escape, [*EXTENSIONS, '.zip']))})"
 _DATE = r"(?:(?:19|20)\d\d[-_.]?(?:0\d|1[0-2])(?:[-_.]?[0-3]\d(?:[-_.T]?\d++)*)?|1\d{9})"
 _EXTENSION = r"(?P<extension>\.[A-Za-z]+)"
 _DATED = re.compile(rf"(?s)(?P<stem>.+?)[-_.](?P<mark>{_DATE}){_EXTENSION}?")
 _DAY_FIRST = re.compile(r"(?s)(.+?)[-_.]([0-3]\d)[-_.]?([0-3]\d)[-_.]?(20\d\d)")
 _NUMBERED = re.compile(rf"(?s)(?P<stem>.+)\.(?P<mark>\d{{1,4}}|old){_EXTENSION}?")
+_NUMBER = re.compile(r"\d+")
+_LONG_NUMBER = re.compile(r"\d[\da-f]{5,}")  # A time, perhaps in hexadecimal.
 _COPY = re.compile(r"(?s)(.+)\.(0[0-9]{6})")
 
 # A file's place among those of its log. The oldest sorts first. The first item is 0 for a numbered
-# file, 1 for a dated one, 2 for one that is only compressed, and 3 for the live file.
+# file, 1 for a dated one, 2 for any other rotation, and 3 for the live file.
 Order = tuple[int, ...]
+UNNUMBERED: Order = (2,)
 LIVE: Order = (3,)
 
 
@@ -42,7 +46,26 @@ def rotation_of(name: str, neighbours: Container[str]) -> Rotation:
         # The numbers in `node.1.log` and `host-10.0.0.1` need not be those of rotations.
         if log in neighbours or not (found["extension"] or log[-1].isdigit()):
             return Rotation(log, (0, 0 if found["mark"] == "old" else -int(found["mark"])))
-    return Rotation(plain, LIVE if plain == name else (2,))
+    return Rotation(plain, LIVE if plain == name else UNNUMBERED)
+
+
+class NamePattern(NamedTuple):
+    """What the names of a log's strays have in common, if they differ only in their numbers."""
+
+    stem: str  # The log's name without its extension, or nothing if they do not begin with that.
+    rest: str  # With a slash for each number.
+
+
+def pattern_of(name: str, stem: str) -> NamePattern:
+    plain = unpacked_name(name)
+    if stem and plain.startswith(stem):
+        return NamePattern(stem, _NUMBER.sub("/", plain.removeprefix(stem)))
+    # Without the stem, a short number may well tell one program's log from another's.
+    return NamePattern("", _LONG_NUMBER.sub("/", plain))
+
+
+def stem_of(log: str) -> str:
+    return os.path.splitext(os.path.basename(log))[0]
 
 
 def is_dated(order: Order) -> bool:

@@ -8,9 +8,11 @@ from mr_cli.base.errors import ChangedError
 from mr_cli.collect.access import share_like
 from mr_cli.collect.copies import Copies, Copy
 from mr_cli.collect.index import CopyState
+from mr_cli.collect.listing import Listing
 from mr_cli.collect.log_files import LogFile, Overlap
 from mr_cli.collect.matching import continuation
-from mr_cli.collect.sources import Listing, SourceFile
+from mr_cli.collect.sources import SourceFile
+from mr_cli.formats.text import count_lines
 
 
 def take(listing: Listing, source: SourceFile, copies: Copies, copy: Copy, shared: Overlap) -> int:
@@ -19,7 +21,7 @@ def take(listing: Listing, source: SourceFile, copies: Copies, copy: Copy, share
         # While a log has no live file, its last rotation seems unfinished. Do not reopen its copy.
         was = bool(copy.entry.size) and copy.entry.state == CopyState.FINISHED and not source.live
         finished = source.finished or content.compressed or (was and shared.surplus <= 0)
-        new = _NewLines(content, shared, finished)
+        new = _NewLines(content, shared, finished or source.deserted)
 
         def check(draft: str) -> None:
             """Raise if a rotation or truncation may have mixed two files' lines in the draft."""
@@ -47,7 +49,7 @@ def record(copy: Copy, source: SourceFile, finished: bool) -> None:
     entry, status = copy.entry, source.status
     entry.state = CopyState.FINISHED if finished else CopyState.OPEN
     entry.log, entry.source, entry.inode = source.log, source.path, status.st_ino
-    entry.mtime_ns = status.st_mtime_ns
+    entry.mtime_ns, entry.gone = status.st_mtime_ns, False
     entry.source_size = None if source.recent else status.st_size
 
 
@@ -87,9 +89,12 @@ class _NewLines:
         self.count, self.unterminated = 0, False
 
     def chunks(self) -> Iterator[bytes]:
+        last = b""
         for chunk in self._content.chunks(self._start, self._end) if self.any else ():
-            self.count += chunk.count(b"\n")
-            self.unterminated = self._finished and not chunk.endswith((b"\n", b"\n\0"))
+            text = last + chunk.replace(b"\0", b"")  # In UTF-16, a NUL parts the CR from the LF.
+            self.count += count_lines(text) - count_lines(last)
+            last = text[-1:]
+            self.unterminated = self._finished and last not in b"\r\n"
             yield chunk
 
     def intact(self) -> bool:

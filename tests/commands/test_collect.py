@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import eventually
-from rotations import Clock, Log, collect, copies
+from rotations import Clock, Log, append, collect, copies
 
 from mr_cli.base.compression import zstd
 from mr_cli.base.errors import MrunError
@@ -50,11 +50,6 @@ def taken(log, *paths):
     return list(copies(folder).values())
 
 
-def append(path, data):
-    with path.open("ab") as file:
-        file.write(data)
-
-
 @pytest.mark.skipif(not LOGROTATE, reason="logrotate is not installed")
 @pytest.mark.parametrize(
     "directives",
@@ -67,6 +62,8 @@ def append(path, data):
         "create,compress,dateext,dateformat -%Y%m%d{day}",
         "create,compress,delaycompress,extension .log",
         "create,compress,olddir old,createolddir",
+        "create,dateext,dateformat -%Y{day}",
+        "copytruncate,compress,dateext,dateformat _week{day}-%Y",
         "nocreate,compress,olddir old,createolddir",
     ],
 )
@@ -373,6 +370,6 @@ def test_logs_and_rotations_with_unusual_names(log, name, rotated):
 def test_a_rotation_that_is_not_found_is_warned_of(project):
     live = project.write("log/app.log", "1\n")
     project.mrun("collect", "logs", live)
-    live.rename(live.with_name("archived"))
+    live.rename(project.root / "archived")
     live.write_text("2\n")
     assert "no rotation has its earlier lines" in project.mrun("collect", "logs", live).stderr

@@ -8,6 +8,7 @@ from io import BytesIO
 
 import pytest
 from harness import PYTHON, REPOSITORY, eventually
+from rotations import append, copies, pack, point
 
 RELEASES = {1: "16e0ac5", 2: "fe0508f"}  # The commit of each released format.
 
@@ -190,3 +191,35 @@ def test_a_kill_during_the_migration_loses_no_answer(project, released):
     project.run("--max-calls=0", "--wait")
     assert project.published() == before
     assert project.answers()["jobs.job.ask"]["standing"] == 6000
+
+
+@pytest.mark.parametrize("released", [RELEASES[2]], indirect=True)
+def test_collected_logs_go_on_with_no_line_lost_or_doubled(project, released):
+    logs = project.root / "log"
+    words = ["log/current", "log/week.log", "log/plain.log", "log/zipped*"]
+    point(logs / "current", append(logs / "14/access.log", b"a1\n"))
+    append(logs / "plain.log.1", b"p1\n")
+    plain, week = append(logs / "plain.log", b"p2\n"), append(logs / "week.log", b"w1\n")
+    zipped = b"".join(b"%d\n" % number for number in range(3000))
+    pack(append(logs / "zipped", zipped), logs / "zipped-2026-03-13.log.zip")
+    append(logs / "zipped-2026-03-14.log", b"z2\n")
+    released("collect", "-q", "logs", *words)
+    append(week, b"w2\n").rename(logs / "week.log-202613")
+    append(week, b"w3\n")
+    released("collect", "-q", "logs", *words, capture_output=True)  # This misses w2.
+
+    append(logs / "current", b"a2\n")
+    point(logs / "current", append(logs / "15/access.log", b"a3\n"))
+    append(week, b"w4\n").rename(logs / "week.log-202614")
+    append(week, b"w5\n")
+    pack(logs / "plain.log.1", logs / "plain.log.2.gz")
+    append(plain, b"p3\n").rename(logs / "plain.log.1")
+    append(plain, b"p4\n")
+    told = project.mrun("collect", "-q", "logs", *words).stderr
+    assert "zipped-2026-03-13.log.zip.0000001 holds zip data" in told
+    (project.root / "fs_map/logs/zipped-2026-03-13.log.zip.0000001").unlink()
+    assert project.mrun("collect", "-q", "logs", *words).stderr == ""
+    assert list(copies(project.root / "fs_map/logs").values()) == [
+        *(b"a1\na2\n", b"a3\n", b"p1\n", b"p2\np3\n", b"p4\n"),
+        *(b"w1\nw2\n", b"w3\nw4\n", b"w5\n", b"z2\n", zipped),
+    ]

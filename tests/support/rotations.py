@@ -2,10 +2,11 @@
 
 import gzip
 import os
+import zipfile
 from pathlib import Path
 
 from mr_cli.base.disk import Disk
-from mr_cli.collect import collector, duplicates, sources
+from mr_cli.collect import collector, duplicates, listing
 from mr_cli.engine.report import Listener
 
 START = 1_700_000_000
@@ -16,7 +17,7 @@ class Clock:
 
     def __init__(self, monkeypatch):
         self.now = START
-        for module in (collector, duplicates, sources):
+        for module in (collector, duplicates, listing):
             monkeypatch.setattr(module, "time", self)
 
     def time(self):
@@ -40,6 +41,28 @@ class UnsyncedDisk(Disk):
 
 class Warnings(Listener, list):
     warn = list.append
+
+
+def append(path, data):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
+        file.write(data)
+    return path
+
+
+def point(link, target):
+    link.unlink(missing_ok=True)
+    link.symlink_to(target)
+
+
+def pack(path, target):
+    target.parent.mkdir(exist_ok=True)
+    if target.suffix == ".zip":
+        with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.write(path, path.name)
+    else:
+        target.write_bytes(gzip.compress(path.read_bytes()))
+    path.unlink()
 
 
 def unpacked(path):
@@ -122,7 +145,6 @@ class Log:
 def collect(folder, *paths, disk=None):
     """Collect in this process, and return the outcome with the warnings."""
     warnings = Warnings()
-    outcome = collector.collect(
-        str(folder), list(map(str, paths)), disk or UnsyncedDisk(), warnings
-    )
+    arguments = {str(path): [os.path.realpath(path)] for path in paths}
+    outcome = collector.collect(str(folder), arguments, disk or UnsyncedDisk(), warnings)
     return outcome, warnings

@@ -9,7 +9,7 @@ import polars as pl
 from mr_cli.base.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.store.blocks import Block
-from mr_cli.store.keys import Key, label
+from mr_cli.store.keys import Key, label, token
 from mr_cli.worker.map.readers import SplitReader
 from mr_cli.worker.map.table_mapper import SplitRows, pairs_of
 from mr_cli.worker.rules.expressions import TableCombining
@@ -109,7 +109,7 @@ class _Pieces:
             side.as_lists().as_dict() if isinstance(side, Frame) else {} for side in (one, other)
         ]
         keys = [key for key in sides[0] | sides[1] if sides[0].get(key) != sides[1].get(key)]
-        keys.sort(key=lambda key: key in sides[0] and key in sides[1])
+        keys.sort(key=lambda key: (key in sides[0] and key in sides[1], token(key)))
         for key in keys[:_KEYS]:
             largest = largest_fraction([side.get(key) for side in sides])
             with suppress(NoAnswerError):

@@ -29,7 +29,7 @@ class Tracer:
         return self._outcomes.total()
 
     def attach(self, job: Job) -> None:
-        function = job.map
+        function, job.fields = job.map, None  # Records are shown whole.
 
         def traced(subject: Any, record: Any) -> Any:
             if job.checking:

@@ -1,10 +1,11 @@
 """Telling whether `map` can see its first argument. If not, a leaf serves under any name."""
 
+import ast
 from opcode import haslocal, opname
 from types import CodeType, FunctionType
 
 from mr_cli.dependencies.sources import Sources
-from mr_cli.dependencies.syntax import Module
+from mr_cli.dependencies.syntax import Statement
 
 # With any of these, code can read a function's variables without naming them.
 _READ_FRAMES = (
@@ -22,15 +23,27 @@ def sees_name(function: object, sources: Sources) -> bool:
     name = code.co_varnames[0]
     if name in code.co_cellvars or _touches_first_variable(code):
         return True
-    return any(_reads_frames(module, name) for module in sources.importable().values())
+    return frame_reader(name, sources) is not None
 
 
-def _reads_frames(module: Module, name: str) -> bool:
-    if module.attributes & _HOLD_FRAMES or module.uses(*_READ_FRAMES):
-        return True
-    if any(not call.args for one in module.statements for call in one.calls("builtins.vars")):
-        return True
-    return any(f"@{name}" in text for text in module.strings)  # As pandas' queries name one.
+def frame_reader(variable: str, sources: Sources) -> Statement | None:
+    """A statement of the job's that may read a function's variable without naming it as code."""
+    query = f"@{variable}"  # As pandas' queries name one.
+    for module in sources.importable().values():
+        holds = module.attributes & _HOLD_FRAMES
+        for statement in module.statements:
+            if (
+                (holds and not holds.isdisjoint(map(_attribute, statement.nodes)))
+                or statement.uses(*_READ_FRAMES)
+                or any(not call.args for call in statement.calls("builtins.vars"))
+                or any(query in text for text in statement.strings)
+            ):
+                return statement
+    return None
+
+
+def _attribute(node: ast.AST) -> str | None:
+    return node.name if isinstance(node, ast.alias) else getattr(node, "attr", None)
 
 
 def _touches_first_variable(code: CodeType) -> bool:

@@ -91,6 +91,8 @@ class Run:
         if verdict.remap:
             full = self._demands.full
             store.begin_generation(verdict.generation, verdict.map_side, self._stage.title, full)
+        if job.spec.decoding:
+            self._listener.note(f"{self._stage.name}: {job.spec.decoding}", 1)
         before = store.committed()
         try:
             after = phases.map(planned, reuse, known)

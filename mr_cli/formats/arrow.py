@@ -8,10 +8,14 @@ import pyarrow
 from pyarrow import types
 
 from mr_cli.formats.convert import Field
-from mr_cli.formats.model import Bad, BadFileError, Columns, Cursor, RecordChunks
+from mr_cli.formats.model import Bad, BadFileError, Columns, Cursor, Reading, RecordChunks
 from mr_cli.formats.optional import unwrap
 
 _ROWS_AT_ONCE = 1 << 10  # Rows take far more memory as dicts, so few are made at a time.
+_SIMPLE_KINDS = (
+    *(types.is_null, types.is_boolean, types.is_integer, types.is_floating, types.is_decimal),
+    *(types.is_string, types.is_large_string, types.is_binary, types.is_large_binary),
+)
 
 
 def as_stream(
@@ -57,22 +61,47 @@ def _has_map(kind: Any) -> bool:
     return types.is_map(kind) or any(_has_map(kind.field(n).type) for n in range(kind.num_fields))
 
 
+def _is_sound(column: Any) -> bool:
+    """Whether every value surely has a Python form, so that leaving them out hides no fault."""
+    kind = column.type
+    try:
+        if types.is_timestamp(kind) or types.is_date(kind):
+            from pyarrow import compute
+
+            compute.min_max(column).as_py()
+            return True
+        column.validate(full=True)  # This finds text that is not UTF-8.
+    except (ValueError, OverflowError, KeyError, TypeError):
+        return False
+    return _always_converts(kind)
+
+
+def _always_converts(kind: Any) -> bool:
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_struct(kind):
+        inner = [kind.field(at) for at in range(kind.num_fields)]
+        distinct = len({field.name for field in inner}) == len(inner)
+        return distinct and all(_always_converts(field.type) for field in inner)
+    return any(is_kind(kind) for is_kind in _SIMPLE_KINDS)
+
+
 def rows(
     data: bytes,
     line: int,
     folders: dict[str, str | None],
-    columns: Columns | None,
+    reading: Reading,
     cursor: Cursor,
     bad: Bad,
 ) -> RecordChunks:
     """`folders` has the values that the file's `key=value` folders give to every row."""
-    fields = {name: Field(name, kind) for name, kind in (columns or {}).items()}
+    fields = {name: Field(name, kind) for name, kind in (reading.columns or {}).items()}
     for batch in pyarrow.ipc.open_stream(data) if data else ():
         present = batch.schema.names
         names = list(fields or dict.fromkeys([*present, *folders]))
         for name in (name for name in names if name not in present):
             value = pyarrow.scalar(folders.get(name), pyarrow.string())
             batch = batch.append_column(name, pyarrow.repeat(value, batch.num_rows))
+        if (read := reading.fields) is not None:
+            names = [name for name in names if name in read or not _is_sound(batch.column(name))]
         batch = batch.select(names)
         for start in range(0, batch.num_rows, _ROWS_AT_ONCE):
             found = _dicts(batch.slice(start, _ROWS_AT_ONCE), line)

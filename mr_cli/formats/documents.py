@@ -7,6 +7,7 @@ from msgspec import MsgspecError
 from msgspec.json import Decoder
 
 from mr_cli.formats.model import BadFileError, Columns, RefusedError
+from mr_cli.formats.some_fields import SomeFields
 from mr_cli.formats.text import with_lf
 
 if TYPE_CHECKING:
@@ -28,13 +29,16 @@ def fields_of(columns: Columns | None, lines: bool) -> "Fields | None":
 class Documents:
     """Reads files that are one JSON value each."""
 
-    def __init__(self, columns: Columns | None) -> None:
+    def __init__(self, columns: Columns | None, names: frozenset[str] | None = None) -> None:
+        self._some = None if names is None else SomeFields(names)
         self._fields = fields = fields_of(columns, lines=False)
         # msgspec, because orjson turns long integers into floats.
         self._decode = fields.rows if fields else Decoder().decode
 
     def value(self, text: str) -> object:
         """With COLUMNS, an object gives a row, and an array of objects gives a list of rows."""
+        if self._some and (record := self._some.document(text)) is not None:
+            return record
         fields = self._fields
         try:
             return self._decode(text)

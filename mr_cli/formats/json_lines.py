@@ -20,6 +20,7 @@ from mr_cli.formats.model import (
     RecordChunks,
     RefusedError,
 )
+from mr_cli.formats.some_fields import SomeFields
 from mr_cli.formats.text import PARSE_CHUNK, bad_byte, count_lines, with_lf
 
 _SAMPLE = 1 << 12  # The bytes read to judge a file's start, or at first to find its last value.
@@ -59,8 +60,9 @@ def refuse_array(peek: Peek, start: int) -> None:
 
 
 def _raw_values(data: bytes) -> list[Raw]:
-    """The text of each value. NaN and Infinity, which msgspec refuses, become as many digits."""
-    return _decode_raw(data.replace(b"NaN", b"111").replace(b"Infinity", b"11111111"))
+    """The text of each value. What only Python's parser reads is replaced by as many bytes."""
+    data = data.replace(b"NaN", b"111").replace(b"Infinity", b"11111111")
+    return _decode_raw(data.replace(b"\\ud", b"\\u0").replace(b"\\uD", b"\\u0"))
 
 
 def _decode_with_nan(line: bytes) -> object:
@@ -98,6 +100,7 @@ def without_unfinished(peek: Peek, size: int) -> int:
 class JsonLines:
     def __init__(self, reading: Reading) -> None:
         self._errors = reading.encoding_errors
+        self._some = None if reading.fields is None else SomeFields(reading.fields)
         self._fields = fields = fields_of(reading.columns, lines=True)
         self._decode_lines = fields.rows if fields else Decoder(dict | list).decode_lines
 
@@ -133,6 +136,8 @@ class JsonLines:
 
     def _decoded(self, data: bytes) -> list[Any] | None:
         """The values, or None unless a quick decoder reads them all."""
+        if self._some and (records := self._some.lines(data)) is not None:
+            return records
         try:
             values: list[Any] = self._decode_lines(data)
             return values

@@ -34,6 +34,8 @@ class Reading(NamedTuple):
     encoding_errors: str = "strict"
     record_start: str | re.Pattern[str] | None = None
     dialect: Mapping[str, Any] | None = None
+    # If given, a record may lack any other field. Its faults stay just as they are.
+    fields: frozenset[str] | None = None
 
 
 class Split(NamedTuple):

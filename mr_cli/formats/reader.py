@@ -48,7 +48,7 @@ class Reader:
         elif reading.format == "json":
             from mr_cli.formats.documents import Documents
 
-            value = Documents(reading.columns).value
+            value = Documents(reading.columns, reading.fields).value
             self._one = lambda name, data: value(decoder(name).text(data))
         elif reading.format == "jsonl":
             from mr_cli.formats.json_lines import JsonLines
@@ -140,7 +140,7 @@ class Reader:
         if format == "parquet":
             from mr_cli.formats.arrow import rows
 
-            return rows(data, line, dict(split.context[0]), self._reading.columns, cursor, bad)
+            return rows(data, line, dict(split.context[0]), self._reading, cursor, bad)
         return self._tables.split(data, line, split.context, cursor, bad)
 
 

@@ -48,6 +48,7 @@ class Job:
     checking = False  # While its rules are checked. Its memos then only give what they know.
     memos: Memos | None = None
     expressions: dict[str, list[Any]]  # A table job's, in place of `combine` or `reduce`.
+    fields: frozenset[str] | None = None  # All that `map` can read of a record, if that is proven.
     async_map: "AsyncMap | None" = None
     call_status: "CallStatus | None" = None  # While its calls are being monitored.
 
@@ -179,6 +180,7 @@ class Job:
         sides = Sides(observer, module, given, self.settings.tables)
         map_side, reduce_side = sides.map_side(), sides.reduce_side()
         self.sees_name = self.settings.format == "path" or sees_name(self.map, self.sources)
+        decoding = self._choose_fields()
         self._reduce_lines = sides.reduce_lines()
         reads_clock = bool(clock and clock.loaded(sides.is_compared))
         observer.hear_kernel()
@@ -200,12 +202,31 @@ class Job:
             observed=observed,
             sources=self.sources.texts,
             sees_name=self.sees_name,
+            decoding=decoding,
             reads_by_name=self.reading.format == "parquet"
             or type(self.reading.encoding) is not str,
             loading_reads_clock=reads_clock,
             memos=memos,
             blind=observer.blind,
         )
+
+    def _choose_fields(self) -> str:
+        """Set `fields`, and say what came of it. The question does not arise for every job."""
+        given, formats_with_fields = self.settings, ("json", "jsonl", "csv", "parquet")
+        if given.format not in formats_with_fields or given.tables or given.after:
+            return ""
+        if self.reading.columns:
+            return "only the fields in COLUMNS are decoded"
+        if given.concurrency:
+            return "every field is decoded, since the job sets CONCURRENCY"
+        from mr_cli.dependencies.fields_read import Obstacle, fields_read
+
+        if isinstance(found := fields_read(self.map, self.sources), Obstacle):
+            place = found.path and f"{found.path.removeprefix(f'{self.ref.root}/')}:{found.line} "
+            return f"every field is decoded, since {place}{found.reason}"
+        self.fields = found
+        names = ", ".join(map(repr, sorted(found))) or "none"
+        return f"only the fields that map reads are decoded: {names}"
 
     def add_jobs(self, modules: dict[str, str]) -> None:
         """Make earlier jobs importable, since their classes may turn up in values."""
@@ -214,6 +235,13 @@ class Job:
     @cached_property
     def reader(self) -> formats.Reader:
         return formats.Reader(self.reading)
+
+    @cached_property
+    def map_reader(self) -> formats.Reader:
+        """For records that nothing but `map` will see."""
+        if self.fields is None:
+            return self.reader
+        return formats.Reader(self.reading._replace(fields=self.fields))
 
     def failure(self, error: BaseException, function: str, where: str) -> BaseException:
         """What to raise for an exception that came out of a call of the job."""

@@ -85,6 +85,7 @@ class JobSpec(NamedTuple):
     observed: Observations  # While it loaded.
     sources: dict[str, bytes]
     sees_name: bool  # Whether `map` can tell the name of its input.
+    decoding: str  # For `-v`: which fields of a record are decoded, or why all are. May be empty.
     reads_by_name: bool  # Whether an input's name may decide what its records are.
     loading_reads_clock: bool  # If so, its constants can go out of date with no file changing.
     # Those that it defines or imports. They have a state only if the job is inspected.

@@ -69,7 +69,7 @@ def _warm_up(job: Job) -> None:
     for module in _TASK_MODULES:
         import_module(f"mr_cli.worker.{module}")
     with suppress(Exception):  # The task that needs it will say what is wrong.
-        job.reader  # noqa: B018
+        job.map_reader  # noqa: B018
 
 
 def _answer(work: Callable[[], Any]) -> None:

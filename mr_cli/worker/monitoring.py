@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from types import GeneratorType
 from typing import Any
 
@@ -23,18 +24,20 @@ def monitoring(call_status: CallStatus, job: Job) -> Iterator[None]:
     for name, function in functions.items():
         setattr(job, name, _monitored(call_status, name, function, bool(job.settings.after)))
     call_status.tell("")
-    records = job.reader.records
+    readers = {job.reader, job.map_reader}
 
-    def told(name: str, *arguments: Any) -> Any:
+    def told(records: Callable[..., Any], name: str, *arguments: Any) -> Any:
         call_status.tell(f"reading {name}")  # Parsing an input can exhaust memory too.
         return records(name, *arguments)
 
-    vars(job.reader)["records"] = told
+    for reader in readers:
+        vars(reader)["records"] = partial(told, reader.records)
     try:
         yield
     finally:
         job.call_status = None
-        del vars(job.reader)["records"]
+        for reader in readers:
+            del vars(reader)["records"]
         for name, function in functions.items():
             setattr(job, name, function)
 

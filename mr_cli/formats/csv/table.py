@@ -39,7 +39,7 @@ class CsvReader:
         self.dialect = dialect = dialect_of(reading.dialect, reading.format)
         if reading.format == "xlsx":
             dialect = dialect._replace(separator=SHEET_SEPARATOR, quote="")
-        self._wanted = tuple(columns)
+        self._wanted, self._fields = tuple(columns), reading.fields
         required = tuple(name for name, kind in columns.items() if not unwrap(kind)[1])
         self._sought = Wanted(self._wanted, required)
         self._finder = HeaderFinder(self._sought, dialect)
@@ -136,7 +136,8 @@ class CsvReader:
     def _chunk(self, data: bytes, line: int, layout: CsvLayout) -> ParsedChunk:
         if not layout.names:
             raise BadFileError("no header comes before this. Remove the empty rows above.", line)
-        return parse(data, line, layout, _places(layout.names, self._wanted), self.dialect.skip)
+        places = _places(layout.names, self._wanted or _if_found(layout.names, self._fields))
+        return parse(data, line, layout, places, self.dialect.skip)
 
     def _settled(self, layout: CsvLayout, found: Iterable[ParsedChunk]) -> CsvLayout:
         if not self._converter:
@@ -148,7 +149,8 @@ class CsvReader:
         self, found: Iterable[ParsedChunk], layout: CsvLayout, cursor: Cursor, bad: Bad
     ) -> RecordChunks:
         """The good rows in groups, with `bad` called between them, so that all is in line order."""
-        make = row_maker(self._wanted or layout.names, bool(self._wanted))
+        wanted = self._wanted or _if_found(layout.names, self._fields)
+        make = row_maker(wanted or layout.names, bool(wanted))
         for lines, cells, faults, _ in found:
             columns: Sequence[Any] = cells
             if self._converter:
@@ -164,6 +166,13 @@ class CsvReader:
                 if line is not None:
                     bad(line, in_sheet(layout.sheet, faults[line]))
                     start = end + (line in lines[end : end + 1])
+
+
+@lru_cache(maxsize=CACHED_HEADERS)
+def _if_found(names: tuple[str, ...], fields: frozenset[str] | None) -> tuple[str, ...]:
+    """The fields, if each is one column. Otherwise rows are whole, for the error to list them."""
+    found = fields and all(len(matches(field, names)) == 1 for field in fields)
+    return tuple(sorted(fields)) if fields and found else ()
 
 
 @lru_cache(maxsize=CACHED_HEADERS)

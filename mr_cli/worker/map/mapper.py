@@ -40,7 +40,7 @@ class Mapper:
         job, reader = self.job, self.reader
         self.bad.skips = []
         try:
-            subject, records = reader.records(self.bad.unreadable)
+            subject, records = reader.records_for_map(self.bad.unreadable)
             if type(records) is not tuple:
                 return self._map_many(subject, iter(records), may_stop)
             # A split may well be one record, and millions of them need no clock.

@@ -33,6 +33,7 @@ class PartialSplit:
         self.bad = BadRecords(job, reader)
         self.records: list[Any] = []
         self._offsets: list[int | None] = []
+        # Whole records, since two that differ only in a field that is not read are still two calls.
         self.subject, records = reader.records(self.bad.unreadable)
         for record in records:
             self.records.append(record)

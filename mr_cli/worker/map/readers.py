@@ -57,6 +57,10 @@ class SplitReader(ABC):
     def records(self, bad: Bad) -> tuple[Any, Iterable[Any]]:
         """The first argument of `map`, and the second ones."""
 
+    def records_for_map(self, bad: Bad) -> tuple[Any, Iterable[Any]]:
+        """The same, but the records may lack fields that `map` cannot read."""
+        return self.records(bad)
+
     @abstractmethod
     def title(self, at: int | None = None) -> str:
         """Of the split at this position, or else of the loaded one."""
@@ -102,6 +106,7 @@ class FileReader(SplitReader):
         self._format = job.settings.format
         self._held: ExitStack | None = None
         self._split: formats.Split | None = None
+        self._reader: formats.Reader | None = None  # The one that gave the latest records.
         self._data = b""
 
     def prefetch(self, positions: Sequence[int]) -> None:
@@ -164,11 +169,18 @@ class FileReader(SplitReader):
             raise ChangedError(self._folder.title(self._name))
 
     def records(self, bad: Bad) -> tuple[Any, Iterable[Any]]:
+        return self._records(self._job.reader, bad)
+
+    def records_for_map(self, bad: Bad) -> tuple[Any, Iterable[Any]]:
+        return self._records(self._job.map_reader, bad)
+
+    def _records(self, reader: formats.Reader, bad: Bad) -> tuple[Any, Iterable[Any]]:
         if self._format == "path":
             from pathlib import Path
 
             return self._name, (Path(self._path),)
-        records = self._job.reader.records(self._name, self._data, self._split, bad)
+        self._reader = reader
+        records = reader.records(self._name, self._data, self._split, bad)
         if self._splits.most_records:
             records = islice(records, self._splits.most_records)
         return self._name, records
@@ -177,7 +189,7 @@ class FileReader(SplitReader):
         return self._name, self._data, self._split, self._splits.most_records
 
     def line(self) -> int | None:
-        return None if self._format == "path" else self._job.reader.line()
+        return self._reader.line() if self._reader else None
 
     def title(self, at: int | None = None) -> str:
         return self._name if at is None else self.names[at][0]

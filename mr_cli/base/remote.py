@@ -5,9 +5,10 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
+from threading import Thread
 from typing import Any, TypeVar
 
 from mr_cli.base.drivers import METADATA_SWITCH, S3, connect, without_secrets
@@ -18,7 +19,10 @@ from mr_cli.base.text import redacted
 T = TypeVar("T")
 
 _BACK_OFF_SECONDS = (0.25, 0.5, 1, 2, 4, 8)  # The pause before each new try.
+# A request may take this long, and a second more for each _SLOWEST_RATE bytes that it moves.
+_LIMIT_SECONDS, _SLOWEST_RATE = 300, 50_000
 _CONCURRENCY = 16  # Requests under way at once.
+_LARGEST = 1 << 30  # The size that is assumed where none is known.
 _OBJECT_STORES = (*S3, "gs", "gcs", "abfs", "abfss", "az")
 # Drivers share no names for an object's version, or for when it was last written.
 _MARK = re.compile("(?i)etag|versionid|generation|md5hash|fileid|mtime|updated|created|.*modif.*")
@@ -58,8 +62,13 @@ class Remote:
         """For telling whether the object has changed while it was being read."""
         return _stamp(self._retried("read", name, lambda: self._files.info(self._at(name))), int)
 
-    def read(self, name: str, start: int | None = None, stop: int | None = None) -> bytes:
-        """Like a file, it gives less than was asked for if the object ends first."""
+    def read(
+        self, name: str, start: int | None = None, stop: int | None = None, *, size: int = _LARGEST
+    ) -> bytes:
+        """Like a file, it gives less than was asked for if the object ends first.
+
+        `size` is about that of the whole object, and sets the time limit for reading all of it.
+        """
 
         def fetch() -> bytes:
             try:
@@ -69,27 +78,30 @@ class Remote:
                     return b""
                 raise
 
-        return self._retried("read", name, fetch)
+        return self._retried("read", name, fetch, lambda: stop - (start or 0) if stop else size)
 
-    def read_all(self, names: list[str]) -> dict[str, bytes]:
+    def read_all(self, sizes: dict[str, int]) -> dict[str, bytes]:
         """Those of the objects that are there."""
         found = {}
 
         def fetch(name: str) -> None:
             with suppress(FileNotFoundError):
-                found[name] = self.read(name)
+                found[name] = self.read(name, size=sizes[name])
 
-        concurrently(fetch, names)
+        concurrently(fetch, list(sizes))
         return found
 
     def download(self, name: str, path: str) -> None:
-        self._retried("read", name, lambda: self._files.get_file(self._at(name), path))
+        def arrived() -> int:
+            return os.path.getsize(path) if os.path.exists(path) else 0
+
+        self._retried("read", name, lambda: self._files.get_file(self._at(name), path), arrived)
 
     def write(self, name: str, data: bytes) -> None:
-        self._put(name, lambda target: self._files.pipe_file(target, data))
+        self._put(name, lambda target: self._files.pipe_file(target, data), len(data))
 
     def upload(self, name: str, path: str) -> None:
-        self._put(name, lambda target: self._files.put_file(path, target))
+        self._put(name, lambda target: self._files.put_file(path, target), os.path.getsize(path))
 
     def remove(self, names: list[str]) -> None:
         def remove(name: str) -> None:
@@ -140,7 +152,7 @@ class Remote:
             # It may have moved to where the walk has already been.
             raise ChangedError(redacted(f"{self._url}/{folder}")) from None
 
-    def _put(self, name: str, put: Callable[[str], None]) -> None:
+    def _put(self, name: str, put: Callable[[str], None], size: int) -> None:
         """An object appears whole. On a file system, that takes a rename."""
         target = self._at(name)
 
@@ -156,9 +168,9 @@ class Remote:
                     self._files.rm_file(draft)
                 raise
 
-        flat = self._scheme in _OBJECT_STORES
+        request = partial(put, target) if self._scheme in _OBJECT_STORES else put_and_rename
         try:
-            self._retried("write", name, partial(put, target) if flat else put_and_rename)
+            self._retried("write", name, request, lambda: size)
         except FileNotFoundError:
             raise MrunError(f"cannot write to {redacted(self._url)}: it does not exist") from None
 
@@ -192,12 +204,15 @@ class Remote:
                 return None
             raise
 
-    def _retried(self, verb: str, name: str, request: Callable[[], T]) -> T:
+    def _retried(
+        self, verb: str, name: str, request: Callable[[], T], size: Callable[[], int] = int
+    ) -> T:
+        """`size` tells how many bytes the request moves, or has moved so far."""
         patient = time.monotonic() > Remote._impatient_until
         pauses = iter(_BACK_OFF_SECONDS if patient else ())
         while True:
             try:
-                return request()
+                return _in_time(request, size)
             except MrunError:
                 raise
             except Exception as error:  # Each driver has classes of its own.
@@ -215,6 +230,30 @@ class Remote:
                 raise MrunError(without_secrets(text, self._url)) from None
 
 
+class _OverdueError(Exception):
+    """A request has passed its time limit. It may still be under way, so it is not tried again."""
+
+
+def _in_time(request: Callable[[], T], size: Callable[[], int]) -> T:
+    """Drivers share no way to limit or cancel a call, so it runs in a thread that can be left."""
+    outcome, began = Future[T](), time.monotonic()
+
+    def call() -> None:
+        try:
+            outcome.set_result(request())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    (thread := Thread(target=call, daemon=True)).start()
+    thread.join(_LIMIT_SECONDS)
+    while thread.is_alive():
+        limit = _LIMIT_SECONDS + size() / _SLOWEST_RATE
+        if (left := began + limit - time.monotonic()) <= 0:
+            raise _OverdueError(f"the request took over {limit:.0f} s")
+        thread.join(left)
+    return outcome.result()
+
+
 def concurrently(action: Callable[[str], None], names: list[str]) -> None:
     threads = ThreadPoolExecutor(_CONCURRENCY)
     try:
@@ -225,8 +264,9 @@ def concurrently(action: Callable[[str], None], names: list[str]) -> None:
 
 def _may_pass(error: Exception) -> bool:
     lasting = (FileNotFoundError, PermissionError, IsADirectoryError, ValueError, TypeError)
-    name = type(error).__name__
-    return not (isinstance(error, lasting) or re.search("Credential|Profile|Validation", name))
+    if isinstance(error, (*lasting, _OverdueError)):
+        return False
+    return not re.search("Credential|Profile|Validation", type(error).__name__)
 
 
 def _s3_code(error: Exception) -> str | None:

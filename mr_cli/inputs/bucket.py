@@ -87,11 +87,11 @@ class Bucket(Folder):
             self.delta_tables.add(f"{table}/"[1:])
 
     def _read_all(self, sizes: dict[str, int]) -> dict[str, bytes]:
-        return Remote(self.place).read_all(list(sizes))
+        return Remote(self.place).read_all(sizes)
 
     def _read(self, name: str, size: int) -> bytes:
         with self._still_there(name):
-            return Remote(self.place).read(name)
+            return Remote(self.place).read(name, size=size)
 
     @contextmanager
     def _still_there(self, name: str) -> Iterator[None]:

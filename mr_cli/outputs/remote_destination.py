@@ -29,7 +29,8 @@ class RemoteDestination(Destination):
         return self._remote.read(path)
 
     def holds(self, path: str, chunks: Iterable[bytes]) -> bool:
-        return self.read(path) == b"".join(chunks)
+        data = b"".join(chunks)
+        return self._remote.read(path, size=len(data)) == data
 
     def check_way(self, new: Collection[str], taken: Iterable[str], gone: Collection[str]) -> None:
         """An object store has no folders, so no name can block another."""

@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import socket
+import threading
 
 import pytest
 import webhdfs
@@ -120,3 +121,35 @@ def test_a_silent_server_fails_the_request(hdfs, monkeypatch, silent_node):
         for call in (lambda: remote.read("a"), lambda: remote.write("b", b"x")):
             with pytest.raises(MrunError, match="timed out"):
                 call()
+
+
+def test_a_driver_that_hangs_is_left_behind(tmp_path, monkeypatch):
+    monkeypatch.setattr("mr_cli.base.remote._LIMIT_SECONDS", 0.05)
+    remote, released, calls = Remote(f"local://{tmp_path}"), threading.Event(), []
+
+    def hang(*_, **__):
+        calls.append(1)
+        released.wait()
+
+    for method in ("ls", "info", "cat_file", "get_file", "pipe_file", "rm_file"):
+        monkeypatch.setattr(drivers.connect(f"local://{tmp_path}")[0], method, hang)
+    requests = [
+        remote.stamps,
+        lambda: remote.stamp("a"),
+        lambda: remote.read("a", 0, 9),
+        lambda: remote.read_all({"a": 9}),
+        lambda: remote.download("a", f"{tmp_path}/b"),
+        lambda: remote.write("a", b"x"),
+        lambda: remote.remove(["a"]),
+    ]
+    for request in requests:
+        with pytest.raises(MrunError, match="the request took over"):
+            request()
+    assert len(calls) == len(requests), "none is tried again"
+
+
+def test_a_large_transfer_gets_more_time(tmp_path, monkeypatch):
+    monkeypatch.setattr("mr_cli.base.remote._LIMIT_SECONDS", 0)
+    remote = Remote(f"local://{tmp_path}")
+    remote.write("a", bytes(3_000_000))
+    assert len(remote.read("a", size=3_000_000)) == 3_000_000

@@ -2,12 +2,15 @@
 
 import csv
 import gzip
+import io
 import json
 import os
+import re
 import resource
 import shutil
 import sys
 
+import openpyxl
 import pytest
 from format_helpers import PACKERS, reading, records
 
@@ -190,3 +193,24 @@ def test_public_data(project, data):
     for pattern, encoding in [("*.[ez][nh].txt", "utf-8-sig"), ("*.latin1.txt", "latin-1")]:
         found = records(project, "text", f"INPUT = 'books/{pattern}'; ENCODING = '{encoding}'")
         assert found == {name: [(data / name).read_text(encoding)] for name in found}
+
+
+def test_a_new_sheet_is_refused_until_the_job_asks_for_it(project):
+    made = openpyxl.Workbook()
+
+    def add(title, *rows):
+        sheet = made.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+        made.save(file := io.BytesIO())
+        project.input("a.xlsx", file.getvalue())
+
+    add("May", ["k", "v"], ["a", 1])
+    assert records(project, "xlsx", "COLUMNS = {'v': int}") == {"a.xlsx": [{"v": 1}]}
+    add("June", ["v", "k"], [2, "b"])
+    offer = re.search(r"DIALECT = \{.*?\}", project.fail())[0]
+    found = records(project, "xlsx", f"COLUMNS = {{'v': int}}\n{offer}")
+    assert found == {"a.xlsx": [{"v": 1}, {"v": 2}]}
+    add("July", ["v"], [3])
+    project.run()
+    assert json.loads(project.results()["a.xlsx"]) == [{"v": 1}, {"v": 2}, {"v": 3}]

@@ -101,7 +101,8 @@ def test_several_sheets_are_read_only_as_stated():
     )
 
 
-def test_sheets_without_rows_and_hidden_ones_are_no_rivals():
+def test_notes_and_hidden_sheets_and_those_without_rows_are_no_rivals():
+    assert [row["v"] for row in read(book(may=MAY, notes=COVER), "xlsx")] == ["1", "2"]
     assert column(book(template=MAY[:1], may=MAY, hidden=JUNE), int) == [1, 2]
     assert column(book(cover=COVER, hidden=JUNE), int) == [3]
 
@@ -140,6 +141,13 @@ def test_formulas_that_were_never_calculated(changes, monkeypatch):
     assert column(data) == ["0", '=IF(B2<1,"&",2)', "3", "=B4"]
     message = refusal(data, "xlsx", columns={"v": int})
     assert message.startswith("f:3: ") and "never calculated" in message
+
+
+def test_an_array_formula_that_was_never_calculated_covers_its_range():
+    data = book(s=[["k", "v", "w"], ["=X1:Y2", 0, 0], [0, 0, 0], [0, 0, 0]])
+    data = edited(data, ("<f>", '<f t="array" ref="A2:B3">'), (UNSAVED, "<v>0</v>"))
+    rows = read(data, "xlsx", dialect={"header": True})
+    assert [list(row.values()) for row in rows] == [["=X1:Y2", "=X1:Y2", "0"]] * 2 + [["0"] * 3]
 
 
 def test_formulas_that_were_calculated():

@@ -15,6 +15,7 @@ from mr_cli.dependencies.look import Status
 
 _KEPT_BYTES = 16 << 20  # Of the log. The job's own processes may be reading it too.
 _PUNCH_HOLE = 3
+_CLOSE_ON_EXEC = 1
 
 
 class Event(NamedTuple):
@@ -97,11 +98,20 @@ def join(address: tuple[str, ...]) -> Kernel:
     return Kernel(*(os.open(path, os.O_RDWR) for path in address))
 
 
+def _memory_file(name: bytes) -> int:
+    """A Python that was built for old systems, as conda's is, lacks `os.memfd_create`."""
+    if not hasattr(seccomp.libc, "memfd_create"):
+        raise OSError(0, "the C library is too old")
+    if (descriptor := int(seccomp.libc.memfd_create(name, _CLOSE_ON_EXEC))) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
+
+
 def _hand_over() -> Kernel:
     if parent.channel is None:
         raise OSError(0, "this process has no listener")
     with open("/proc/self/mem", "rb"):  # The listener finds each call's path through /proc.
-        table, log = os.memfd_create("mrun-table"), os.memfd_create("mrun-log")
+        table, log = _memory_file(b"mrun-table"), _memory_file(b"mrun-log")
     os.ftruncate(table, shared.TABLE_BYTES)
     kernel = Kernel(table, log)
     kernel._worker = os.getpid()

@@ -21,6 +21,8 @@ _last_cell = re.compile(rb"(?s).*(<(?:\w+:)?c[\s>])").match
 _is_closed = re.compile(rb"</(?:\w+:)?worksheet\s*>|<(?:\w+:)?worksheet[^>]*/>").search
 _attributes = re.compile(rb"""(\w+)\s*=\s*["']([^"']*)""").findall
 _may_be_misread = re.compile(rb"[<:]f[\s>/]|v>-").search
+_array_range = re.compile(rb"""\sref=["']([A-Z]{1,3})\d+:([A-Z]{1,3})(\d{1,7})["']""").search
+_place = re.compile(rb"([A-Z]+)(\d{1,7})").fullmatch
 # A cell whose saved value is absent, empty, zero or negative. `ns` is the prefix of its tags.
 _DOUBTFUL_CELL = re.compile(
     rb"""<(?P<ns>(?:\w+:)?)c(?P<attributes>\s[^>]*+(?<!/)|)>\s*+
@@ -35,11 +37,14 @@ class Mender:
     def __init__(self, styles: Mapping[bytes, Shown], doubts_zeros: bool) -> None:
         """`doubts_zeros` says that a formula's saved 0 may be only a placeholder."""
         self._styles, self._doubts_zeros = styles, doubts_zeros
+        # An array formula fills a range, but only its first cell holds the formula. For each column
+        # of a range that was never calculated, this has the last row and the formula.
+        self._arrays: dict[int, tuple[int, bytes]] = {}
 
     def mended(self, xml: IO[bytes], title: str) -> Iterator[bytes]:
         """The XML, in chunks. A sheet that is too large or cut short is refused."""
         height = width = 0
-        end = b""
+        end, self._arrays = b"", {}
         for chunk in _chunks(xml):
             if found := _filled_cells(chunk):
                 letters, rows = zip(*found)
@@ -51,7 +56,8 @@ class Mender:
                     f"columns, over the limit of {MAX_CELLS:,} cells. Delete any stray cell far "
                     "from the table, or save the sheet as CSV."
                 )
-            yield _DOUBTFUL_CELL.sub(self._cell, chunk) if _may_be_misread(chunk) else chunk
+            doubtful = self._arrays or _may_be_misread(chunk)
+            yield _DOUBTFUL_CELL.sub(self._cell, chunk) if doubtful else chunk
             end = (end + chunk[-_END:])[-_END:]
         if not _is_closed(end):
             raise EOFError(f"the sheet {quoted(title)} is cut short")
@@ -72,7 +78,11 @@ class Mender:
                 calculated = not self._doubts_zeros or kind != b"n"
             else:
                 calculated = bool(cell["saved"]) and kind == b"str"  # Its value is empty text.
-            return None if calculated else b"=" + (cell["source"] or b"")
+            return None if calculated else self._uncalculated(cell)
+        if self._arrays and (place := _place(attributes.get(b"r", b""))):
+            last_row, formula = self._arrays.get(_column_number(place[1]), (0, b""))
+            if int(place[2]) <= last_row:
+                return formula
         shown = self._styles.get(attributes.get(b"s", b"0"))
         if not shown or kind != b"n" or not value or float(value) == 0:
             return None
@@ -80,6 +90,13 @@ class Mender:
         if shown == "date":
             return EARLY_DATE.encode()
         return duration(timedelta(milliseconds=round(float(value) * 86_400_000))).encode()
+
+    def _uncalculated(self, cell: re.Match[bytes]) -> bytes:
+        formula, tag = b"=" + (cell["source"] or b""), cell["formula"].partition(b">")[0]
+        if b"array" in tag and (found := _array_range(tag)):
+            columns = range(_column_number(found[1]), _column_number(found[2]) + 1)
+            self._arrays.update(dict.fromkeys(columns, (int(found[3]), formula)))
+        return formula
 
 
 def _chunks(xml: IO[bytes]) -> Iterator[bytes]:

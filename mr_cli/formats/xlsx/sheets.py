@@ -118,6 +118,9 @@ def _only(found: Texts, tables: CsvReader, has_columns: bool) -> Texts:
             continue
         if text[offset:].decode().strip():
             headers[title] = frozenset(map(normalized, layout.names))
+    if not has_columns and headers and len(next(iter(headers.values()))) > 1:
+        # After a table of several columns, a sheet of one column holds notes.
+        headers = {title: names for title, names in headers.items() if len(names) != 1}
     if len(headers) < 2:
         title = next(iter(headers or found))
         return {title: found[title]}

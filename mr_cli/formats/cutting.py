@@ -12,11 +12,6 @@ from mr_cli.formats.model import BadFileError, Peek, RefusedError, Split, Starts
 from mr_cli.formats.text import count_lines, line_end
 
 MAX_ROW = 256 << 20  # The limit that docs/formats.md states for one record.
-UNCLOSED = (
-    'a quote in this row is never closed. Close it, and write a quote inside a cell as "". '
-    'If quotes are just text in this file, set DIALECT = {"quote": None}; '
-    'if a backslash escapes them, DIALECT = {"escape": "\\\\"}.'
-)
 _SLACK = 1 << 12  # Bytes read past the wanted size, so that one read mostly finds the record's end.
 
 
@@ -41,6 +36,18 @@ class Quotes:
         if found := self._last_exit(data, start, max(start, end)):
             start, was_inside = found.end(), False
         return was_inside != data.count(b'"', start, end) % 2
+
+
+def unclosed_quote(first: bytes, line: int) -> BadFileError:
+    """`first` is the row's first line."""
+    advice = 'If quotes are just text in this file, set DIALECT = {"quote": None}.'
+    if b'\\"' in first:
+        advice = 'If a backslash escapes quotes, set DIALECT = {"escape": "\\\\"}.'
+    return BadFileError(
+        'a quote in this row is never closed. Close it, and write a quote inside a cell as "". '
+        + advice,
+        line,
+    )
 
 
 def in_memory(data: bytes) -> Peek:
@@ -84,7 +91,7 @@ def _filled(
         start = _record_start(data, size, quotes)
         line += count_lines(data, start)
         if unclosed and end < wanted:
-            raise BadFileError(UNCLOSED, line)
+            raise unclosed_quote(data[start : line_end(data, start)], line)
         if end - start - data.count(b"\n", end - 1, end) > MAX_ROW:
             what = "row" if quotes else "record" if starts else "line"
             raise RefusedError(

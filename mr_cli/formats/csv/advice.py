@@ -12,6 +12,8 @@ from mr_cli.formats.csv.dialect import setting
 from mr_cli.formats.csv.layout import SHEET_SEPARATOR, CsvLayout
 from mr_cli.formats.csv.row import distinct, first_few
 
+QUOTES_ARE_TEXT = f"If quotes are just text in this file, set {setting('quote', 'None')}."
+_ESCAPE = setting("escape", r'"\\"')
 _RAGGED = setting("ragged", "True")
 _words = re.compile(r"[^\W\d]{3}\D{0,27}").match  # A footer's start, up to any number in it.
 
@@ -32,6 +34,13 @@ def wrong_width(row: list[str], text: str, layout: CsvLayout) -> str:
         advice = _for_long(row, text, layout)
     names = first_few(layout.names)
     return f"this row has {counted(len(row))}, but the header has {width}: {names}. {advice}"
+
+
+def text_after_quote(text: str, layout: CsvLayout) -> str:
+    reason = 'text follows a closing quote. Write a quote inside a cell as "".'
+    if _fits(text, layout._replace(escape="\\")):
+        return f"{reason} If a backslash escapes quotes, set {_ESCAPE}."
+    return f"{reason} {QUOTES_ARE_TEXT}" if _fits(text, layout._replace(quote="")) else reason
 
 
 def for_footer(first: str, layout: CsvLayout) -> str:
@@ -61,12 +70,11 @@ def _for_long(row: list[str], text: str, layout: CsvLayout) -> str:
     names, width = layout.names, len(layout.names)
     if not "".join(row[width:]).strip():
         return f"To drop empty cells at the end of a row, set {_RAGGED}."
-    if layout.separator != "\\" and _fits(text, layout._replace(escape="\\")):
-        return "If a backslash escapes separators, set " + setting("escape", r'"\\"') + "."
+    if _fits(text, layout._replace(escape="\\")):
+        return f"If a backslash escapes separators, set {_ESCAPE}."
     for quote, source in (("'", '"\'"'), ('"', "'\"'")):
-        if quote not in (layout.separator, layout.escape):
-            if _fits(text, layout._replace(quote=quote)):
-                return f"If {quote} is the quote in this file, set {setting('quote', source)}."
+        if _fits(text, layout._replace(quote=quote)):
+            return f"If {quote} is the quote in this file, set {setting('quote', source)}."
     advice = f"Put quotes around a cell that holds {layout.separator!r}."
     if layout.lacks_names:
         if len(row) == width + 1 and text.startswith('"'):
@@ -81,5 +89,5 @@ def _for_long(row: list[str], text: str, layout: CsvLayout) -> str:
 def _fits(text: str, layout: CsvLayout) -> bool:
     try:
         return len(next(layout.reader([text]))) == len(layout.names)
-    except csv.Error:
+    except (csv.Error, ValueError):  # A character cannot have two meanings.
         return False

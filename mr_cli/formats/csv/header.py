@@ -12,7 +12,7 @@ from mr_cli.formats.csv.layout import CACHED_HEADERS, NO_SEPARATOR, SHEET_SEPARA
 from mr_cli.formats.csv.row import distinct, matches, normalized
 from mr_cli.formats.csv.shape import Candidate, Sampled, Samples, sample
 from mr_cli.formats.csv.wanted import Wanted, by_names, check_wanted, no_header
-from mr_cli.formats.cutting import UNCLOSED
+from mr_cli.formats.cutting import unclosed_quote
 from mr_cli.formats.model import BadFileError
 from mr_cli.formats.text import from_utf8
 
@@ -152,7 +152,7 @@ class HeaderFinder:
             next(base._replace(spaced=True).reader(own))
         except csv.Error:
             if len(own) > 1 or own[0].count(base.quote) % 2:
-                raise BadFileError(UNCLOSED, line) from None
+                raise unclosed_quote(own[0].encode(), line) from None
         cells, usual = header.cells, _usual_width(below, header.width)
         # A header may end in empty cells. If rows are just as wide, text under those cells is a
         # column without a name, and not the result of a stray separator.

@@ -9,8 +9,8 @@ from mr_cli.formats.blame import is_fatal
 from mr_cli.formats.csv import advice, comments, quotes, repeats
 from mr_cli.formats.csv.dialect import Skip, setting
 from mr_cli.formats.csv.layout import SHEET_SEPARATOR, CsvLayout, sheet_cell
-from mr_cli.formats.cutting import UNCLOSED
-from mr_cli.formats.model import BadFileError, RefusedError
+from mr_cli.formats.cutting import unclosed_quote
+from mr_cli.formats.model import RefusedError
 from mr_cli.formats.text import bad_byte, with_lf
 
 _has_bad_byte = re.compile("[\udc80-\udcff]").search
@@ -139,7 +139,7 @@ class _Parser:
             if quotes.holds_rows(self._raw[line - self._first : end - self._first], self._layout):
                 raise RefusedError(
                     f"a quote here joins {end - line} lines that each look like a row. "
-                    f"{quotes.QUOTES_ARE_TEXT} If they are one row, set "
+                    f"{advice.QUOTES_ARE_TEXT} If they are one row, set "
                     + setting("quote", "'\"'")
                     + ".",
                     line,
@@ -148,20 +148,16 @@ class _Parser:
     def _mended(self, line: int) -> list[str] | None:
         """Parse a line that `csv` refused, if its only fault is spaces after a closing quote."""
         layout, own = self._layout, self._raw[line - self._first]
-        backslash = not layout.escape and b"\\" + layout.quote.encode() in own
-        remedy = quotes.ESCAPED if backslash else quotes.QUOTES_ARE_TEXT
         # Skipping is safe only if the fault cannot have swallowed other rows.
         if (finder := quotes.quotes_of(layout)) and finder.inside(own, 0, len(own)):
-            raise BadFileError(UNCLOSED, line) from None
+            raise unclosed_quote(own, line) from None
         mark, text = re.escape(layout.quote), self._decode(own)
         unpadded = re.sub(f"({mark}(?:[^{mark}]|{mark}{mark})*+{mark}) *", r"\1", text)
         try:
             row: list[str] = next(layout.reader([unpadded]))
         except csv.Error:
             if not self._skips(next(layout.reader([text], strict=False)), line):
-                self._faults[line] = (
-                    f'text follows a closing quote. Write a quote inside a cell as "". {remedy}'
-                )
+                self._faults[line] = advice.text_after_quote(text, layout)
             return None
         return row if self._admits(row, line) else None
 
@@ -205,7 +201,7 @@ class _Parser:
         if len(self._layout.header) == 1:
             again = setting("skip", f"lambda cells: cells == {row!r}")
             self._faults[line] = (
-                f"this could be the header again. If it is, set {again}; "
-                f"if it is a value, set {setting('header', 'True')}."
+                "this could be a value, or the header again. If it is a value, set "
+                f"{setting('header', 'True')}; if it is the header, set {again}."
             )
         return True

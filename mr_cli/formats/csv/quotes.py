@@ -5,15 +5,12 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from mr_cli.formats.csv.dialect import setting
 from mr_cli.formats.csv.layout import CACHED_HEADERS, CsvLayout
 from mr_cli.formats.cutting import Quotes
 from mr_cli.formats.text import PARSE_CHUNK
 
 # Files with these separators are often written with no thought for quotes.
 SELDOM_QUOTED = "\t|"
-QUOTES_ARE_TEXT = f"If quotes are just text in this file, set {setting('quote', 'None')}."
-ESCAPED = "If a backslash escapes quotes, set " + setting("escape", r'"\\"') + "."
 
 
 def quotes_of(layout: CsvLayout) -> Quotes | None:

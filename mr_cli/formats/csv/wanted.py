@@ -86,6 +86,8 @@ def no_header(rows: list[Sampled], wanted: Wanted) -> BadFileError:
 
 
 def _naming(wanted: Wanted, width: int) -> str:
-    numbered = [f"column_{at + 1}" for at in range(min(width, _NAMES_SUGGESTED))]
+    if width > _NAMES_SUGGESTED and len(wanted.names) != width:
+        return setting("header", f'["column_%d" % (at + 1) for at in range({width})]')
+    numbered = [f"column_{at + 1}" for at in range(width)]
     names = wanted.names if len(wanted.names) == width else numbered
     return setting("header", repr(list(names)))

@@ -149,7 +149,7 @@ class Session(Chains):
                 if stage in self._damage:
                     why = self._damage[stage]
                     self.setup.listener.warn(f"{why}. Rebuilding {stage.name} from its inputs.")
-                    stage.store.discard()
+                    stage.store.discard(rebuilding=True)
                     del self._damage[stage]
                 Run(job, report, demands, self._mapped.setdefault(stage, set())).execute()
         except MrunError:

@@ -62,6 +62,8 @@ def judge(job: LoadedJob, full: bool, ticking: bool = True) -> Verdict:
             return Verdict(name, Fingerprint(loaded, observed), afresh, reason, refold=True)
 
     reason = "--full was given, so every input is mapped" if known else FIRST_RUN
+    if not known and state.reported is not None:
+        reason = "the store has a new format, so every input is mapped"
     reason = _reason(causes, "every input is mapped") if causes else reason
     globs = look_again({("glob", glob): Seen(None, b"") for glob in spec.settings.depends}, root)
     return Verdict(generations.new_name(), Fingerprint(loaded, globs), afresh, reason, True, True)

@@ -45,7 +45,7 @@ class Catalog:
                 )
             rows = self._connection.execute("SELECT name, record, digest FROM records").fetchall()
         for name, record, digest in rows:
-            if not isinstance(record, bytes) or _digest(name, record) != digest:
+            if not isinstance(record, bytes) or record_digest(name, record) != digest:
                 raise DamagedError(f"the catalog {shown(self._path)} fails its checksum")
         return {name: pickle.loads(record) for name, record, _ in rows}
 
@@ -61,7 +61,7 @@ class Catalog:
                         execute("DELETE FROM records WHERE name = ?", (name,))
                     else:
                         record = pickle.dumps(value, 5)
-                        row = (name, record, _digest(name, record))
+                        row = (name, record, record_digest(name, record))
                         execute("REPLACE INTO records VALUES (?, ?, ?)", row)
                 self._disk.commit(self._connection.commit, durable)
             finally:
@@ -108,5 +108,5 @@ class Catalog:
         return str(error)
 
 
-def _digest(name: object, record: bytes) -> bytes:
+def record_digest(name: object, record: bytes) -> bytes:
     return xxh3_64_digest(repr(name).encode() + record)

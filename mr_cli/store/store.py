@@ -13,7 +13,7 @@ from mr_cli.base.text import is_url, redacted, shown
 from mr_cli.store import generations, placement, trust
 from mr_cli.store.catalog import Catalog
 from mr_cli.store.locks import Lock
-from mr_cli.store.records import Batch, Dependencies, Fingerprint, InputFolders, State
+from mr_cli.store.records import Batch, Dependencies, Fingerprint, State
 from mr_cli.store.retention import Retired, retire
 from mr_cli.store.segments import Pack, SegmentWriter
 
@@ -32,7 +32,7 @@ class Store:
         self._catalog_files = [paths.catalog + end for end in ("", "-wal", "-shm", "-journal")]
         self._elsewhere = elsewhere
         self._records: dict[Any, Any] = {}
-        self._inherited = InputFolders()  # The input folders that a discarded catalog knew.
+        self._inherited = State.empty()  # What outlives a discarded catalog.
         self.segments = placement.segments_at(paths, elsewhere, disk)
 
     @property
@@ -124,9 +124,9 @@ class Store:
                 placement.record_first_host(self.paths, self.disk)
             if self.get("elsewhere") != place:
                 self.record({"elsewhere": place})
-            if any(self._inherited):
-                self.record({"state": self.state._replace(folders=self._inherited)}, durable=True)
-                self._inherited = InputFolders()
+            if self._inherited != State.empty():
+                self.record({"state": self._inherited}, durable=True)
+                self._inherited = State.empty()
             if not self.batches.keys() >= set(self.state.batches):
                 raise DamagedError(f"the catalog in {shown(self.paths.folder)} lacks a record")
             self._take_stock()
@@ -151,18 +151,24 @@ class Store:
             self.record(dict.fromkeys(lost))
         self._untidy = sizes.keys() != _segments_of(self._packs())
 
-    def discard(self) -> None:
+    def discard(self, rebuilding: bool = False) -> None:
         """Forget all that can be rebuilt. Requires `locked`, and not `writing`."""
+        from mr_cli.store.upgrade import handed_on
+
+        self.segments.create()
+        kept = None
+        with suppress(DamagedError):  # Nothing is read from a store that others can write.
+            self._check_private()
+            kept = handed_on(self.paths.catalog) if rebuilding and self.exists() else None
         # If an unmounted disk took the segments away, it may have taken inputs too. The check for
         # that needs the input folders, so they outlive the catalog.
-        self._inherited = self.state.folders
-        self.segments.create()
+        self._inherited = (kept or State.empty())._replace(folders=self.state.folders)
         # Close the folders first, so that no other user can put a file back.
         trust.make_private(self._local_folders())
         for path in self._catalog_files:
             with suppress(FileNotFoundError):
                 self.disk.remove(path)
-        self.segments.remove(self.segments.sizes())
+        self.segments.remove(self.segments.sizes().keys() - _segments_of(self._inherited.packs()))
 
     def record(self, records: dict[Any, object], durable: bool = False) -> None:
         """Set records, or delete those given as None."""

@@ -2,12 +2,14 @@
 
 import json
 import signal
+import sqlite3
 import subprocess
 import tarfile
+from contextlib import closing
 from io import BytesIO
 
 import pytest
-from harness import PYTHON, REPOSITORY, eventually
+from harness import PYTHON, REPOSITORY, database_rows, eventually
 from rotations import append, copies, pack, point
 
 RELEASES = {1: "16e0ac5", 2: "fe0508f"}  # The commit of each released format.
@@ -29,6 +31,7 @@ def released(request, project, tmp_path):
         command = [PYTHON, "-m", "mr_cli", *arguments]
         return subprocess.run(command, cwd=project.root, env=environment, check=True, **options)
 
+    mrun.commit = request.param
     return mrun
 
 
@@ -52,7 +55,10 @@ def test_results_manifests_feeds_and_options_are_honoured(project, released):
     done = project.mrun("job", "--changes")
     assert "Rebuilding job" in done.stderr
     changes = list(map(json.loads, done.stdout.splitlines()))
-    assert changes[:2] == [{"reset": True}, {"key": "a", "value": 10}]
+    if released.commit == RELEASES[1]:
+        assert changes[:2] == [{"reset": True}, {"key": "a", "value": 10}]
+    else:
+        assert changes[:-1] == [{"key": key, "deleted": True} for key in ("-c", "b")]
     assert project.results() == {"a": 10}
     assert (project.root / "fs/result/job/a.json").stat().st_ino == kept.st_ino
     assert (project.root / "fs/result/job/notes.txt").read_text() == "mine"
@@ -76,6 +82,55 @@ def test_published_bytes_and_the_digest_stay_as_they_were(project, released, out
     published = project.published()
     assert project.run()["digest"] == before["digest"]
     assert project.published() == published
+
+
+@pytest.mark.parametrize("output", ["files", "jsonl", "csv", "parquet", "sqlite", "none"])
+@pytest.mark.parametrize("released", [RELEASES[2]], indirect=True)
+@pytest.mark.parametrize("edited", [0, 1])
+def test_the_run_that_rebuilds_reports_what_has_changed(project, released, output, edited):
+    project.job(f"""
+        FORMAT, OUTPUT = "lines", {output!r}
+        def map(name, line): return (name, len(line)), line
+    """)
+    project.input("a", "x\nyy\nzzz\n")
+    first = json.loads(released("job", "--json", stdout=subprocess.PIPE).stdout)
+    project.input("b", "x\n")
+    released("job", "-q")
+    project.input("a", "x\nYY\nzzz\n" if edited else "x\nyy\nzzz\n")
+    done = project.mrun("job", "-v", "--changes", "--since", first["digest"])
+    assert f"({edited} changed;" in done.stderr and "first run" not in done.stderr
+    values = [json.loads(line).get("value") for line in done.stdout.splitlines()]
+    assert values == ["YY"] * edited + ["x", None]
+    project.mrun("verify", "job")
+    assert "up to date" in project.mrun("job").stderr
+
+
+@pytest.mark.parametrize("released", [RELEASES[2]], indirect=True)
+@pytest.mark.parametrize("size", [None, 0])
+def test_an_old_store_that_is_damaged_too_is_rebuilt(project, released, size):
+    project.job("def map(name, data): return name, len(data)")
+    project.input("a", "x")
+    released("job", "-q")
+    for segment in project.root.rglob("*.seg"):
+        segment.write_bytes(bytes(segment.stat().st_size if size is None else size))
+    project.input("a", "xx")
+    assert project.run()["changed"] == 1 and project.results() == {"a": 2}
+
+
+@pytest.mark.parametrize("released", [RELEASES[2]], indirect=True)
+def test_an_old_database_keeps_its_users_column_and_fires_no_trigger(project, released):
+    project.job('OUTPUT = "sqlite"\ndef map(name, data): return name, len(data)')
+    project.input("a", "x")
+    released("job", "-q")
+    path = project.root / "fs/result/job.sqlite"
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript("""
+            ALTER TABLE job ADD COLUMN note TEXT; UPDATE job SET note = 'mine';
+            CREATE TABLE log (n);
+            CREATE TRIGGER logged AFTER INSERT ON job BEGIN INSERT INTO log VALUES (1); END;
+        """)
+    project.run()
+    assert database_rows(path) == {"job": ["('a', 1, 'mine')"], "log": []}
 
 
 @pytest.mark.parametrize("scheme", ["", "local://"])

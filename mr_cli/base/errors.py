@@ -49,6 +49,11 @@ class DriftError(MrunError):
 
     def at(self, where: str) -> MrunError:
         name, new, old = self.args
+        if old == repr(name):
+            return MrunError(
+                f"map_table gave the column {old} as {new} for {where}. The names differ"
+                " only in letter case or punctuation. Rename one in map_table."
+            )
         return MrunError(
             f"map_table gave the column {name!r} as {new} for {where}, but as {old} before."
             " State its type in COLUMNS, or cast it in map_table."

@@ -33,6 +33,7 @@ class CsvOutput(TabularOutput):
 
 
 def _content(table: ResultTable) -> Iterator[bytes]:
+    table.check_key_lengths()
     yield _encoded([",".join(map(_quoted, table.names))])
     for page, fragment in table.fragments:
         if fragment.header == table.header:

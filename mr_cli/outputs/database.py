@@ -19,7 +19,13 @@ from mr_cli.base.stamps import Stamp
 from mr_cli.base.text import shown
 from mr_cli.outputs.base import CommittedResults, FileState
 from mr_cli.outputs.destination import Destination
-from mr_cli.outputs.sqlite_tables import TableWriter, additions, mark, quoted
+from mr_cli.outputs.sqlite_columns import (
+    check_nothing_lost,
+    mark,
+    quoted,
+    stored_columns,
+)
+from mr_cli.outputs.sqlite_tables import TableWriter, additions, views_on
 from mr_cli.outputs.tabular import fragments_of, tables_of
 from mr_cli.store.records import Page
 
@@ -161,12 +167,18 @@ class ResultDatabase:
         ours.update(name.lower() for name in (self._last_state[1][-1] if self._last_state else ()))
         objects = {name.lower() for _, name, _ in _objects(connection)}
         for title in self._titles:
+            if title.lower().startswith("sqlite_"):
+                raise MrunError(
+                    f"a table cannot be named {title}, since SQLite keeps names that begin with"
+                    " sqlite_ for itself. Give another with --name, or in KEY_COLUMNS."
+                )
             if title.lower() in objects - ours:
                 raise MrunError(
                     f"{title} in {shown(self._place)} is in a result's way, and is not mrun's."
                     " Rename it."
                 )
         for name in self._stale_tables(connection):
+            check_nothing_lost(connection, name, f"{name} in {shown(self._place)} is to be emptied")
             action = "DELETE FROM" if _is_built_on(connection, name) else "DROP TABLE"
             connection.execute(f"{action} main.{quoted(name)}")
         held = self._held_pages()
@@ -216,6 +228,10 @@ class ResultDatabase:
         except sqlite3.Error as error:
             damaged = getattr(error, "sqlite_errorname", "").startswith("SQLITE_CORRUPT")
             advice = ". Move it, and the next run makes a new one." if damaged else ""
+            if isinstance(error, sqlite3.IntegrityError):
+                advice = (
+                    ". A trigger or constraint of yours refuses the results. Change or drop it."
+                )
             raise MrunError(f"cannot write {shown(self._place)}: {error}{advice}") from None
 
 
@@ -260,6 +276,6 @@ def _our_tables(connection: sqlite3.Connection) -> list[str]:
 
 
 def _is_built_on(connection: sqlite3.Connection, table: str) -> bool:
-    """Whether a user's index, trigger or view may need the table."""
-    views = (sql.lower() for kind, _, sql in _objects(connection) if kind == "view")
-    return bool(additions(connection, table)) or any(table.lower() in sql for sql in views)
+    """Whether a user's index, trigger, view or column may need the table."""
+    added = any(column.is_users for column in stored_columns(connection, table))
+    return bool(added or additions(connection, table) or views_on(connection, table))

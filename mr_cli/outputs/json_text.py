@@ -16,6 +16,7 @@ from mr_cli.store.keys import InvalidKeyError, Key, token
 _OPTIONS = orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATACLASS
 _OPTIONS_FOR_LINES = _OPTIONS | orjson.OPT_APPEND_NEWLINE
 _PADDED_BYTES = 1 << 16  # orjson over-allocates. Up to this size, a copy drops the excess.
+_MODEL_MARKS = ("__dataclass_fields__", "__attrs_attrs__", "__struct_fields__", "model_dump")
 
 
 class NotJsonError(ValueError):
@@ -78,10 +79,10 @@ def simpler(value: Any) -> object:
             return sorted(value, key=token)
         except InvalidKeyError:
             return sorted(value, key=lambda item: dumps(item, True))
-    if hasattr(type(value), "__dataclass_fields__"):
-        from dataclasses import fields
-
-        return {field.name: getattr(value, field.name) for field in fields(value)}
+    if is_model(type(value)):
+        return _dumped(value)
+    if type(value).__module__.startswith("pydantic"):  # A field's type, such as a URL or a secret.
+        return str(value)
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, date | time):
@@ -97,6 +98,27 @@ def simpler(value: Any) -> object:
             return exact(value)  # type: ignore[arg-type]
     what = "infinity" if isinstance(value, float | Decimal) else f"a {type(value).__name__} value"
     raise NotJsonError(f"JSON cannot hold {what}")
+
+
+def is_model(kind: type) -> bool:
+    """Whether it is a dataclass, or its like from attrs, msgspec or Pydantic."""
+    return any(hasattr(kind, mark) for mark in _MODEL_MARKS)
+
+
+def _dumped(model: Any) -> object:
+    kind = type(model)
+    if hasattr(kind, "__dataclass_fields__"):
+        from dataclasses import fields
+
+        return {field.name: getattr(model, field.name) for field in fields(model)}
+    if hasattr(kind, "__attrs_attrs__"):
+        return {field.name: getattr(model, field.name) for field in kind.__attrs_attrs__}
+    if hasattr(kind, "__struct_fields__"):
+        from msgspec import UNSET
+
+        named = ((name, getattr(model, name)) for name in kind.__struct_fields__)
+        return {name: field for name, field in named if field is not UNSET}
+    return model.model_dump()  # It knows which fields are excluded or computed.
 
 
 def _careful(value: Any, lenient: bool) -> bytes:

@@ -83,6 +83,7 @@ def _content(table: ResultTable) -> Iterator[bytes]:
     import pyarrow
     from pyarrow.parquet import ParquetWriter
 
+    table.check_key_lengths()
     fragments = [
         table.aligned(fragment.header, fragment.kinds, NULL) for _, fragment in table.fragments
     ]

@@ -1,28 +1,31 @@
 """The SQL that brings one table of a database in line with the results, inside a transaction."""
 
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from typing import Any
-
-from xxhash import xxh3_64_hexdigest
 
 from mr_cli.base.errors import MrunError
 from mr_cli.outputs.kinds import NULL, Kind, sqlite_type
+from mr_cli.outputs.sqlite_columns import (
+    RESULT,
+    UNUSED,
+    StoredColumn,
+    check_distinct,
+    check_nothing_lost,
+    definition_of,
+    folded,
+    mark,
+    quoted,
+    stored_columns,
+)
 from mr_cli.outputs.tabular import Fragment, ResultTable, count_rows, key_label
 from mr_cli.store.records import Page
 
 Fragments = list[tuple[Page, Fragment]]
 
-
-def quoted(name: str) -> str:
-    if "\0" in name:
-        raise MrunError(f"SQLite takes no NUL in a name, such as {name!r}")
-    return '"{}"'.format(name.replace('"', '""'))
-
-
-def mark(name: str) -> str:
-    """The comment that marks a table as mrun's. It holds only for the table's first name."""
-    return f"/* mrun {xxh3_64_hexdigest(name.encode())} */"
+_ROWID_NAMES = ("rowid", "_rowid_", "oid")  # A column may have taken any of them.
 
 
 def additions(connection: sqlite3.Connection, table: str) -> dict[str, str]:
@@ -32,13 +35,24 @@ def additions(connection: sqlite3.Connection, table: str) -> dict[str, str]:
     return dict(connection.execute(query, [table]))
 
 
+def views_on(connection: sqlite3.Connection, table: str) -> list[str]:
+    """The definitions of the user's views that may read a table."""
+    views = connection.execute("SELECT sql FROM main.sqlite_master WHERE type = 'view'")
+    return [sql for (sql,) in views if _mentions(sql, table)]
+
+
 class TableWriter:
+    """The user's triggers fire for the rows that change, and for no others."""
+
     def __init__(self, connection: sqlite3.Connection, table: ResultTable) -> None:
         self._connection, self._execute, self._table = connection, connection.execute, table
         self._name = f"main.{quoted(table.title)}"
         self._columns = list(map(quoted, table.names))
         self._keys = self._columns[: table.width]
         self._marks = ", ".join(f"?{at + 1}" for at in range(len(self._columns)))
+        self._additions = additions(connection, table.title)
+        self._stored = self._stored_columns()
+        self._users = [column for column in self._stored if column.is_users]
         self._types = self._declared_types()
 
     def is_right(self) -> bool:
@@ -51,15 +65,65 @@ class TableWriter:
 
     def update(self, held: Fragments | None) -> None:
         """`held` is what the table is known to hold. Without it, every row is compared."""
+        self._check_names()
+        if not self._is_defined():
+            self._define()
+            held = None
+        self._execute("SAVEPOINT rows")
         try:
-            if not self._is_defined():
-                self._define()
-            elif self._patch(held):
-                return
-            self._load()
+            self._write(held)
         except sqlite3.IntegrityError:
             self._check_keys()
-            raise
+            if not self._connection.in_transaction:  # A trigger has ended it.
+                raise
+            self._execute("ROLLBACK TO rows")
+            self._write_without_unique_indexes(held)
+        self._execute("RELEASE rows")
+
+    def _write(self, held: Fragments | None) -> None:
+        if not self._patch(held):
+            self._load()
+
+    def _write_without_unique_indexes(self, held: Fragments | None) -> None:
+        """SQLite checks those after each row, so it refuses even two values that swap places."""
+        query = "SELECT name FROM pragma_index_list(?, 'main') WHERE origin = 'c' AND [unique]"
+        names = [name for (name,) in self._execute(query, [self._table.title])]
+        for name in names:
+            self._execute(f"DROP INDEX main.{quoted(name)}")
+        self._write(held)
+        self._restore(names)
+
+    def _restore(self, names: Iterable[str]) -> None:
+        """Make some of the user's indexes and triggers again."""
+        for name in names:
+            try:
+                self._execute(self._additions[name])
+            except sqlite3.Error as error:
+                if not error.sqlite_errorname.startswith(("SQLITE_ERROR", "SQLITE_CONSTRAINT")):
+                    raise
+                raise MrunError(
+                    f"your {name} does not fit the new results in {self._table.title} ({error})."
+                    " Drop it."
+                ) from None
+
+    def _check_names(self) -> None:
+        title = self._table.title
+        check_distinct(self._table.names)
+        for column in self._users if self._table.rows else ():
+            if folded(column.name) in map(folded, self._table.names):
+                raise MrunError(
+                    f"your column {column.name} in {title} is in a result's way. Rename it."
+                )
+
+    def _stored_columns(self) -> list[StoredColumn]:
+        """Some programs edit a table by making it anew, without the comments that mark it."""
+        table, wanted = self._table, set(map(folded, self._table.names))
+        columns = stored_columns(self._connection, table.title)
+        if "/* mrun " in definition_of(self._connection, table.title):
+            return columns
+        if not any(folded(column.name) in wanted for column in columns):
+            return []
+        return [column._replace(is_users=folded(column.name) not in wanted) for column in columns]
 
     def _declared_types(self) -> list[str]:
         found: list[set[Kind]] = [set() for _ in self._columns]
@@ -68,49 +132,89 @@ class TableWriter:
                 column.update(more)
         types = list(map(sqlite_type, found))
         # An INTEGER PRIMARY KEY would turn NULL into a number.
-        if self._keys and types[0] == "INTEGER" and NULL in found[0]:
+        # It would also become the rowid, by which a user's full-text index knows the rows.
+        has_rowids = any(column.is_key and column.type != "INTEGER" for column in self._stored)
+        keeps_rowids = has_rowids and self._additions and len(self._keys) == 1
+        if self._keys and types[0] == "INTEGER" and (NULL in found[0] or keeps_rowids):
             types[0] = "INT"
         return types
 
     def _definition(self) -> str:
         columns = [f"{name} {kind}".rstrip() for name, kind in zip(self._columns, self._types)]
-        key = [f"PRIMARY KEY ({', '.join(self._keys)})"] if self._keys else []
-        leftovers = [f"{quoted(name)} /* unused */" for name in self._indexed_old_columns()]
-        body = ", ".join([*columns, *leftovers, *key])
-        return f"CREATE TABLE {quoted(self._table.title)} ({mark(self._table.title)} {body})"
+        parts = [f"{column} {RESULT}" for column in columns]
+        parts += [f"{quoted(name)} {UNUSED}" for name in self._needed_old_columns()]
+        parts += [column.definition for column in self._users]
+        parts += [f"PRIMARY KEY ({', '.join(self._keys)})"] if self._keys else []
+        title = self._table.title
+        return f"CREATE TABLE {quoted(title)} ({mark(title)} {', '.join(parts)})"
 
-    def _indexed_old_columns(self) -> list[str]:
-        """The columns that no result has any more. They stay, empty, for a user's index."""
-        query = """SELECT DISTINCT used.name
-            FROM pragma_index_list(?, 'main') AS list, pragma_index_info(list.name, 'main') AS used
-            WHERE list.origin = 'c' AND used.name NOT NULL ORDER BY 1"""
-        wanted = {name.lower() for name in self._table.names}
-        used = self._execute(query, [self._table.title])
-        return [name for (name,) in used if name.lower() not in wanted]
+    def _needed_old_columns(self) -> list[str]:
+        """The columns that no result has any more. They stay, empty, for the user's SQL."""
+        uses = [*self._additions.values(), *views_on(self._connection, self._table.title)]
+        sql = " ".join([*uses, *(column.definition for column in self._users)])
+        wanted = set(map(folded, self._table.names))
+        old = (column.name for column in self._stored if not column.is_users)
+        return sorted(name for name in old if folded(name) not in wanted and _mentions(sql, name))
 
     def _is_defined(self) -> bool:
-        query = "SELECT sql FROM main.sqlite_master WHERE type = 'table' AND name = ?"
-        (found,) = self._execute(query, [self._table.title]).fetchone() or [""]
+        found = definition_of(self._connection, self._table.title)
         if not self._table.rows:  # No result tells the columns, so the old ones may stay.
-            names = self._execute("SELECT name FROM pragma_table_info(?)", [self._table.title])
-            keys = [name for (name,) in names][: self._table.width]
+            keys = [column.name for column in self._stored[: self._table.width]]
             if mark(self._table.title) in found and keys == self._table.names[: len(keys)]:
                 return True
-        return bool(found == self._definition())
+        return found == self._definition()
 
     def _define(self) -> None:
         """SQLite cannot change a column's type, so the table is made anew."""
-        definition, kept = self._definition(), additions(self._connection, self._table.title)
+        definition, unused = self._definition(), list(map(quoted, self._needed_old_columns()))
+        moved = self._set_rows_aside() if self._additions or self._users else []
         self._execute(f"DROP TABLE IF EXISTS {self._name}")
         self._execute(definition)
-        for name, statement in kept.items():
-            try:
-                self._execute(statement)
-            except sqlite3.OperationalError as error:
-                raise MrunError(
-                    f"your {name} does not fit the new columns of {self._table.title} ({error})."
-                    " Drop it."
-                ) from None
+        if moved:  # The triggers have seen these rows already, so they come back after them.
+            self._execute(f"INSERT INTO {self._name} ({', '.join(moved)}) SELECT * FROM temp.aside")
+        self._restore(self._additions)
+        for name in unused:
+            self._execute(f"UPDATE {self._name} SET {name} = NULL WHERE {name} NOT NULL")
+
+    def _set_rows_aside(self) -> list[str]:
+        """Delete the rows whose keys have gone, and copy the others to the temporary table `aside`.
+
+        Return the new table's columns that those of `aside` belong in.
+        """
+        table, ours = self._table, [column for column in self._stored if not column.is_users]
+        keys = [column for column in ours if column.is_key] or [
+            column for column in ours if column.name in table.names[: table.width]
+        ]
+        if len(keys) != table.width:
+            if self._users:
+                why = f"the keys of {table.title} have other columns now"
+                check_nothing_lost(self._connection, table.title, why)
+            self._execute(f"DELETE FROM {self._name}")
+            return []
+        self._stage(table.fragments)
+        old_keys = [quoted(column.name) for column in keys]
+        # The first test can use the index. The second, with `+`, tells the text '1' from 1.
+        same = [
+            f"wanted.{new} IS +old.{old} AND +wanted.{new} IS +old.{old}"
+            for new, old in zip(self._keys, old_keys)
+        ]
+        self._execute(
+            f"DELETE FROM {self._name} AS old WHERE NOT EXISTS"
+            f" (SELECT 1 FROM temp.wanted AS wanted WHERE {' AND '.join([*same, '1'])})"
+        )
+        moves = dict(zip(self._keys, old_keys))
+        staying = set(map(folded, [*table.names[table.width :], *self._needed_old_columns()]))
+        for column in self._stored:
+            if (column.is_users or folded(column.name) in staying) and not column.is_computed:
+                moves[quoted(column.name)] = quoted(column.name)
+        taken = {folded(name) for name in (*table.names, *(c.name for c in self._stored))}
+        rowid = next((name for name in _ROWID_NAMES if folded(name) not in taken), None)
+        if rowid and self._types[: table.width] != ["INTEGER"]:
+            moves[rowid] = rowid
+        self._execute("DROP TABLE IF EXISTS temp.aside")
+        selected = ", ".join(moves.values())
+        self._execute(f"CREATE TABLE temp.aside AS SELECT {selected} FROM {self._name}")
+        return list(moves)
 
     def _load(self) -> None:
         self._execute(f"DELETE FROM {self._name}")
@@ -141,8 +245,8 @@ class TableWriter:
             rows = count_rows(held or ()) - many(f"{remove} AND {by_key}", keys).rowcount
         self._drop_unchanged()
         columns = ", ".join(self._columns)
-        changed = self._execute("SELECT * FROM temp.wanted")
-        many(f"UPDATE {name} SET ({columns}) = ({self._marks}) WHERE {by_key}", changed)
+        with closing(self._execute("SELECT * FROM temp.wanted")) as changed:
+            many(f"UPDATE {name} SET ({columns}) = ({self._marks}) WHERE {by_key}", changed)
         add = f"INSERT INTO {name} ({columns}) SELECT * FROM temp.wanted AS wanted WHERE NOT EXISTS"
         rows += self._execute(f"{add} (SELECT 1 FROM {name} AS old WHERE {same_key})").rowcount
         return rows == table.rows
@@ -197,6 +301,12 @@ class TableWriter:
                         f"the keys {key_label(seen[key])} and {key_label(line)} are of different"
                         " types or lengths, but SQLite stores them alike. Change one."
                     )
+
+
+def _mentions(sql: str, name: str) -> bool:
+    """Whether the name is among the words of the SQL, in any way of quoting it."""
+    spellings = "|".join({re.escape(name.replace(sign, 2 * sign)) for sign in "\"'`"})
+    return bool(re.search(rf"(?<!\w)({spellings})(?!\w)", sql, re.I))
 
 
 def _without(fragments: Fragments, others: Iterable[tuple[Page, Fragment]]) -> Fragments:

@@ -46,6 +46,7 @@ class Fragment(NamedTuple):
     header: Header
     kinds: tuple[Any, ...]  # The type of each column, if the output keeps types.
     digest: bytes
+    key_lengths: tuple[int, ...] = ()  # Those that occur. A key that is no tuple has -1.
 
 
 class TabularOutput(Output, ABC):
@@ -66,7 +67,8 @@ class TabularOutput(Output, ABC):
             cells = cells_of(own, values[span], header)
             kinds, encoded[name] = self.encode_columns(names, cells, rows.lines[span])
             digest = xxh3_128_digest(stable_pickle((header, encoded[name])))
-            fragments[name] = Fragment(span.start, span.stop, header, kinds, digest)
+            lengths = tuple(sorted({len(key) if type(key) is list else -1 for key in own}))
+            fragments[name] = Fragment(span.start, span.stop, header, kinds, digest, lengths)
         return fragments, encoded
 
     def ending_for(self, key_columns: KeyColumns) -> str | None:
@@ -95,6 +97,22 @@ class ResultTable:
                 f"{min(clash)!r} is both a column of the key and a field of the values."
                 " Set KEY_COLUMNS to other names, or drop the field."
             )
+
+    def check_key_lengths(self) -> None:
+        """Raise if a short key, once its missing cells are left empty, looks like a longer one."""
+        if len({n for _, fragment in self.fragments for n in fragment.key_lengths}) < 2:
+            return
+        seen: dict[str, tuple[int, bytes]] = {}
+        for line in chain.from_iterable(self.lines(*fragment) for fragment in self.fragments):
+            key = loads(key_text(line))
+            length, cells = (len(key), key) if type(key) is list else (-1, [key])
+            cells += [None] * (self.width - len(cells))
+            other_length, other = seen.setdefault(repr(cells), (length, line))
+            if other_length != length:
+                raise MrunError(
+                    f"the keys {key_label(other)} and {key_label(line)} are of different lengths,"
+                    " but fill a table's cells alike. Change one."
+                )
 
     def path(self, ending: str | None) -> str:
         inner = f"/{file_name(self.name)}" if self.name else ""
@@ -198,19 +216,16 @@ def key_label(line: bytes) -> str:
 
 
 def _with_fields(values: Column) -> Column:
-    """Turn mappings and dataclasses into dicts, whose fields are named as in JSON."""
-    from mr_cli.outputs.json_text import simpler
+    """Turn mappings and models into dicts, whose fields are named as in JSON."""
+    from mr_cli.outputs.json_text import is_model, simpler
 
-    if others := {kind for kind in set(map(type, values)) - {dict} if _has_fields(kind)}:
+    kinds = set(map(type, values)) - {dict}
+    if others := {kind for kind in kinds if issubclass(kind, Mapping) or is_model(kind)}:
         values = [simpler(value) if type(value) in others else value for value in values]
     names = list(chain.from_iterable([value for value in values if type(value) is dict]))
     if {str}.issuperset(map(type, names)) and all(map(str.isascii, names)):
         return values
     return [_renamed(value) if type(value) is dict else value for value in values]
-
-
-def _has_fields(kind: type) -> bool:
-    return issubclass(kind, Mapping) or hasattr(kind, "__dataclass_fields__")
 
 
 def _renamed(value: dict[Any, Any]) -> dict[str, Any]:

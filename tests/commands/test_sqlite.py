@@ -120,7 +120,8 @@ def test_a_run_that_is_killed_in_its_transaction_changes_no_row(project, path):
         ["DELETE FROM job WHERE key = 40", "INSERT INTO job VALUES (-1, 1)"],
         ["DROP TABLE job"],
         ["DROP TABLE job", "CREATE TABLE job (x)"],
-        ["ALTER TABLE job ADD COLUMN note"],
+        ["ALTER TABLE job DROP COLUMN value"],
+        ["ALTER TABLE job RENAME COLUMN value TO other"],
     ],
 )
 def test_an_edited_table_is_restored(project, path, edit):
@@ -189,3 +190,110 @@ def test_two_keys_that_sqlite_stores_alike_change_nothing(project, keys, first):
     with pytest.raises(MrunError, match=r"the keys .* and .* SQLite stores them alike"):
         publish(project, f"{SQUARES} | dict.fromkeys([{keys}], 1)", "sqlite")
     assert project.published() == before
+
+
+WATCHED = """
+    CREATE TABLE log (what, key);
+    CREATE VIRTUAL TABLE words USING fts5(text, content='job');
+    INSERT INTO words (words) VALUES ('rebuild');
+    CREATE TRIGGER i AFTER INSERT ON job BEGIN INSERT INTO log VALUES ('+', new.key); {new}; END;
+    CREATE TRIGGER d AFTER DELETE ON job BEGIN INSERT INTO log VALUES ('-', old.key); {old}; END;
+    CREATE TRIGGER u AFTER UPDATE ON job BEGIN INSERT INTO log VALUES ('~', new.key);
+        {old}; {new}; END;
+""".format(
+    new="INSERT INTO words (rowid, text) VALUES (new.rowid, new.text)",
+    old="INSERT INTO words (words, rowid, text) VALUES ('delete', old.rowid, old.text)",
+)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "fired"),
+    [
+        ({"b": 1, "c": 2, "d": 3}, {"a": 0.5, "c": 2, "d": 4}, ["+a", "-b", "~d"]),
+        ({"1": 1, 7: 2}, {1: 1, 7: 2}, ["+1", "-1"]),
+        ({5: 1, 7: 2}, {"a": 1, 7: 2}, ["+a", "-5"]),
+        ({"1": 1, "01": 2}, {1: 1}, ["+1", "-01", "-1"]),
+        ({"a": 1}, {"a": 1, "b": "text"}, ["+b"]),
+    ],
+)
+def test_a_change_of_type_fires_triggers_for_changed_rows_only(project, path, before, after, fired):
+    def pairs(numbers):
+        return repr({key: {"n": n, "text": f"word{key}"} for key, n in numbers.items()})
+
+    publish(project, pairs(before), "sqlite")
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(WATCHED)
+    publish(project, pairs(after), "sqlite")
+    assert sql(path, "SELECT what || key FROM log ORDER BY 1") == [(one,) for one in fired]
+    assert dict(sql(path, "SELECT key, n FROM job")) == after
+    sql(path, "INSERT INTO words (words, rank) VALUES ('integrity-check', 1)")
+    project.mrun("verify", "job")
+
+
+@pytest.mark.parametrize("more", ["", ", 3: 0.5"])
+def test_a_unique_index_holds_for_the_results_and_not_for_each_step(project, path, more):
+    publish(project, "{1: 10, 2: 20}", "sqlite")
+    sql(path, "CREATE UNIQUE INDEX once ON job (value)")
+    publish(project, f"{{1: 20, 2: 10{more}}}", "sqlite")
+    before = database_rows(path)
+    assert before["job"][:2] == ["(1, 20)", "(2, 10)"] and "once" in names(path)
+    with pytest.raises(MrunError, match=r"your once does not fit .*UNIQUE.* Drop it"):
+        publish(project, "{1: 5, 2: 5}", "sqlite")
+    assert database_rows(path) == before and "once" in names(path)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "INDEX mine ON job (lower(name))",
+        "INDEX mine ON job (key) WHERE name > ''",
+        "TRIGGER mine AFTER UPDATE ON job BEGIN SELECT new.NAME; END",
+        'VIEW mine AS SELECT "name" FROM job',
+    ],
+)
+def test_a_column_stays_while_the_users_sql_names_it(project, path, use):
+    publish(project, "{1: {'name': 'x', 'nam': 0}}", "sqlite")
+    sql(path, f"CREATE {use}")
+    for other in (1, 2):
+        publish(project, f"{{1: {{'other': {other}}}}}", "sqlite")
+        assert sql(path, "SELECT * FROM job") == [(1, other, None)] and "mine" in names(path)
+
+
+def test_a_users_columns_keep_their_values(project, path):
+    publish(project, "{'a': {'n': 1}, 'b': {'n': 2}}", "sqlite")
+    added = ['"note" TEXT', "tag DEFAULT 'x,(' CHECK (tag IN ('x,(', 'y'))", "twice AS (2 * n)"]
+    sql(path, *(f"ALTER TABLE job ADD COLUMN {one}" for one in added), "UPDATE job SET note = key")
+    for n in (3, 3.5):
+        publish(project, f"{{'a': {{'n': {n}}}, 'c': {{'n': 4}}}}", "sqlite")
+        rows = [("a", n, "a", "x,(", 2 * n), ("c", 4, None, "x,(", 8)]
+        assert sql(path, "SELECT * FROM job ORDER BY key") == rows
+        project.mrun("verify", "job")
+    with pytest.raises(MrunError, match="your column note in job is in a result's way"):
+        publish(project, "{'a': {'Note': 1}}", "sqlite")
+    with pytest.raises(MrunError, match="your column note would be lost"):
+        publish(project, "{('a', 1): {'n': 1}}", "sqlite")
+    assert "your column note would be lost" in project.mrun("clean", "job", status=1).stderr
+    assert sql(path, "SELECT * FROM job ORDER BY key") == rows
+
+
+def test_a_column_is_kept_if_an_editor_made_the_table_anew_for_it(project, path):
+    publish(project, "{'a': 1}", "sqlite")
+    remade = "CREATE TABLE job (key TEXT, value INTEGER, note TEXT, PRIMARY KEY (key))"
+    sql(path, "DROP TABLE job", remade, "INSERT INTO job VALUES ('a', 1, 'mine')")
+    publish(project, "{'a': 2}", "sqlite")
+    assert sql(path, "SELECT * FROM job") == [("a", 2, "mine")]
+
+
+@pytest.mark.parametrize(
+    ("pairs", "more", "message"),
+    [
+        ("{1: {'Name': 1}, 2: {'name': 2}}", "", "'Name' and 'name' differ only in letter case"),
+        ("{1: {'KEY': 1}}", "", "'key' and 'KEY' differ only in letter case"),
+        ("{('a',): 1, ('A',): 2}", "KEY_COLUMNS = {'a': [], 'A': []}", "differ only in case"),
+        ("{('SQLite_a',): 1}", "KEY_COLUMNS = {'SQLite_a': []}", "Give another with --name"),
+    ],
+)
+def test_names_that_sqlite_cannot_take_are_explained(project, path, pairs, more, message):
+    with pytest.raises(MrunError, match=message):
+        publish(project, pairs, "sqlite", more)
+    assert not path.exists()

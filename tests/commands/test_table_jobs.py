@@ -287,3 +287,10 @@ def test_no_value_is_changed_to_fit_a_column(project, columns, inputs, words):
     for name, text in zip("ab", inputs):
         project.input(name, text)
     assert words in failure(project)
+
+
+def test_columns_that_differ_in_case_are_to_be_renamed(project):
+    project.input("a", '{"k": 1, "Name": "a"}')
+    project.input("b", '{"k": 2, "name": "b"}')
+    job(project, below="", above="", format="jsonl")
+    assert "differ only in letter case or punctuation. Rename one" in failure(project)

@@ -171,3 +171,48 @@ def test_csv_marks_only_what_a_spreadsheet_would_evaluate(project):
     with open(project.root / "fs/result/job.csv", newline="") as file:
         cells = [row["value"] for row in csv.DictReader(file)]
     assert cells == exact + [f"'{text}" for text in marked]
+
+
+@pytest.mark.parametrize("output", ["csv", "parquet"])
+@pytest.mark.parametrize("keys", ["'a', ('a', None)", "('a',), 'a'", "('a', None), ('a',)"])
+def test_a_short_key_must_not_look_like_a_longer_one(project, output, keys):
+    others = "dict.fromkeys([*'bcdefghij', *zip('bcdefghij', 'bcdefghij')], 1)"
+    publish(project, f"{others} | {{[{keys}][0]: 1}}", output)
+    before = project.published()
+    with pytest.raises(MrunError, match=r"the keys .*a.* and .*a.* fill a table's cells alike"):
+        publish(project, f"{others} | dict.fromkeys([{keys}], 1)", output)
+    assert project.published() == before
+
+
+MODELS = {
+    "attrs": "@attrs.define\nclass Ticket:\n    topic: str\n    more: object",
+    "msgspec": """class Ticket(msgspec.Struct):
+    topic: str
+    more: object
+    unknown: object = msgspec.UNSET""",
+    "pydantic": """class Ticket(pydantic.BaseModel):
+    topic: pydantic.AnyUrl
+    more: object
+    private: int = pydantic.Field(0, exclude=True)""",
+}
+
+
+@pytest.mark.parametrize("library", MODELS)
+def test_models_are_results_as_dataclasses_are(project, library):
+    pytest.importorskip(library)
+    project.input("a", "")
+    pairs = "name, Ticket(topic='x:y', more=[Ticket(topic='x:z', more=1)])"
+    job = f"import {library}\n{MODELS[library]}\ndef map(name, data): return {pairs}\nOUTPUT = "
+    row = {"topic": "x:y", "more": [{"topic": "x:z", "more": 1}]}
+    project.job(f"{job}'jsonl'")
+    project.run()
+    assert project.results() == {"a": row}
+    project.job(f"{job}'sqlite'")
+    project.run()
+    more = '[{"topic":"x:z","more":1}]'
+    assert project.published()["result/job.sqlite"] == {"job": [repr(("a", "x:y", more))]}
+    project.job(f"{job}'none'".replace("[Ticket(topic='x:z', more=1)]", "2"))
+    later = "AFTER, KEY_COLUMNS = 'job.py', ['more']\ndef map_table(name, rows): return rows"
+    project.job(later, "later")
+    project.run(job="later")
+    assert project.results("later") == {"2": {"key": "a", "topic": "x:y"}}

@@ -5,6 +5,7 @@ from typing import Any
 
 from mr_cli.base.errors import MrunError
 from mr_cli.formats.model import Bad
+from mr_cli.outputs.json_text import is_model, simpler
 from mr_cli.outputs.tabular import Header
 from mr_cli.protocol.steps import ResultSplits
 from mr_cli.store.keys import Key, label
@@ -41,8 +42,7 @@ class PageReader(SplitReader):
     def _row(self, key: Key, value: Any) -> dict[str, Any]:
         """A result as a row, with the columns that `OUTPUT = "csv"` would give it."""
         value = thaw_result(value) if type(value) is bytes else value
-        if hasattr(value, "__dataclass_fields__"):
-            value = {name: getattr(value, name) for name in value.__dataclass_fields__}
+        value = simpler(value) if is_model(type(value)) else value
         fields = value if isinstance(value, dict) else {"value": value}
         parts, names = key if isinstance(key, tuple) else (key,), self._splits.key_columns
         if isinstance(names, dict):

@@ -35,7 +35,7 @@ class Statement:
         self.node, self.module = node, module
         first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
         self.lines = range(first, (node.end_lineno or first) + 1)
-        self.nodes = list(ast.walk(node))
+        self.nodes = _walk(node)
         self.binds = dict(_bindings([node]))
 
     @cached_property
@@ -254,6 +254,21 @@ def root_of(node: ast.AST) -> ast.AST:
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
         node = node.func if isinstance(node, ast.Call) else node.value
     return node
+
+
+def _walk(start: ast.AST) -> list[ast.AST]:
+    """As `ast.walk`, without its slow generators. Every run walks all of a job's modules."""
+    nodes = [start]
+    for node in nodes:
+        for field in node._fields:
+            child = getattr(node, field, None)
+            if type(child) is list:
+                for item in child:
+                    if isinstance(item, ast.AST):
+                        nodes.append(item)
+            elif isinstance(child, ast.AST):
+                nodes.append(child)
+    return nodes
 
 
 def _standard(module: str, name: str) -> str:

@@ -11,9 +11,9 @@ from mr_cli.cli import tables
 from mr_cli.cli.ranking import Ranking
 from mr_cli.cli.tables import DisplayColumn, plain
 from mr_cli.outputs import tabular
-from mr_cli.outputs.lines import cell, keys_and_values, parse
+from mr_cli.outputs.lines import cell, key_text, keys_and_values, parse
 from mr_cli.store.keys import token
-from mr_cli.store.pages import text_columns
+from mr_cli.store.pages import RAW, VALUES, column, text_columns
 from mr_cli.store.records import KeyColumns
 from mr_cli.store.results import Snapshot
 
@@ -34,7 +34,9 @@ class Screen:
         names = self._key_columns if isinstance(self._key_columns, dict) else {}
         most = max(_MOST_ROWS // (len(names) or 1), _LEAST_ROWS)
         found = {name: lines for name in names if (lines := _lines_of(snapshot, name, most))}
-        found = found or {"": list(islice(chain.from_iterable(snapshot.lines()), _MOST_ROWS))}
+        raw: list[bytes] = []
+        if not found:
+            found[""], raw = _first_lines(snapshot)
         for name, lines in found.items():
             if name:
                 self._terminal.print(
@@ -42,7 +44,9 @@ class Screen:
                 )
             keys, fields = self._columns(lines)
             self._fitted([*keys, *fields[:1]], fields[1:], [])
-        if more := snapshot.rows - sum(map(len, found.values())):
+        if raw:
+            self._note(f"Left out, as bytes: {listed(list(map(key_text, raw)))}.")
+        if more := snapshot.rows - sum(map(len, found.values())) - len(raw):
             self._note(f"{counted(more, 'more result')}. Use --top N, a KEY, or a pipe for all.")
 
     def ranking(self, snapshot: Snapshot, ranking: Ranking) -> None:
@@ -120,6 +124,16 @@ class Screen:
 
     def _note(self, text: str) -> None:
         self._terminal.print(plain(text, "dim"))
+
+
+def _first_lines(snapshot: Snapshot) -> tuple[list[bytes], list[bytes]]:
+    """The table's results, and any of type `bytes` among them, such as a report on each row."""
+    values = (value for page in snapshot.pages for value in column(snapshot.segments, page, VALUES))
+    rows: list[bytes] = []
+    raw: list[bytes] = []
+    for line, value in islice(zip(chain.from_iterable(snapshot.lines()), values), _MOST_ROWS):
+        (raw if type(value) is bytes and value.startswith(RAW) else rows).append(line)
+    return (rows, raw) if rows else (raw, [])
 
 
 def _lines_of(snapshot: Snapshot, table: str, most: int) -> list[bytes]:

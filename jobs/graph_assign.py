@@ -1,9 +1,6 @@
 """Step 3 of graph_diff: gives each node at most one partner. One pair of graphs, one core."""
 
-from graphs import comparing, jaccard
-from graphs.anchors import Anchor
-from graphs.model import SIDES, Side, pack, unpack
-from graphs.outline import Outline
+from graphs import extra
 
 AFTER = "graph_score.py"
 OUTPUT = "none"
@@ -17,6 +14,11 @@ def map(key: tuple[str, str, int | str], packed: bytes) -> tuple[str, Part]:
 
 
 def reduce(case: str, values: list[Part]) -> bytes:
+    from graphs import comparing, jaccard
+    from graphs.anchors import Anchor
+    from graphs.model import SIDES, Side, pack, unpack
+    from graphs.outline import Outline
+
     parts = dict(values)
     before, after = (unpack(parts["graph", side], Side) for side in SIDES)
     pair, method = (before.graph, after.graph, before.plan), before.plan.method
@@ -27,5 +29,6 @@ def reduce(case: str, values: list[Part]) -> bytes:
     if method == "structure":
         old, new = (unpack(parts["outline", side], Outline) for side in SIDES)
         anchors = [anchor for shard in shards for anchor in unpack(shard, list[Anchor])]
-        return pack(comparing.by_structure(*pair, old, new, anchors))
+        with extra.needed():
+            return pack(comparing.by_structure(*pair, old, new, anchors))
     return pack(comparing.by_names(*pair))

@@ -2,15 +2,13 @@
 
 Each folder in fs_map/graphs/ is a case: `before` and `after` as DOT, GraphML, GML, node-link JSON,
 edge lists or .ngs, and optionally golden.yaml. Its results are CASE.json and CASE.html. The steps
-are graph_parse, graph_score, graph_assign, and this one, which reports.
+are graph_parse, graph_score, graph_assign, and this one, which reports. Each imports what it needs
+within its functions, since a run with no change loads all four and calls none.
 """
 
 from collections.abc import Iterator
 
-from graphs.golden import Golden
-from graphs.model import Comparison, unpack
-from graphs.report import render
-from graphs.result import result_of
+from graphs import extra
 
 from mr_cli import MrunError, param
 
@@ -32,6 +30,12 @@ def map(
 
 
 def reduce(case: str, values: list[tuple[str, bytes]]) -> Iterator[tuple[str, object]]:
+    with extra.needed():
+        from graphs.golden import Golden
+        from graphs.model import Comparison, unpack
+        from graphs.report import render
+        from graphs.result import result_of
+
     parts = dict(values)
     comparison = unpack(parts["comparison"], Comparison)
     golden = unpack(parts["golden"], Golden) if "golden" in parts else None

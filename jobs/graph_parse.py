@@ -1,15 +1,18 @@
 """Step 1 of graph_diff: reads each case's files, and chooses two graphs and how to match them."""
 
+import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from graphs import cases
-from graphs.model import CaseError
-from graphs.planning import METHODS
+from graphs import extra
 
 from mr_cli import MrunError, param
 
+if TYPE_CHECKING:
+    from graphs.cases import File
+
 # Every file of a case's folder, so that a misnamed graph is an error and not an absent case.
-INPUT = ["graphs/*/*", "graphs/*.ngs", "graphs/*.ngs.*"]
+INPUT = ["graphs/*/*", "graphs/*"]
 OUTPUT = "none"
 
 METHOD = param("method", "auto")
@@ -17,17 +20,27 @@ METHOD = param("method", "auto")
 DIRECTED = param("directed", "auto").lower()
 DIRECTIONS = {"auto": None, "true": True, "false": False}
 
-if METHOD not in METHODS:
+if METHOD not in ("auto", "names", "ids", "structure", "jaccard"):
     raise MrunError(f"method must be auto, names, ids, structure or jaccard, not {METHOD!r}.")
 if DIRECTED not in DIRECTIONS:
     raise MrunError(f"directed must be auto, true or false, not {DIRECTED!r}.")
 
 
-def map(name: str, data: bytes) -> tuple[str, cases.File]:
-    return cases.case_of(name), cases.parse(name, data)
+def map(name: str, data: bytes) -> tuple[str, "File"]:
+    with extra.needed():
+        from graphs import cases
+
+        return cases.case_of(name), cases.parse(name, data)
 
 
-def reduce(case: str, files: list[cases.File]) -> Iterator[tuple[tuple[str, str], bytes]]:
+def reduce(case: str, files: list["File"]) -> Iterator[tuple[tuple[str, str], bytes]]:
+    from graphs import cases
+    from graphs.model import CaseError
+
+    if all(cases.is_stray(file) for file in files):
+        names = ", ".join(repr(file.name) for file in files)
+        print(f"Not compared: {names}. Name a pair before and after.", file=sys.stderr)
+        return
     try:
         chosen = cases.choose(case, files, METHOD, DIRECTIONS[DIRECTED])
     except CaseError as error:

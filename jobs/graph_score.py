@@ -2,12 +2,6 @@
 
 from collections.abc import Iterator
 
-from graphs import anchors, jaccard
-from graphs.attributes import without
-from graphs.model import SIDES, Side, pack, unpack
-from graphs.outline import outline_of
-from msgspec.structs import astuple
-
 from mr_cli import MrunError, param
 
 AFTER = "graph_parse.py"
@@ -26,6 +20,12 @@ Key = tuple[str, str, int | str]
 
 
 def map(key: tuple[str, str], packed: bytes) -> Iterator[tuple[Key, tuple[str, bytes]]]:
+    from graphs import anchors, jaccard
+    from graphs.attributes import without
+    from graphs.model import SIDES, Side, pack, unpack
+    from graphs.outline import outline_of
+    from msgspec.structs import astuple
+
     case, side = key
     if side not in SIDES:
         return
@@ -46,6 +46,9 @@ def map(key: tuple[str, str], packed: bytes) -> Iterator[tuple[Key, tuple[str, b
 
 
 def reduce(key: Key, values: list[tuple[str, bytes]]) -> bytes:
+    from graphs import anchors, jaccard
+    from graphs.model import pack, unpack
+
     if key[1] in ("graph", "outline"):
         return values[0][1]
     old, new = dict(values)["original"], dict(values)["perturbed"]

@@ -1,4 +1,4 @@
-"""Attributes that change nearly everywhere, as when one line restyles a whole graph."""
+"""How attributes differ, and changes made nearly everywhere, as when a graph is restyled."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
@@ -19,6 +19,8 @@ LEAST_SHARED = 0.25
 Names = dict[str, list[str]]
 # How often each original label became each perturbed one.
 Transitions = Counter[tuple[str, str]]
+# The old and the new value of each attribute that changed. `None` stands for unset.
+Differences = dict[str, tuple[Any, Any]]
 
 
 def values_of(label: str) -> dict[str, Any]:
@@ -33,8 +35,7 @@ def values_of(label: str) -> dict[str, Any]:
     return values
 
 
-def differences(old_label: str, new_label: str) -> dict[str, tuple[Any, Any]]:
-    """The old and the new value of each attribute that changed. `None` stands for unset."""
+def differences(old_label: str, new_label: str) -> Differences:
     if old_label == new_label:
         return {}
     old, new = values_of(old_label), values_of(new_label)
@@ -44,34 +45,35 @@ def differences(old_label: str, new_label: str) -> dict[str, tuple[Any, Any]]:
     return changed or {PARALLEL: (old_label, new_label)}
 
 
-def sweeps(part: str, transitions: Transitions, least: float = NEARLY_ALL) -> list[Sweep]:
-    """The attributes that changed on at least that share of the matched nodes or edges."""
-    total = transitions.total()
-    enough = max(LEAST_SWEPT, least * total)
+def common_changes(transitions: Transitions, share: float) -> dict[str, Counter[tuple[Any, Any]]]:
+    """The attributes that changed on at least that share of the matches, and how they did."""
+    enough = max(LEAST_SWEPT, share * transitions.total())
     if sum(count for (old, new), count in transitions.items() if old != new) < enough:
-        return []
+        return {}
     changes: dict[str, Counter[tuple[Any, Any]]] = defaultdict(Counter)
     for labels, count in transitions.items():
         for name, values in differences(*labels).items():
             changes[name][values] += count
-    found = []
-    for name, counts in sorted(changes.items()):
-        if counts.total() >= enough and name != PARALLEL:
-            (old, new), count = min(counts.items(), key=lambda item: (-item[1], str(item[0])))
-            uniform = count >= enough
-            changed = count if uniform else counts.total()
-            found.append(Sweep(part, name, changed, total, uniform, old, new))
-    return found
+    changes.pop(PARALLEL, None)
+    return {name: counts for name, counts in sorted(changes.items()) if counts.total() >= enough}
 
 
-def own_differences(
-    old_label: str, new_label: str, swept: Iterable[Sweep]
-) -> dict[str, tuple[Any, Any]]:
+def sweeps(part: str, transitions: Transitions) -> list[Sweep]:
+    total = transitions.total()
+    return [
+        Sweep(part, name, count, total, old, new)
+        for name, counts in common_changes(transitions, NEARLY_ALL).items()
+        for (old, new), count in counts.most_common(1)
+        if count >= max(LEAST_SWEPT, NEARLY_ALL * total)
+    ]
+
+
+def own_differences(old_label: str, new_label: str, swept: Iterable[Sweep]) -> Differences:
     """What the sweeps leave unsaid. Where all others turned blue, a node that turned red counts."""
     changed = differences(old_label, new_label)
     for sweep in swept:
-        if not sweep.uniform or changed.get(sweep.attribute) == (sweep.old, sweep.new):
-            changed.pop(sweep.attribute, None)
+        if changed.get(sweep.attribute) == (sweep.old, sweep.new):
+            del changed[sweep.attribute]
     return changed
 
 

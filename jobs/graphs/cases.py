@@ -1,11 +1,12 @@
 """Which file of a case is which, and which of them are compared."""
 
+import re
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from .dot import read_dot
 from .edge_lists import read_edge_list, settle_direction
-from .formats import read_gml, read_graphml, read_node_link
+from .formats import name_gml_pair, name_lone_gml, read_gml, read_graphml, read_node_link
 from .golden import read_golden
 from .model import SIDES, CaseError, Graph, Side, pack, unpack
 from .ngs import read_ngs, weights_only
@@ -40,6 +41,8 @@ _NETGAMESIM_ENDINGS = {
     ".ngs.yaml": ("golden", "yaml"),
 }
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+# The case of the files that lie directly in `graphs/`.
+LOOSE = "graphs"
 
 
 class File(NamedTuple):
@@ -53,9 +56,17 @@ class File(NamedTuple):
 
 
 def case_of(name: str) -> str:
-    """The file's folder, or the run's name for NetGameSim's files directly in `graphs/`."""
+    """The file's folder. Directly in `graphs/`, each run of NetGameSim is a case of its own."""
     parts = PurePosixPath(name).parts
-    return parts[1] if len(parts) > 2 else parts[1][: parts[1].lower().rindex(".ngs")]
+    if len(parts) > 2:
+        return parts[1]
+    run = re.match(r"(?is)(.*)\.ngs(\.|$)", parts[1])
+    return run[1] if run and _plain_name(name) not in _NAMES else LOOSE
+
+
+def is_stray(file: File) -> bool:
+    """Whether it lies directly in `graphs/`, and its name gives it no part in a case."""
+    return not file.role and len(PurePosixPath(file.name).parts) == 2
 
 
 def parse(name: str, data: bytes) -> File:
@@ -87,7 +98,14 @@ def choose(
             f"One of {original.file} and {perturbed.file} is directed and the other is not."
             " Make both directed, or neither."
         )
-    if [chosen[side].format for side in SIDES].count("ngs") == 1:
+    formats = [chosen[side].format for side in SIDES]
+    if formats == ["gml", "gml"]:
+        original, perturbed = name_gml_pair(original, perturbed)
+    elif formats[0] == "gml":
+        original = name_lone_gml(original)
+    elif formats[1] == "gml":
+        perturbed = name_lone_gml(perturbed)
+    if formats.count("ngs") == 1:
         original, perturbed = weights_only(original), weights_only(perturbed)
     original.netgamesim |= ".ngs" in PurePosixPath(original.file.lower()).name
     plan = plan_for(original, perturbed, method, "golden" in chosen)
@@ -98,10 +116,11 @@ def choose(
 def _pick(case: str, files: list[File]) -> dict[str, File]:
     held = {(file.role, file.format) for file in files}
     formats = {side: [f for f in _SUFFIXES.values() if (side, f) in held] for side in SIDES}
+    place = "graphs/" if case == LOOSE else f"graphs/{case}"
     for side, other_name in zip(SIDES, ("before", "after")):
         if not formats[side]:
             raise CaseError(
-                f"graphs/{case} has no {side} graph. Add a file named {side} or {other_name} that"
+                f"{place} has no {side} graph. Add a file named {side} or {other_name} that"
                 " ends in .dot, .graphml, .gml, .json, .csv, .txt or .ngs. It holds: "
                 + ", ".join(PurePosixPath(file.name).name for file in files)
             )
@@ -118,8 +137,12 @@ def _pick(case: str, files: list[File]) -> dict[str, File]:
     return chosen
 
 
-def _identify(name: str) -> tuple[str, str]:
+def _plain_name(name: str) -> str:
     path = PurePosixPath(name.lower())
-    plain = path.stem if path.suffix in _COMPRESSED else path.name
+    return path.stem if path.suffix in _COMPRESSED else path.name
+
+
+def _identify(name: str) -> tuple[str, str]:
+    plain = _plain_name(name)
     by_ending = (kind for ending, kind in _NETGAMESIM_ENDINGS.items() if plain.endswith(ending))
     return _NAMES.get(plain) or next(by_ending, ("", ""))

@@ -14,8 +14,9 @@ OVERRULING = 0.6
 
 
 def by_names(original: Graph, perturbed: Graph, plan: Plan) -> Comparison:
-    comparison = _compare(original, perturbed, plan, by_name.assign(original, perturbed, plan.key))
-    comparison.renames = by_name.renames(original, perturbed, plan.key, comparison.diff)
+    pairs = by_name.assign(original, perturbed, plan)
+    comparison = _compare(original, perturbed, plan, pairs)
+    comparison.renames = by_name.renames(original, perturbed, plan.key, pairs)
     return comparison
 
 
@@ -29,8 +30,9 @@ def by_structure(
             kept = fit_of(original, perturbed, pairs).kept
             return len(original.edges) + len(perturbed.edges) - 2 * len(kept)
 
-        if changes(pairs) >= OVERRULING * changes(by_name.assign(original, perturbed, plan.key)):
-            return by_names(original, perturbed, by_numbers(plan.key))
+        numbered = by_numbers(plan.key)
+        if changes(pairs) >= OVERRULING * changes(by_name.assign(original, perturbed, numbered)):
+            return by_names(original, perturbed, numbered)
     return _compare(original, perturbed, plan, pairs)
 
 
@@ -50,5 +52,6 @@ def _compare(original: Graph, perturbed: Graph, plan: Plan, pairs: Pairs) -> Com
     partners = {original.ids[old]: perturbed.ids[new] for old, new in pairs.items()}
     fit = fit_of(original, perturbed, pairs)
     like_chance = is_like_chance(original, fit, searched=plan.method == "structure")
-    diff = diff_graphs(original, perturbed, partners)
+    renamed = [old for old, new in partners.items() if old != new] if plan.ids_are_names else []
+    diff = diff_graphs(original, perturbed, partners, renamed=renamed)
     return Comparison(plan, original, perturbed, diff, fit.share, like_chance)

@@ -1,10 +1,11 @@
 """From matched nodes to what was added, removed and modified, and how well each match fits."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import TypeVar
 
-from .attributes import own_differences, sweeps
-from .model import Changes, Comparison, Diff, Edge, Graph, Id, Sweep, edge_order, id_order
+from .attributes import Differences, own_differences, sweeps
+from .model import PARTS, Changes, Comparison, Diff, Edge, Graph, Id, Sweep, edge_order, id_order
 
 T = TypeVar("T")
 # A match of two nodes, or an edge of the original, with its score.
@@ -12,13 +13,24 @@ Ranked = list[tuple[Id, Id, float]]
 
 
 def diff_graphs(
-    original: Graph, perturbed: Graph, partners: dict[Id, Id], modified: set[Id] | None = None
+    original: Graph,
+    perturbed: Graph,
+    partners: dict[Id, Id],
+    modified: set[Id] | None = None,
+    renamed: Collection[Id] = (),
 ) -> Diff:
-    """`modified` is a method's own verdict on the nodes. Without it, their labels decide."""
+    """`modified` is a method's own verdict on the nodes.
+
+    Without it, a node is modified if its attributes changed, or if it is among the `renamed`.
+    """
     swept: list[Sweep] = []
+    changed = modified or set()
     if modified is None:
         old, new = original.node_labels(), perturbed.node_labels()
-        modified, swept = _modified("nodes", {o: (old[o], new[n]) for o, n in partners.items()})
+        labels = {o: (old[o], new[n]) for o, n in partners.items()}
+        modified, swept = _modified("nodes", labels)
+        modified.update(renamed)
+        changed = modified.union(node for node, (a, b) in labels.items() if a != b)
     nodes = Changes(
         added=sorted(set(perturbed.ids).difference(partners.values()), key=id_order),
         removed=sorted(set(original.ids).difference(partners), key=id_order),
@@ -37,9 +49,8 @@ def diff_graphs(
     modified_edges, swept_edges = _modified("edges", kept)
     edges = Changes(*(sorted(e, key=edge_order) for e in (unexplained, removed, modified_edges)))
 
-    old_size = len(original.ids) + len(original.edges)
-    both_sizes = old_size + len(perturbed.ids) + len(perturbed.edges)
-    unchanged = old_size - sum(len(c.removed) + len(c.modified) for c in (nodes, edges))
+    both_sizes = sum(len(graph.ids) + len(graph.edges) for graph in (original, perturbed))
+    unchanged = len(partners) - len(changed) + sum(a == b for a, b in kept.values())
     matches = sorted(partners.items(), key=lambda match: id_order(match[0]))
     similarity = 2 * unchanged / both_sizes if both_sizes else 1.0
     return Diff(matches, nodes, edges, similarity, swept + swept_edges)
@@ -50,6 +61,25 @@ def _modified(part: str, labels: dict[T, tuple[str, str]]) -> tuple[set[T], list
     swept = sweeps(part, transitions)
     changed = {pair for pair in transitions if own_differences(*pair, swept)}
     return {item for item, pair in labels.items() if pair in changed}, swept
+
+
+def modifications(comparison: Comparison) -> tuple[dict[Id, Differences], dict[Edge, Differences]]:
+    """What changed on each modified node and edge, beyond the sweeps."""
+    original, perturbed, diff = comparison.original, comparison.perturbed, comparison.diff
+    partners = dict(diff.matches)
+    of_nodes, of_edges = ([s for s in diff.sweeps if s.part == part] for part in PARTS)
+    old, new = original.node_labels(), perturbed.node_labels()
+    nodes = {n: own_differences(old[n], new[partners[n]], of_nodes) for n in diff.nodes.modified}
+    for node, changed in nodes.items():
+        if comparison.plan.ids_are_names and node != partners[node]:
+            changed["id"] = node, partners[node]
+    before, after = original.edge_labels(), perturbed.edge_labels()
+    return nodes, {
+        (a, b): own_differences(
+            before[a, b], after[perturbed.edge(partners[a], partners[b])], of_edges
+        )
+        for a, b in diff.edges.modified
+    }
 
 
 def ranking(comparison: Comparison) -> dict[str, Ranked]:

@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -10,7 +11,17 @@ from typing import Any
 
 import pygraphviz
 
-from .model import CaseError, Graph, as_id, as_text, label_of, merge_parallel
+from .label_text import lines_of
+from .model import (
+    CaseError,
+    Graph,
+    as_id,
+    as_text,
+    attributes_of,
+    in_clusters,
+    label_of,
+    merge_parallel,
+)
 
 # The thin binding reads a large graph several times as fast as `AGraph`'s node and edge objects.
 cgraph = pygraphviz.graphviz
@@ -36,7 +47,7 @@ def read_dot(file: str, data: bytes) -> Graph:
         handle = _parse(source[:end] + b" graph[%b=1]" % END_MARK + source[end:])
         try:
             if cgraph.agget(handle, END_MARK):
-                return _convert(file, handle)
+                return _convert(file, handle, keyed=b"key" in source)
         finally:
             cgraph.agclose(handle)
     cgraph.agclose(_parse(source))
@@ -62,7 +73,7 @@ def _parse(source: bytes) -> Any:
             os.close(standard_error)
 
 
-def _convert(file: str, handle: Any) -> Graph:
+def _convert(file: str, handle: Any, keyed: bool) -> Graph:
     charset = (cgraph.agget(handle, b"charset") or b"utf-8").decode()
 
     def decode(text: bytes | None) -> str:
@@ -71,8 +82,20 @@ def _convert(file: str, handle: Any) -> Graph:
     nodes = list(_walk(cgraph.agfstnode, cgraph.agnxtnode, handle))
     position = {int(node): index for index, node in enumerate(nodes)}
     node_label, edge_label = _labeller(handle, NODE, decode), _labeller(handle, EDGE, decode)
+    labels = [node_label(node) for node in nodes]
+    clusters = defaultdict(list)
+    for cluster, name in _clusters(handle, decode):
+        for node in _walk(cgraph.agfstnode, cgraph.agnxtnode, cluster):
+            clusters[position[int(node)]].append(name)
+    for place, names in clusters.items():
+        labels[place] = label_of(in_clusters(attributes_of(labels[place]), names))
+    # Graphviz keeps an edge's `key` as its name, and not among its attributes.
     edges = (
-        (tail, position[int(cgraph.aghead(edge))], edge_label(edge))
+        (
+            tail,
+            position[int(cgraph.aghead(edge))],
+            edge_label(edge, keyed and cgraph.agnameof(edge)),
+        )
         for tail, node in enumerate(nodes)
         for edge in _walk(cgraph.agfstout, cgraph.agnxtout, handle, node)
     )
@@ -81,11 +104,27 @@ def _convert(file: str, handle: Any) -> Graph:
         file,
         directed,
         ids=[as_id(decode(cgraph.agnameof(node))) for node in nodes],
-        labels=[node_label(node) for node in nodes],
+        labels=labels,
         stems=[""] * len(nodes),
         edges=merge_parallel(edges, directed),
         netgamesim=bool(NETGAMESIM_TITLE.match(cgraph.agnameof(handle) or b"")),
     )
+
+
+def _clusters(graph: Any, decode: Callable[[bytes], str]) -> Iterator[tuple[Any, str]]:
+    """Each cluster before those within it, with its name and any label of its own."""
+    inner = [(cgraph.agnameof(g) or b"", g) for g in _walk(cgraph.agfstsubg, _next_subgraph, graph)]
+    for name, subgraph in sorted(inner, key=lambda named: named[0]):
+        if name.lower().startswith(b"cluster") or cgraph.agget(subgraph, b"cluster") == b"true":
+            label = cgraph.agget(subgraph, b"label")
+            own = label and label != cgraph.agget(graph, b"label")
+            title = " ".join(lines_of(decode(label))) if own else ""
+            yield subgraph, f"{decode(name)} ({title})" if title else decode(name)
+        yield from _clusters(subgraph, decode)
+
+
+def _next_subgraph(_: Any, subgraph: Any) -> Any:
+    return cgraph.agnxtsubg(subgraph)
 
 
 def _walk(first: Any, following: Any, handle: Any, *within: Any) -> Iterator[Any]:
@@ -96,8 +135,8 @@ def _walk(first: Any, following: Any, handle: Any, *within: Any) -> Iterator[Any
             item = following(handle, item)
 
 
-def _labeller(handle: Any, kind: int, decode: Callable[[bytes], str]) -> Callable[[Any], str]:
-    """A function from a node or an edge to its label."""
+def _labeller(handle: Any, kind: int, decode: Callable[[bytes], str]) -> Callable[..., str]:
+    """A function from a node, or an edge and its key, to its label."""
     symbols, symbol = {}, None
     with suppress(StopIteration):
         while symbol := cgraph.agnxtattr(handle, kind, symbol):
@@ -106,7 +145,8 @@ def _labeller(handle: Any, kind: int, decode: Callable[[bytes], str]) -> Callabl
                 symbols[decode(name)] = symbol
 
     @cache
-    def label(*values: bytes) -> str:
-        return label_of({name: decode(v) for name, v in zip(symbols, values) if v not in UNSET})
+    def label(key: bytes | None, *values: bytes) -> str:
+        found = {name: decode(v) for name, v in zip(symbols, values) if v not in UNSET}
+        return label_of(found | {"key": decode(key)} if key else found)
 
-    return lambda item: label(*[cgraph.agxget(item, symbol) for symbol in symbols.values()])
+    return lambda item, key=None: label(key, *[cgraph.agxget(item, s) for s in symbols.values()])

@@ -1,142 +1,100 @@
-"""Draws the changes and their surroundings, with both graphs laid over each other."""
+"""Draws each group of neighbouring changes, in pictures that a laptop shows at full size."""
 
 import textwrap
-from collections import defaultdict
+from collections.abc import Iterator
 from html import escape
-from itertools import chain, zip_longest
+from itertools import islice, zip_longest
 from typing import NamedTuple
 from unicodedata import east_asian_width
 
-from .captions import Captions
-from .layout import Point, lay_out
-from .model import CHANGES, Comparison, Id
+from .layout import Layout, Point, lay_out
+from .overlay import Item, Node, Overlay, parts_of
+from .wording import Wording
 
-# More than this is no longer readable.
-MOST_NODES = 90
-MOST_NEIGHBOURS = 8
-MOST_EDGES = 400
-# A graph this small is drawn whole.
-FEW_NODES = 60
+# Nobody looks through more, and each takes time to lay out.
+MOST_PARTS = 500
 # Of the style sheet's monospace font.
-LETTER_WIDTH, LINE_HEIGHT = 7.3, 15
-LINE_LETTERS = 40
-
-# An id, and whether it is the perturbed graph's: an added node may reuse a removed one's id.
-Node = tuple[Id, bool]
-
-
-class Drawing(NamedTuple):
-    picture: str
-    changes_shown: int
-    changes: int
+LETTER_WIDTH, LINE_HEIGHT = 7.9, 16
+LINE_LETTERS = 44
+PADDING = 7
+MOST_LINES = 12
 
 
-def draw(comparison: Comparison) -> Drawing:
-    nodes, edges = _overlay(comparison)
-    neighbours: dict[Node, list[Node]] = defaultdict(list)
-    for tail, head in edges:
-        neighbours[tail].append(head)
-        neighbours[head].append(tail)
+class Picture(NamedTuple):
+    """In `svg`, the n-th of the `changes` has the class `c` + n."""
 
-    # The kinds of change take turns, so that a large graph still shows some of each.
-    kinds = [[(node,) for node in nodes if nodes[node] == c] for c in CHANGES]
-    turns = zip_longest(*kinds, *([e for e in edges if edges[e] == c] for c in CHANGES))
-    changes = [change for change in chain.from_iterable(turns) if change]
-    most_neighbours = MOST_NEIGHBOURS if len(changes) < MOST_NODES // 3 else MOST_NEIGHBOURS // 4
-    shown: dict[Node, None] = {}
-    for change in changes:
-        if len(shown) >= MOST_NODES:
-            break
-        shown.update(dict.fromkeys(change))
-        # The edges of an added or removed node are shown with that node.
-        if len(change) == 1 or all(nodes[end] in ("same", "modified") for end in change):
-            for node in change:
-                shown.update(dict.fromkeys(neighbours[node][:most_neighbours]))
-
-    if not changes:
-        return Drawing("", 0, 0)
-    if len(nodes) <= FEW_NODES:
-        shown = dict.fromkeys(nodes)
-    between = [edge for edge in edges if edge[0] in shown and edge[1] in shown]
-    if len(between) > MOST_EDGES:
-        # Of the unchanged edges, those that touch a change say most about it.
-        touched = {node for change in changes for node in change}
-        between.sort(key=lambda edge: (edges[edge] == "same", touched.isdisjoint(edge)))
-        del between[MOST_EDGES:]
-        joined = {end for edge in between for end in edge}
-        shown = {node: None for node in shown if node in joined or nodes[node] != "same"}
-    picture = _picture(
-        comparison, {node: nodes[node] for node in shown}, {e: edges[e] for e in reversed(between)}
-    )
-    changes_shown = sum(nodes[n] != "same" for n in shown) + sum(
-        edges[e] != "same" for e in between
-    )
-    return Drawing(picture, changes_shown, len(changes))
+    group: int
+    changes: list[Item]
+    svg: str
 
 
-def _overlay(comparison: Comparison) -> tuple[dict[Node, str], dict[tuple[Node, Node], str]]:
-    """Every node and edge of either graph, with what became of it."""
-    original, diff = comparison.original, comparison.diff
-    nodes = {(id_, False): "same" for id_ in original.ids}
-    edges = {((a, False), (b, False)): "same" for a, b in original.edge_labels()}
-    for change in ("removed", "modified"):
-        nodes.update(((id_, False), change) for id_ in getattr(diff.nodes, change))
-        edges.update((((a, False), (b, False)), change) for a, b in getattr(diff.edges, change))
-    nodes.update(((id_, True), "added") for id_ in diff.nodes.added)
-    matched = {new: (old, False) for old, new in diff.matches}
-    for a, b in diff.edges.added:
-        edges[matched.get(a, (a, True)), matched.get(b, (b, True))] = "added"
-    return nodes, edges
+class Drawing:
+    def __init__(self, overlay: Overlay, wording: Wording, directed: bool) -> None:
+        self._overlay, self._wording, self._directed = overlay, wording, directed
 
+    def pictures(self, groups: list[list[Item]]) -> list[Picture]:
+        # The groups take turns, so that a vast one leaves room for the others.
+        turns = zip_longest(*map(parts_of, groups[:MOST_PARTS]))
+        parts = ((group, part) for turn in turns for group, part in enumerate(turn) if part)
+        chosen = sorted(islice(parts, MOST_PARTS), key=lambda numbered: numbered[0])
+        return [picture for group, part in chosen for picture in self._fitted(group, part)]
 
-def _picture(
-    comparison: Comparison, nodes: dict[Node, str], edges: dict[tuple[Node, Node], str]
-) -> str:
-    old, new = Captions(comparison.original), Captions(comparison.perturbed)
-    directed, place = comparison.original.directed, {node: n for n, node in enumerate(nodes)}
+    def _fitted(self, group: int, changes: list[Item]) -> Iterator[Picture]:
+        """Changes that outgrow the window are halved, since shrunken text cannot be read."""
+        items = self._overlay.around(changes)
+        texts = {item[0]: self._text(item[0], item in changes) for item in items if len(item) == 1}
+        place = {node: number for number, node in enumerate(texts)}
+        edges: list[Item] = [item for item in items if len(item) == 2]
+        sizes = list(map(_size, texts.values()))
+        layout = lay_out(sizes, [(place[a], place[b]) for a, b in edges], self._directed)
+        if layout.excess() > 1 and (half := len(changes) // 2):
+            yield from self._fitted(group, changes[:half])
+            yield from self._fitted(group, changes[half:])
+        else:
+            yield Picture(group, changes, self._svg(changes, texts, edges, layout))
 
-    def captions(node: Node) -> Captions:
-        return new if node[1] else old
+    def _text(self, node: Node, is_subject: bool) -> list[str]:
+        """A node tells all only in its own picture."""
+        lines = self._wording.brief(node)
+        if is_subject:
+            notes = self._wording.differences((node,))
+            lines = lines + notes if notes else self._wording.lines(node)
+        lines = [part for line in lines for part in textwrap.wrap(line, LINE_LETTERS)]
+        return lines if len(lines) <= MOST_LINES else [*lines[: MOST_LINES - 1], "…"]
 
-    partners = dict(comparison.diff.matches)
+    def _svg(
+        self, changes: list[Item], texts: dict[Node, list[str]], edges: list[Item], layout: Layout
+    ) -> str:
+        states, marks = self._overlay.states, {item: f" c{n}" for n, item in enumerate(changes)}
 
-    def text_of(node: Node) -> list[str]:
-        own = captions(node).lines(node[0])
-        if nodes[node] == "modified":
-            after = new.lines(partners[node[0]])
-            own += [f"→ {line}" for line in after if line not in [*own, str(partners[node[0]])]]
-        return [part for line in own for part in textwrap.wrap(line, LINE_LETTERS)]
+        def group(item: Item, shapes: str) -> str:
+            title = f"<title>{escape(self._wording.text(item))} ({states[item]})</title>"
+            return f'<g class="{states[item]}{marks.get(item, "")}">{title}{shapes}</g>'
 
-    lines = [text_of(node) for node in nodes]
-    sizes = [_size(text) for text in lines]
-    layout = lay_out(sizes, [(place[tail], place[head]) for tail, head in edges], directed)
-    shapes = []
-    for (ends, change), curve in zip(edges.items(), layout.curves):
-        start, *rest = (f"{x:.0f} {y:.0f}" for x, y in curve)
-        tip = f"L{rest.pop()}" if len(rest) % 3 else ""
-        arrow = f' marker-end="url(#{change})"' if directed else ""
-        title = (" → " if directed else " — ").join(captions(end).text(end[0]) for end in ends)
-        shapes.append(
-            f'<path class="{change}" d="M{start}C{" ".join(rest)}{tip}"{arrow}>'
-            f"<title>{escape(title)}: {change}</title></path>"
-        )
-    for (node, change), text, (w, h), (x, y) in zip(nodes.items(), lines, sizes, layout.centres):
-        rows = "".join(
-            f'<text y="{LINE_HEIGHT * (n - (len(text) - 1) / 2):g}">{escape(line)}</text>'
-            for n, line in enumerate(text)
-        )
-        shapes.append(
-            f'<g class="{change}" transform="translate({x:.0f} {y:.0f})">'
-            f"<title>{escape(captions(node).text(node[0]))}: {change}</title>"
-            f'<rect x="{-w / 2:g}" y="{-h / 2:g}" width="{w}" height="{h}" rx="6"/>{rows}</g>'
-        )
-    return (
-        f'<svg role="img" aria-label="{len(nodes)} nodes around changes"'
-        f' style="--width: {layout.width:.0f}px; --shape: {layout.width / layout.height:.3f}"'
-        f' viewBox="0 0 {layout.width:.0f} {layout.height:.0f}">{"".join(shapes)}</svg>'
-    )
+        drawn = []
+        for edge, curve in zip(edges, layout.curves):
+            start, *rest = (f"{x:.0f} {y:.0f}" for x, y in curve)
+            tip = f"L{rest.pop()}" if len(rest) % 3 else ""
+            arrow = f' marker-end="url(#{states[edge]})"' if self._directed else ""
+            drawn.append(group(edge, f'<path d="M{start}C{" ".join(rest)}{tip}"{arrow}/>'))
+        for (node, lines), (x, y) in zip(texts.items(), layout.centres):
+            width, height = _size(lines)
+            left, top = x - width / 2, y - LINE_HEIGHT * (len(lines) - 1) / 2
+            box = (
+                f'<rect x="{left:.0f}" y="{y - height / 2:.0f}" width="{width}"'
+                f' height="{height}" rx="6"/>'
+            )
+            indent = f"{left + PADDING:.0f}"
+            rows = (
+                f'<text x="{indent}" y="{top + LINE_HEIGHT * n:.0f}">{escape(line)}</text>'
+                for n, line in enumerate(lines)
+            )
+            drawn.append(group((node,), box + "".join(rows)))
+        size = f'width="{layout.width:.0f}" height="{layout.height:.0f}"'
+        return f"<svg {size}>{''.join(drawn)}</svg>"
 
 
 def _size(lines: list[str]) -> Point:
     widths = (sum(2 if east_asian_width(c) in "WF" else 1 for c in line) for line in lines)
-    return round(LETTER_WIDTH * max(widths, default=1)) + 14, LINE_HEIGHT * max(len(lines), 1) + 9
+    width = round(LETTER_WIDTH * max(widths, default=1)) + 2 * PADDING
+    return width, LINE_HEIGHT * max(len(lines), 1) + 9

@@ -42,7 +42,7 @@ def read_edge_list(file: str, data: bytes) -> Graph:
     text = plain_text(data)
     lines = _without_comments(text)
     if by_networkx := _NETWORKX.fullmatch(lines[0][1]):
-        rows = list(_networkx_rows(lines, by_networkx[1]))
+        rows = _networkx_rows(lines, by_networkx[1])
     else:
         rows = list(_rows(lines))
     stated = {word.lower() for word in _DIRECTION.findall(text[:1000])}
@@ -79,22 +79,26 @@ def _without_comments(text: str) -> Lines:
     return lines
 
 
-def _networkx_rows(lines: Lines, separator: str) -> Iterator[Row]:
+def _networkx_rows(lines: Lines, separator: str) -> list[Row]:
     """Lines such as `a b {'weight': 2}`."""
     import networkx
 
+    rows: list[Row] = []
+
+    class Collector(networkx.DiGraph):  # type: ignore[misc]
+        """NetworkX's own graphs would merge parallel edges, or drop an attribute named `key`."""
+
+        def add_edge(self, tail: str, head: str, /, **attributes: Any) -> None:
+            rows.append((tail, head, attributes))
+
+    texts = (line for _, line in lines)
     try:
-        graph = networkx.parse_edgelist(
-            (line for _, line in lines),
-            comments=None,
-            delimiter=separator,
-            create_using=networkx.MultiDiGraph,
-        )
+        networkx.parse_edgelist(texts, comments=None, delimiter=separator, create_using=Collector)
     except TypeError as error:
         raise CaseError(f"not a valid edge list: {str(error)[:200].rstrip('.')}") from None
-    if graph.number_of_edges() < len(lines):
+    if len(rows) < len(lines):
         raise CaseError("not a valid edge list: a line names only one node")
-    yield from graph.edges(data=True)
+    return rows
 
 
 def _rows(lines: Lines) -> Iterator[Row]:
@@ -186,7 +190,10 @@ def _order_matters(original: Graph, perturbed: Graph) -> bool:
     if are_bare_numbers(names_of(original, ID)):
         return False
     old, new = original.edge_labels().keys(), perturbed.edge_labels().keys()
-    if any(len(e) >= LEAST_TURNED and all((b, a) in e for a, b in e) for e in (old, new)):
+    # For each list, whether its edges are also listed the other way: all, none, or some of them.
+    returned = [{(b, a) in edges for a, b in edges if a != b} for edges in (old, new)]
+    both_ways = (len(e) >= LEAST_TURNED and r == {True} for e, r in zip((old, new), returned))
+    if any(both_ways) and {True, False} not in returned:
         return False
     same, turned = len(old & new), sum((b, a) in new for a, b in old - new)
     return bool(same or turned) and turned < max(LEAST_TURNED, TURNED_SHARE * (same + turned))

@@ -1,17 +1,19 @@
-"""The libraries of the `graph` extra, or how to install them."""
+"""Says how to install the `graph` extra, once one of its libraries is missed."""
 
-from importlib.util import find_spec
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from mr_cli import MrunError
 
-# Most are slow to import, so that is left to the pairs that need them.
-LIBRARIES = "pygraphviz", "javaobj", "networkx", "numpy", "scipy"
 
-
-def require() -> None:
-    if missing := [name for name in LIBRARIES if not find_spec(name)]:
+@contextmanager
+def needed() -> Iterator[None]:
+    """Seeking the libraries in advance would make every run check whether their files changed."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
         raise MrunError(
-            f"Comparing graphs needs mrun's `graph` extra, and {missing[0]} is missing. Run"
+            f"Comparing graphs needs mrun's `graph` extra, and {error.name} is missing. Run"
             " `pip install '.[graph]'` in mrun's folder, or"
             " `pip install pygraphviz javaobj-py3 networkx numpy scipy`."
-        )
+        ) from None

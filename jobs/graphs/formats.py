@@ -9,7 +9,24 @@ from contextlib import contextmanager
 from typing import Any
 from xml.etree import ElementTree
 
-from .model import CaseError, Graph, as_id, as_value, label_of, merge_parallel, plain_text
+from msgspec.structs import replace
+
+from .model import (
+    CaseError,
+    Graph,
+    as_id,
+    as_label,
+    attributes_of,
+    in_clusters,
+    label_of,
+    merge_parallel,
+    plain_text,
+)
+from .names import labels_of
+
+# NetworkX merges edges by an attribute named "key", so that goes by this name until it is read.
+_KEY = "mrun_key"
+_GML_WORD = re.compile(r'"[^"]*"|#.*|\w+')
 
 
 def read_graphml(file: str, data: bytes) -> Graph:
@@ -20,11 +37,18 @@ def read_graphml(file: str, data: bytes) -> Graph:
         if root.tag == "graphml":  # NetworkX finds nothing outside GraphML's namespace.
             root.set("xmlns", GraphMLReader.NS_GRAPHML)
         ids = [node.get("id") for node in root.iterfind(".//{*}node")]
+        groups = {
+            str(member.get("id")): str(group.get("id"))
+            for group in root.iterfind(".//{*}node")
+            for member in group.iterfind("{*}graph/{*}node")
+        }
         _flatten(root)
+        _declare_keys(root)
         graphs = list(GraphMLReader(force_multigraph=True)(string=ElementTree.tostring(root)))
     if len(graphs) != 1:
         raise CaseError("more than one graph" if graphs else "it holds no graph")
     _check_ids(ids, graphs[0])
+    _note_groups(graphs[0].nodes, groups)
     return _convert(file, graphs[0])
 
 
@@ -43,22 +67,66 @@ def _flatten(root: ElementTree.Element) -> None:
             drawn.remove(place)
 
 
+def _declare_keys(root: ElementTree.Element) -> None:
+    """NetworkX applies a default only if it is declared for nodes, or for edges, and not both."""
+    for key in root.findall("{*}key"):
+        if key.get("attr.name") == "key":
+            key.set("attr.name", _KEY)
+        for default in key.findall("{*}default"):
+            if not default.text:  # NetworkX would read it as the word None.
+                key.remove(default)
+        if key.get("for", "all") == "all":
+            key.set("for", "node")
+            twin = {**key.attrib, "for": "edge", "id": f"{key.get('id')} of edges"}
+            ElementTree.SubElement(root, key.tag, twin).extend(key)
+
+
+def _note_groups(nodes: Any, groups: Mapping[str, str]) -> None:
+    """A group goes by its label if no other has the same, since yEd deals out the ids anew."""
+    labels = {group: nodes[group].get("label") for group in groups.values()}
+    counts = Counter(labels.values())
+    for member, group in groups.items():
+        name = labels[group] if labels[group] and counts[labels[group]] == 1 else group
+        nodes[member].update(in_clusters(nodes[member], [str(name)]))
+
+
 def read_gml(file: str, data: bytes) -> Graph:
-    """A node's label is its id if all have a different one, since GML's own ids are just places."""
     import networkx
 
     # Without this line, NetworkX refuses parallel edges.
     text = re.sub(r"(?m)^\s*graph\s*\[", r"\g<0> multigraph 1 ", plain_text(data))
+    text = _GML_WORD.sub(lambda word: _KEY if word[0] == "key" else word[0], text)
     with _reading("GML"):
         graph = networkx.parse_gml(text.splitlines(), label=None)
     for _, _, attributes in graph.edges(data=True):
         attributes.pop("id", None)  # As in GraphML.
-    labels = {node: as_value(label) for node, label in graph.nodes(data="label", default="")}
-    if len(set(labels.values()) - {""}) < len(labels):
-        return _convert(file, graph)
-    for _, attributes in graph.nodes(data=True):
-        del attributes["label"]
-    return _convert(file, graph, labels)
+    return _convert(file, graph)
+
+
+def name_gml_pair(original: Graph, perturbed: Graph) -> list[Graph]:
+    """GML's ids are just places, so results call the nodes by their labels if those all differ."""
+    graphs = [original, perturbed]
+    labels = [labels_of(graph, "label") for graph in graphs]
+    if any(len(set(names) - {""}) < len(names) for names in labels):
+        return graphs
+    return [
+        replace(graph, ids=list(map(as_id, names)), file_ids=graph.ids)
+        for graph, names in zip(graphs, labels)
+    ]
+
+
+def name_lone_gml(graph: Graph) -> Graph:
+    """Beside another format, a label that no other node has stands for that format's id."""
+    names = labels_of(graph, "label")
+    counts = Counter(names)
+    ids, labels = list(graph.ids), list(graph.labels)
+    for node, name in enumerate(names):
+        if name and counts[name] == 1:
+            ids[node] = as_id(name)
+            attributes = attributes_of(labels[node])
+            del attributes["label"]
+            labels[node] = as_label(attributes)
+    return replace(graph, ids=ids, labels=labels) if len(set(ids)) == len(ids) else graph
 
 
 def read_node_link(file: str, data: bytes) -> Graph:
@@ -73,10 +141,10 @@ def read_node_link(file: str, data: bytes) -> Graph:
         if not isinstance(stated, bool | None):
             raise ValueError('"directed" must be true or false')
         content |= {"multigraph": True, "directed": stated is not False}
-        graph = networkx.node_link_graph(content, edges=keys.pop())
-        for *_, key, attributes in graph.edges(keys=True, data=True):
-            if isinstance(key, str):  # A number only counts parallel edges.
-                attributes["key"] = key
+        (edges,) = keys
+        for edge in content[edges]:
+            edge[_KEY] = edge.pop("key", None)
+        graph = networkx.node_link_graph(content, edges=edges)
         ids = [node.get("id", place) for place, node in enumerate(content["nodes"])]
     _check_ids([tuple(id_) if isinstance(id_, list) else id_ for id_ in ids], graph)
     converted = _convert(file, graph)
@@ -105,20 +173,21 @@ def _check_ids(listed: list[Any], graph: Any) -> None:
         raise CaseError(f"an edge ends at {unknown[0]}, which is not among the nodes")
 
 
-def _convert(file: str, graph: Any, names: Mapping[Any, str] | None = None) -> Graph:
+def _convert(file: str, graph: Any) -> Graph:
     def label(kind: str, attributes: dict[str, Any]) -> str:
         defaults = graph.graph.get(f"{kind}_default") if isinstance(graph.graph, dict) else None
-        return label_of((defaults or {}) | attributes)
+        values = (defaults or {}) | attributes
+        return label_of({"key" if name == _KEY else name: value for name, value in values.items()})
 
     # In JSON, an edge may give the id "7" as 7.
     place = {name: n for n, name in enumerate(dict.fromkeys(map(str, graph)))}
-    nodes = {str(node): (node, values) for node, values in reversed(list(graph.nodes(data=True)))}
+    nodes = {str(node): values for node, values in reversed(list(graph.nodes(data=True)))}
     edges = [(place[str(a)], place[str(b)], label("edge", v)) for a, b, v in graph.edges(data=True)]
     return Graph(
         file,
         graph.is_directed(),
-        ids=[as_id(names[nodes[name][0]] if names else name) for name in place],
-        labels=[label("node", nodes[name][1]) for name in place],
+        ids=list(map(as_id, place)),
+        labels=[label("node", nodes[name]) for name in place],
         stems=[""] * len(place),
         edges=merge_parallel(edges, graph.is_directed()),
     )

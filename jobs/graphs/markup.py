@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-# At 1, the drawing fits the window.
-ZOOMS = (1, 2, 4, 8)
+from .overlay import MOST_EDGES, MOST_NODES
 
 STYLE = """
 :root { color-scheme: light dark; --line: #8884 }
@@ -21,18 +20,27 @@ summary { cursor: pointer; font-weight: 600 } .wide { overflow-x: auto }
 .removed { --tone: #e0443e; --dashes: 5 3 } .modified { --tone: #3b82f6; --thick: 3 }
 .key { border: 2px solid var(--tone); border-radius: 6px; padding: 0 .6rem; white-space: nowrap }
 .key.removed { border-style: dashed } .key.modified { border-width: 4px }
-label { white-space: nowrap; cursor: pointer }
-.picture { overflow: auto; max-height: 85vh; border: 1px solid var(--line); border-radius: 6px }
-.picture svg { display: block; margin: auto;
-  width: calc(var(--zoom) * min(100%, 2 * var(--width), 84vh * var(--shape))) }
-.picture path, .picture rect { fill: none; stroke: var(--tone); stroke-width: var(--thick, 2);
+nav { position: sticky; top: 0; z-index: 1; background: Canvas; padding: .4rem 0 }
+nav a { margin-left: 1rem } [id] { scroll-margin-top: 3rem }
+.pictures { display: flex; flex-wrap: wrap; gap: 1rem; align-items: flex-start }
+.lists a { color: inherit; text-decoration-color: var(--line) } .lists a:hover { color: LinkText }
+figure { margin: 0; max-width: 100%; position: relative; border: 1px solid var(--line);
+  border-radius: 6px; box-sizing: border-box }
+figcaption { padding: .2rem .6rem; font-weight: 600 } figure i { position: absolute; top: 0 }
+figure:has(:target) { border-color: #c77700 }
+figure ul { margin: .3rem .6rem; padding-left: 1rem; font-size: 14px; contain: inline-size;
+  max-height: 12rem; overflow-y: auto }
+figure svg { display: block; margin: auto }
+figure path, figure rect { fill: none; stroke: var(--tone); stroke-width: var(--thick, 2);
   stroke-dasharray: var(--dashes, none) }
-.picture .same { --thick: 1 }
-.picture rect { fill: color-mix(in srgb, var(--tone) 18%, Canvas) }
-.picture text { font: 12px monospace; text-anchor: middle; dominant-baseline: central;
-  fill: CanvasText }
+figure .same { --thick: 1 }
+figure rect { fill: color-mix(in srgb, var(--tone) 18%, Canvas) }
+figure text { font: 13px monospace; dominant-baseline: central; fill: CanvasText }
 marker path { fill: var(--tone) }
-""" + "".join(f"body:has(#zoom{n}:checked) {{ --zoom: {n} }}\n" for n in ZOOMS)
+"""
+# A link leads to an anchor at the top of a picture, which lights up the shape of the same class.
+STYLE += ",".join(f".c{n}:target ~ div .c{n}" for n in range(MOST_NODES + MOST_EDGES))
+STYLE += " { --thick: 5; filter: drop-shadow(0 0 4px #f5a300) }\n"
 
 
 def table(headings: list[str], rows: Iterable[list[str]], style: str = "") -> str:

@@ -23,6 +23,8 @@ CHANGES = ("added", "removed", "modified")
 PARTS = ("nodes", "edges")
 # The one attribute of merged edges, which lists the attributes of each.
 PARALLEL = "parallel edges"
+# The attribute that says which DOT clusters or GraphML group a node lies in.
+CLUSTER = "cluster"
 
 _encode_label = msgspec.json.Encoder(order="sorted").encode
 
@@ -35,7 +37,8 @@ class Graph(Struct):
     """A node is a position in `ids`, `labels` and `stems`.
 
     A label is all attributes of a node or an edge as JSON text. A stem is the part of a node's
-    label that a modification leaves alone. An undirected edge's tail is its lower end.
+    label that a modification leaves alone. An undirected edge's tail is its lower end. Where
+    results call the nodes by their labels, `file_ids` holds the ids that the file gave them.
     """
 
     file: str
@@ -46,6 +49,7 @@ class Graph(Struct):
     edges: list[tuple[int, int, str]]
     netgamesim: bool = False
     direction_known: bool = True
+    file_ids: list[Id] = field(default_factory=list)
 
     def edge(self, tail: Id, head: Id) -> Edge:
         """The one spelling of an edge, which has two in an undirected graph."""
@@ -70,16 +74,12 @@ class Changes(Struct, Generic[T]):
 
 
 class Sweep(Struct):
-    """An attribute that `changed` on nearly all of the `matched` nodes or edges.
-
-    `old` and `new` are its commonest change. If that is `uniform`, it alone is counted.
-    """
+    """One change of an attribute, from `old` to `new`, on nearly all `matched` nodes or edges."""
 
     part: str
     attribute: str
     changed: int
     matched: int
-    uniform: bool
     old: Any
     new: Any
 
@@ -104,6 +104,11 @@ class Plan(Struct):
     key: str = "id"
     ignored: dict[str, list[str]] = field(default_factory=dict)
     contested: bool = False
+
+    @property
+    def ids_are_names(self) -> bool:
+        """Then a node that is found under another id has been modified."""
+        return (self.method, self.key) == ("names", "id")
 
 
 class Side(Struct):
@@ -176,6 +181,12 @@ def label_of(values: Mapping[str, object]) -> str:
     return as_label(attributes)
 
 
+def in_clusters(values: Mapping[str, object], clusters: Iterable[str]) -> dict[str, object]:
+    """A node's attributes with its clusters, which follow any value of its own by that name."""
+    names = filter(None, [as_value(values.get(CLUSTER, "")), *clusters])
+    return {**values, CLUSTER: " / ".join(names)}
+
+
 def attributes_of(label: str) -> dict[str, Any]:
     attributes: dict[str, Any] = json.loads(label)
     return attributes
@@ -189,7 +200,16 @@ def merge_parallel(
     for tail, head, label in edges:
         ends = (tail, head) if directed or tail <= head else (head, tail)
         labels.setdefault(ends, []).append(label)
-    return [(tail, head, merge_labels(found)) for (tail, head), found in labels.items()]
+    return [(a, b, merge_labels(_without_counters(found))) for (a, b), found in labels.items()]
+
+
+def _without_counters(labels: list[str]) -> list[str]:
+    """NetworkX numbers the edges between two nodes 0, 1, 2 under `key`. Any other key counts."""
+    if '"key":' not in labels[0]:
+        return labels
+    edges = list(map(attributes_of, labels))
+    counted = {edge.pop("key", None) for edge in edges} == set(map(str, range(len(edges))))
+    return list(map(as_label, edges)) if counted else labels
 
 
 def merge_labels(labels: list[str]) -> str:

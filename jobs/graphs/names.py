@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
-from functools import cache
+from collections.abc import Iterable
+from functools import cache, partial
 
+from .label_text import lines_of
 from .model import Graph, Pairs, attributes_of
 
 # Where a node's name may stand: in its id, or in one of these attributes.
@@ -18,14 +20,19 @@ _BARE = re.compile(r"[\W_]*([a-z]|node|vertex|id)?[\W_]*(0x[0-9a-f]+|\d+(\.\d+)?
 
 def names_of(graph: Graph, key: str) -> list[str]:
     """Each node's name, or "". As in DOT, an id that is a name stands in for a missing label."""
-    ids = [str(id_) for id_ in graph.ids]
+    ids = [str(id_) for id_ in graph.file_ids or graph.ids]
     if key == ID:
         return ids
-    name_in = cache(lambda label: str(attributes_of(label).get(key, "")))
-    names = [name_in(label) for label in graph.labels]
+    names = labels_of(graph, key)
     if all(names) or are_numbers(ids):
         return names
     return [name or id_ for name, id_ in zip(names, ids)]
+
+
+def labels_of(graph: Graph, key: str) -> list[str]:
+    """Each node's value of that attribute, or ""."""
+    value_in = cache(lambda label: str(attributes_of(label).get(key, "")))
+    return [value_in(label) for label in graph.labels]
 
 
 def are_numbers(names: list[str]) -> bool:
@@ -53,3 +60,28 @@ def sole_pairs(old: list[str], new: list[str]) -> Pairs:
     old_counts, new_counts = Counter(old), Counter(new)
     place = {name: node for node, name in enumerate(new) if new_counts[name] == 1}
     return {n: place[name] for n, name in enumerate(old) if old_counts[name] == 1 and name in place}
+
+
+def loose_pairs(old: list[str], new: list[str]) -> Pairs:
+    """As `sole_pairs`, but a label is also known by its first line, or without its numbers.
+
+    Labels often hold a reading or a list beside the name, as in a profile or a class diagram.
+    """
+    pairs = sole_pairs(old, new)
+    for shorten in (_first_line, partial(_NUMBER.sub, "0")):
+        if len(pairs) < min(len(old), len(new)):
+            extend(pairs, sole_pairs(list(map(shorten, old)), list(map(shorten, new))).items())
+    return pairs
+
+
+def extend(pairs: Pairs, more: Iterable[tuple[int, int]]) -> None:
+    """Adds those pairs whose nodes are both still free."""
+    taken = set(pairs.values())
+    for old, new in more:
+        if old not in pairs and new not in taken:
+            pairs[old] = new
+            taken.add(new)
+
+
+def _first_line(label: str) -> str:
+    return next(iter(lines_of(label, record=label.startswith("{"))), "")

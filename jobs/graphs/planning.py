@@ -5,7 +5,6 @@ from .attributes import unshared
 from .fit import fit_of
 from .model import Graph, Pairs, Plan
 
-METHODS = ("auto", "names", "ids", "structure", "jaccard")
 # With fewer of its names in the other graph, a graph has been renamed as a whole.
 LEAST_SHARED = 0.05
 # Numbers that keep this share of the edges between their nodes, beyond chance, may be real.
@@ -30,15 +29,15 @@ def plan_for(original: Graph, perturbed: Graph, method: str, has_golden: bool) -
         old, new = names.names_of(original, key), names.names_of(perturbed, key)
         if not (names.are_distinct(old) and names.are_distinct(new)):
             continue
-        pairs = names.sole_pairs(old, new)
         if names.are_numbers(old) and names.are_numbers(new):
-            numbered[key] = pairs
-        elif 2 * len(pairs) < min(len(old), len(new)) and _agree(pairs, numbered.get(names.ID)):
+            numbered[key] = names.sole_pairs(old, new)
+            continue
+        pairs = (names.sole_pairs if key == names.ID else names.loose_pairs)(old, new)
+        if 2 * len(pairs) < min(len(old), len(new)) and _agree(pairs, numbered.get(names.ID)):
             continue  # Labels that mostly changed on steady ids hold versions or readings.
-        elif len(pairs) >= LEAST_SHARED * min(len(old), len(new)):
+        if len(pairs) >= LEAST_SHARED * min(len(old), len(new)):
             return Plan("names", f"The nodes' {key}s are names.", key)
-        else:
-            reason = "The graphs have next to no names in common."
+        reason = "The graphs have next to no names in common."
     if method == "names":
         # A label that a person numbered is more of a name than an id is.
         return Plan(method, asked, max(numbered, key=names.KEYS.index, default=names.ID))
@@ -46,7 +45,7 @@ def plan_for(original: Graph, perturbed: Graph, method: str, has_golden: bool) -
         return Plan("structure", reason, ignored=ignored)
 
     backing = {key: _backing(original, perturbed, pairs) for key, pairs in numbered.items()}
-    key = max(backing, key=backing.__getitem__)
+    key = max(reversed(backing), key=backing.__getitem__)  # In a tie, labels go before ids.
     kept, unopposed = backing[key]
     if kept >= LEAST_KEPT and (
         unopposed or not names.are_bare_numbers(names.names_of(original, key))

@@ -1,16 +1,17 @@
 """CASE.html: one page that needs no network and runs no script."""
 
+from collections import Counter, defaultdict
 from html import escape
 from typing import Any
 
-from .attributes import own_differences
-from .captions import Captions
-from .drawing import draw
-from .markup import STYLE, ZOOMS, percent, table
-from .model import CHANGES, PARTS, Comparison, Edge, Id, Sweep
+from .drawing import Drawing, Picture
+from .markup import STYLE, percent, table
+from .model import CHANGES, PARTS, Comparison, Id, Sweep
+from .overlay import Item, Overlay
 from .report_metrics import explain
+from .wording import Wording, value_text
 
-MOST_LISTED = 300
+MOST_RENAMES = 300
 MOST_RANKED = 10
 
 METHODS = {
@@ -22,7 +23,9 @@ METHODS = {
 
 
 def render(case: str, comparison: Comparison, result: dict[str, Any]) -> str:
-    wording = Wording(comparison)
+    overlay, wording = Overlay(comparison), Wording(comparison)
+    groups = overlay.groups()
+    pictures = Drawing(overlay, wording, comparison.original.directed).pictures(groups)
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
@@ -31,55 +34,15 @@ def render(case: str, comparison: Comparison, result: dict[str, Any]) -> str:
         f'<p class="warning">{escape(result["warning"])}</p>' if "warning" in result else "",
         _headline(comparison),
         *map(_sweep, comparison.diff.sweeps),
-        _drawing(comparison),
-        _lists(comparison, wording),
-        "<h2>Metrics</h2>",
+        _figures(groups, pictures, overlay, wording) if pictures else "",
+        _lists(comparison, pictures, overlay, wording) if pictures else "",
+        '<h2 id="metrics">Metrics</h2>',
         _summary(comparison),
         _weakest(result["ranking"]["nodes"], wording),
     ]
     if "metrics" in result:
         parts += ["<h2>Against the golden set</h2>", explain(result["metrics"], comparison)]
     return "\n".join([*parts, "</html>\n"])
-
-
-class Wording:
-    """Nodes, edges and their changes as plain text."""
-
-    def __init__(self, comparison: Comparison) -> None:
-        self._comparison = comparison
-        graphs = comparison.original, comparison.perturbed
-        self.old, self.new = map(Captions, graphs)
-        self._partners = dict(comparison.diff.matches)
-        self._nodes = [graph.node_labels() for graph in graphs]
-        self._edges = [graph.edge_labels() for graph in graphs]
-
-    def node(self, node: Id, change: str) -> str:
-        text = (self.new if change == "added" else self.old).text(node)
-        if change != "modified":
-            return text
-        labels = self._nodes[0][node], self._nodes[1][self._partners[node]]
-        return f"{text}: {self._difference('nodes', *labels)}"
-
-    def edge(self, edge: Edge, change: str) -> str:
-        perturbed, captions = (
-            self._comparison.perturbed,
-            self.new if change == "added" else self.old,
-        )
-        text = (" → " if perturbed.directed else " — ").join(map(captions.text, edge))
-        if change != "modified":
-            return text
-        partner = perturbed.edge(self._partners[edge[0]], self._partners[edge[1]])
-        return f"{text}: {self._difference('edges', self._edges[0][edge], self._edges[1][partner])}"
-
-    def _difference(self, part: str, old_label: str, new_label: str) -> str:
-        swept = [sweep for sweep in self._comparison.diff.sweeps if sweep.part == part]
-        changed = own_differences(old_label, new_label, swept).items()
-        texts = [f"{name} was {_value(old)}, is {_value(new)}" for name, (old, new) in changed]
-        return "; ".join(texts) or "its neighbourhood or its id differs"
-
-
-def _value(value: object) -> str:
-    return "unset" if value is None else str(value).replace("\\n", " ")
 
 
 def _headline(comparison: Comparison) -> str:
@@ -99,60 +62,84 @@ def _headline(comparison: Comparison) -> str:
 
 
 def _sweep(sweep: Sweep) -> str:
+    old, new = (escape(value_text(sweep.attribute, value)) for value in (sweep.old, sweep.new))
     return (
-        f"<p><code>{escape(sweep.attribute)}</code> changed on {sweep.changed:,} of the"
-        f" {sweep.matched:,} matched {sweep.part}, {'' if sweep.uniform else 'for example '}from"
-        f" {escape(_value(sweep.old))} to {escape(_value(sweep.new))}. That is not counted as a"
-        " modification of each.</p>"
+        f"<p><code>{escape(sweep.attribute)}</code> changed from {old} to {new} on"
+        f" {sweep.changed:,} of the {sweep.matched:,} matched {sweep.part}. That is not listed for"
+        " each.</p>"
     )
 
 
-def _drawing(comparison: Comparison) -> str:
-    drawing = draw(comparison)
-    if not drawing.changes:
-        return ""
+def _figures(
+    groups: list[list[Item]], pictures: list[Picture], overlay: Overlay, wording: Wording
+) -> str:
     kinds = (*CHANGES, "same")
     arrows = "".join(
         f'<marker id="{kind}" class="{kind}" markerUnits="userSpaceOnUse" markerWidth="9"'
         ' markerHeight="8" refX="8" refY="4" orient="auto"><path d="M0 0L9 4L0 8z"/></marker>'
         for kind in kinds
     )
-    zooms = " ".join(
-        f'<label><input type="radio" name="zoom" id="zoom{n}"{" checked" * (n == 1)}>'
-        f"{'fit' if n == 1 else f'{n}&times;'}</label>"
-        for n in ZOOMS
-    )
-    some = f"{drawing.changes_shown:,} of {drawing.changes:,} changes are drawn."
+    figures, so_far = [], Counter[int]()
+    for number, (group, changes, svg) in enumerate(pictures):
+        so_far[group] += 1
+        size = len(groups[group])
+        caption = f"Group {group + 1}: {size:,} change{'s' * (size > 1)}"
+        if len(changes) < size:
+            caption = f"Group {group + 1}, part {so_far[group]}: {len(changes)} of {size:,} changes"
+        anchors = "".join(f'<i id="p{number}c{n}" class="c{n}"></i>' for n in range(len(changes)))
+        # A line has no room for words, so a modified edge is explained below its picture.
+        notes = "".join(
+            f"<li>{escape(wording.text(item))}</li>"
+            for item in changes
+            if len(item) == 2 and overlay.states[item] == "modified"
+        )
+        figures.append(
+            f'<figure><figcaption>{caption}</figcaption>{anchors}<div class="wide">{svg}</div>'
+            f"{notes and f'<ul>{notes}</ul>'}</figure>"
+        )
+    drawn, total = sum(len(picture.changes) for picture in pictures), sum(map(len, groups))
+    some = f"<p>{drawn:,} of {total:,} changes are shown here. The JSON result has all.</p>"
     return (
-        "<p>"
+        f"{some if drawn < total else ''}<nav>"
         + " ".join(f'<span class="key {kind}">{kind}</span>' for kind in kinds)
-        + f" &emsp;Zoom: {zooms} &emsp;{some if drawing.changes_shown < drawing.changes else ''}"
-        + f'<svg width="0" height="0" aria-hidden="true">{arrows}</svg></p>'
-        + f'<div class="picture" tabindex="0">{drawing.picture}</div>'
+        + '<a href="#pictures">Pictures</a><a href="#lists">Lists</a><a href="#metrics">Metrics</a>'
+        + f'<svg width="0" height="0" aria-hidden="true">{arrows}</svg></nav>'
+        + f'<div class="pictures" id="pictures">{"".join(figures)}</div>'
     )
 
 
-def _lists(comparison: Comparison, wording: Wording) -> str:
-    def section(title: str, texts: list[str], count: int) -> str:
-        if count > len(texts):
-            texts.append(f"and {count - len(texts):,} more in the JSON result")
-        items = "".join(f"<li>{escape(text)}</li>" for text in texts)
+def _lists(
+    comparison: Comparison, pictures: list[Picture], overlay: Overlay, wording: Wording
+) -> str:
+    def section(title: str, entries: list[str], count: int) -> str:
+        if count > len(entries):
+            entries.append(f"{count - len(entries):,} more are in the JSON result")
+        items = "".join(f"<li>{entry}</li>" for entry in entries)
         return f"<details open><summary>{title} ({count:,})</summary><ul>{items}</ul></details>"
 
+    links = defaultdict(list)
+    for number, picture in enumerate(pictures):
+        for n, item in enumerate(picture.changes):
+            kind = PARTS[len(item) - 1], overlay.states[item]
+            links[kind].append((wording.text(item), f"#p{number}c{n}"))
     sections = []
     for part in PARTS:
-        describe = wording.node if part == "nodes" else wording.edge
         for change in CHANGES:
-            if items := getattr(getattr(comparison.diff, part), change):
-                texts = [describe(item, change) for item in items[:MOST_LISTED]]
-                sections.append(section(f"{change.title()} {part}", texts, len(items)))
+            if count := len(getattr(getattr(comparison.diff, part), change)):
+                found = sorted(links[part, change])
+                entries = [f'<a href="{link}">{escape(text)}</a>' for text, link in found]
+                sections.append(section(f"{change.title()} {part}", entries, count))
     if renames := comparison.renames:
-        texts = [
-            f"{wording.old.text(old)} may have become {wording.new.text(new)} (score {score:.2f})"
-            for old, new, score in renames[:MOST_LISTED]
+        entries = [
+            f"{' may have become '.join(_names(old, new, wording))} (score {score:.2f})"
+            for old, new, score in renames[:MOST_RENAMES]
         ]
-        sections.append(section("Possible renames", texts, len(renames)))
-    return f'<div class="lists">{"".join(sections)}</div>'
+        sections.append(section("Possible renames", entries, len(renames)))
+    return f'<h2 id="lists">Lists</h2><div class="lists">{"".join(sections)}</div>'
+
+
+def _names(old: Id, new: Id, wording: Wording) -> list[str]:
+    return [escape(wording.name((node,))) for node in ((old, False), (new, True))]
 
 
 def _summary(comparison: Comparison) -> str:
@@ -165,7 +152,7 @@ def _summary(comparison: Comparison) -> str:
         )
     ]
     return (
-        f"<p>From {escape(original.file)} to {escape(perturbed.file)}. What was added has its id"
+        f"<p>From {escape(original.file)} to {escape(perturbed.file)}. An added node has its id"
         " from the second, and all else from the first.</p>"
         f"<p>The graphs are <strong>{percent(diff.similarity)} similar</strong>: that share of"
         f" their nodes and edges is unchanged. {len(diff.matches):,} of the original's"
@@ -177,7 +164,7 @@ def _summary(comparison: Comparison) -> str:
 
 def _weakest(ranked: list[tuple[Id, Id, float]], wording: Wording) -> str:
     rows = [
-        [escape(wording.old.text(old)), escape(wording.new.text(new)), f"{score:.2f}"]
+        [*_names(old, new, wording), f"{score:.2f}"]
         for old, new, score in ranked[:MOST_RANKED]
         if score < 1
     ]

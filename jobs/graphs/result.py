@@ -5,20 +5,23 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from .diff import ranking
+from .diff import modifications, ranking
 from .golden import Golden
 from .metrics import measure, misfits, true_diff
-from .model import Comparison
+from .model import Comparison, Diff
 
 
 def result_of(comparison: Comparison, golden: Golden | None) -> dict[str, Any]:
     original, perturbed, diff = comparison.original, comparison.perturbed, comparison.diff
+    # `mrun show` has room for the first fields only.
     result: dict[str, Any] = {
+        "node_changes": _counts(diff, "nodes"),
+        "edge_changes": _counts(diff, "edges"),
+        "similarity": _rounded(diff.similarity),
+        "edges_kept": _rounded(comparison.edges_kept),
         "method": comparison.plan.method,
-        "reason": comparison.plan.reason,
         "directed": original.directed,
-        "similarity": diff.similarity,
-        "edges_kept": comparison.edges_kept,
+        "reason": comparison.plan.reason,
     }
     warnings = [_like_chance(comparison)] if comparison.like_chance else []
     if golden:
@@ -33,9 +36,14 @@ def result_of(comparison: Comparison, golden: Golden | None) -> dict[str, Any]:
     if warnings:
         result["warning"] = " ".join(warnings)
         print("".join(filter(str.isprintable, result["warning"])), file=sys.stderr)
+    nodes, edges = modifications(comparison)
     result |= {
         "nodes": asdict(diff.nodes),
         "edges": asdict(diff.edges),
+        "modifications": {
+            "nodes": list(nodes.items()),
+            "edges": [(*edge, changed) for edge, changed in edges.items()],
+        },
         "attributes": [asdict(sweep) for sweep in diff.sweeps],
         "renames": comparison.renames,
         "matches": diff.matches,
@@ -46,6 +54,18 @@ def result_of(comparison: Comparison, golden: Golden | None) -> dict[str, Any]:
         result["nodes"]["same"] = [old for old, _ in diff.matches if old not in modified]
         result["scores"] = comparison.scores
     return result
+
+
+def _counts(diff: Diff, part: str) -> str:
+    """Such as "+2 -0 ~1, color": added, removed, modified, and what changed nearly everywhere."""
+    changes = getattr(diff, part)
+    counts = f"+{len(changes.added)} -{len(changes.removed)} ~{len(changes.modified)}"
+    return ", ".join([counts, *(sweep.attribute for sweep in diff.sweeps if sweep.part == part)])
+
+
+def _rounded(share: float) -> float:
+    """Never to 0 or 1, which would claim too much."""
+    return share if share in (0, 1) else min(max(round(share, 3), 0.001), 0.999)
 
 
 def _like_chance(comparison: Comparison) -> str:

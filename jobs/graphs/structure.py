@@ -1,7 +1,7 @@
 """Matching without names: from anchors, or else from the shape as a whole, to a whole matching."""
 
 from .anchors import Anchor
-from .attributes import sweeps, without
+from .attributes import common_changes, without
 from .fit import Fit, fit_of
 from .growth import Growth
 from .matching import FREE, Matching
@@ -80,10 +80,7 @@ def _relax(original: Graph, perturbed: Graph, old: Outline, new: Outline) -> Mat
 
     pairs = {old.nodes[o]: new.nodes[n] for o, n in align(old, new)}
     fit = fit_of(original, perturbed, pairs)
-    misleading = {
-        part: [sweep.attribute for sweep in sweeps(part, getattr(fit, part), MISLEADING)]
-        for part in PARTS
-    }
+    misleading = {part: list(common_changes(getattr(fit, part), MISLEADING)) for part in PARTS}
     if any(misleading.values()):
         old, new = (outline_of(without(graph, misleading)) for graph in (original, perturbed))
     old_place, new_place = ({node: n for n, node in enumerate(o.nodes)} for o in (old, new))

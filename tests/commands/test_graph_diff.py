@@ -1,17 +1,12 @@
 import gzip
 import random
 import shutil
-import sys
-from html.parser import HTMLParser
 
 import pytest
 from graph_cases import alignment, benchmark
+from graph_pages import Page
 from harness import REPOSITORY
-
-# isort: split
-from graphs import extra
-
-from mr_cli import MrunError
+from terminal import screen
 
 JOB = "graph_diff"
 
@@ -28,18 +23,8 @@ def add_case(project, case, files):
         project.input(f"graphs/{case}/{name}", data)
 
 
-class Page(HTMLParser):
-    def __init__(self, project, case):
-        super().__init__()
-        self.tags, self.attributes, self.text = set(), set(), ""
-        self.feed((project.root / "fs/result" / JOB / f"{case}.html").read_text())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.attributes.update(name for name, _ in attributes)
-
-    def handle_data(self, data):
-        self.text += data
+def page_of(project, case):
+    return Page((project.root / "fs/result" / JOB / f"{case}.html").read_text())
 
 
 def test_a_folder_of_cases(graphs):
@@ -69,16 +54,17 @@ def test_a_folder_of_cases(graphs):
 
     assert results["sample"]["metrics"]["VPR"] == 1
     assert all(results["sample"]["edges"].values()) and "warning" not in results["sample"]
-    page = Page(graphs, "sample")
+    page = page_of(graphs, "sample")
     assert "38 of the original's 40 nodes were matched" in page.text
-    assert "rect" in page.tags and not page.attributes & {"src", "href"}
-    assert page.text.index("Zoom") < page.text.index("Added nodes") < page.text.index("Metrics")
+    assert "rect" in page.tags and "src" not in page.attributes
+    assert all(link.startswith("#") for link in page.links)
+    assert page.text.index("Group 1") < page.text.index("Added nodes") < page.text.rindex("Metrics")
 
     assert results["Net"] == results["folder"]
     assert results["Net"]["metrics"]["nodes"]["modified"]["F1"] == 1
 
     (path,) = (graphs.root / "fs/result" / JOB).glob("a*.html")
-    page = Page(graphs, path.stem)
+    page = page_of(graphs, path.stem)
     assert (results[path.stem]["method"], results[path.stem]["nodes"]["removed"]) == (
         "names",
         [name],
@@ -87,7 +73,7 @@ def test_a_folder_of_cases(graphs):
     assert all(text in page.text for text in (name, f"{note} was unset, is {note}", "a&amp;b"))
 
     assert "little better than chance" in results["strangers"]["warning"]
-    assert "little better than chance" in Page(graphs, "strangers").text
+    assert "little better than chance" in page_of(graphs, "strangers").text
 
     published = graphs.published()
     shutil.rmtree(graphs.root / "fs")
@@ -123,7 +109,32 @@ def test_jaccard_classes_nodes_by_score(graphs):
     assert (result["nodes"]["same"], result["nodes"]["modified"]) == ([2], [1])
 
 
-def test_a_missing_library_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "scipy", None)
-    with pytest.raises(MrunError, match=r"scipy is missing.*pip install"):
-        extra.require()
+def test_a_loose_pair_is_a_case_and_each_case_is_one_row(graphs):
+    graphs.input("graphs/old.dot", "digraph { a -> b }")
+    assert "Not compared: 'graphs/old.dot'" in graphs.mrun(JOB).stderr
+    graphs.input("graphs/before.dot", "digraph { a -> b }")
+    assert "graphs/ has no perturbed graph" in graphs.fail(job=JOB)
+    graphs.input("graphs/after.dot", "digraph { a -> b -> c }")
+    graphs.run(job=JOB)
+    _, _, row, *notes = screen(graphs, f"mrun show {JOB}").splitlines()
+    assert " ".join(row.split()).startswith("graphs +1 -0 ~0 +1 -0 ~0 0.75 1.0 names")
+    assert notes[-1] == 'Left out, as bytes: "graphs.html".'
+    assert not any(note.startswith("graphs") for note in notes)
+
+
+def test_modules_are_loaded_only_for_work_and_an_edit_to_one_is_seen(graphs):
+    add_case(graphs, "c", {"before.dot": "digraph{a->b}", "after.dot": "digraph{a->c}"})
+    model, report = (graphs.root / "jobs/graphs" / name for name in ("model.py", "report.py"))
+    model.write_text(model.read_text() + "\nprint('model loaded')\n")
+    assert "model loaded" in graphs.mrun(JOB).stderr
+    assert "model loaded" not in graphs.mrun(JOB).stderr
+    report.write_text(report.read_text().replace(">Lists<", ">Index<"))
+    assert [report["reduced"] for report in graphs.reports(job=JOB).values()] == [0, 0, 0, 1]
+    assert "Index" in page_of(graphs, "c").text
+
+
+def test_a_missing_library_is_named(graphs):
+    add_case(graphs, "c", {"before.gml": "graph [ ]", "after.gml": "graph [ ]"})
+    (graphs.root / "jobs/networkx.py").write_text("raise ModuleNotFoundError(name='networkx')")
+    failure = graphs.fail(job=JOB)
+    assert "networkx is missing" in failure and "pip install" in failure

@@ -15,15 +15,17 @@ with patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):
 
 from graphs import anchors, comparing
 from graphs.attributes import without
+from graphs.cases import choose, parse
 from graphs.dot import read_dot
-from graphs.model import Graph
+from graphs.model import SIDES, Graph, Side, unpack
 from graphs.outline import outline_of
 from graphs.planning import plan_for
+from graphs.result import result_of
 
 from benchmarks import alignment
 from benchmarks import graphs as benchmark
 
-__all__ = ["alignment", "benchmark", "compare", "compared", "dot", "reordered"]
+__all__ = ["alignment", "benchmark", "compare", "compared", "dot", "reordered", "result_for"]
 
 
 def dot(body, kind="digraph"):
@@ -49,6 +51,15 @@ def compared(original, perturbed, method="auto"):
     old, new = (outline_of(without(graph, plan.ignored)) for graph in (original, perturbed))
     found = anchors.score(*anchors.cut(old, 1), *anchors.cut(new, 1))
     return comparing.by_structure(original, perturbed, plan, old, new, found)
+
+
+def result_for(suffix, before, after):
+    """The result for two files with these texts."""
+    texts = zip(SIDES, (before, after))
+    packed = choose(
+        "c", [parse(f"graphs/c/{side}.{suffix}", text.encode()) for side, text in texts]
+    )
+    return result_of(compared(*(unpack(packed[side], Side).graph for side in SIDES)), None)
 
 
 def compare(original, perturbed):

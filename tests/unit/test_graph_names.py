@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from graph_cases import compared, dot, reordered
+from graph_cases import compared, dot, reordered, result_for
 
 # isort: split
 from graphs.diff import ranking
@@ -47,9 +47,61 @@ def test_labels_are_names_where_ids_are_numbered_and_edges_settle_repeats():
     old = graph(["main", "init", "init", "read", "save"], "n0->n1; n3->n2; n0->n4")
     new = graph(["read", "init", "init", "main", "saves"], "n0->n1; n3->n2; n3->n4")
     found = compared(old, new)
-    assert found.diff.matches == [("n0", "n3"), ("n1", "n2"), ("n2", "n1"), ("n3", "n0")]
-    assert found.diff.nodes == Changes(["n4"], ["n4"], [])
-    assert [rename[:2] for rename in found.renames] == [("n4", "n4")]
+    assert found.diff.matches[:4] == [("n0", "n3"), ("n1", "n2"), ("n2", "n1"), ("n3", "n0")]
+    assert (found.diff.nodes, found.diff.edges) == (Changes([], [], ["n4"]), NOTHING)
+
+
+def test_a_number_alone_does_not_make_partners():
+    core = "1 [label=main]; 2 [label=read]; 3 [label=parse]; 1->2->3;"
+    found = compared(dot(f"{core} 4 [label=save]; 1->4"), dot(f"{core} 4 [label=lex]; 3->4"))
+    assert found.diff.nodes == Changes([4], [4], [])
+
+
+@pytest.mark.parametrize("label", ["{}\\n{:.2f}%", "libc\\n{}\\n{:.2f}%", "{} ({:.2f} ms)"])
+def test_labels_hold_a_name_and_a_timing(label):
+    def profile(shift, slower):
+        names = [
+            "main",
+            "load",
+            "parse",
+            "lex",
+            "scan",
+            "eval",
+            "call",
+            "emit",
+            "write",
+            "flush",
+            "close",
+            "exit",
+        ]
+        nodes = [
+            f'{n + shift} [label="{label.format(x, n * slower)}"];' for n, x in enumerate(names)
+        ]
+        return dot("".join(nodes + [f"{(n - 1) // 2 + shift}->{n + shift};" for n in range(1, 12)]))
+
+    diff = compared(profile(0, 1), profile(100, 1.37)).diff
+    assert diff.matches == [(n, n + 100) for n in range(12)]
+    assert (diff.nodes, diff.edges) == (Changes([], [], list(range(1, 12))), NOTHING)
+
+
+def test_a_node_with_its_label_and_place_is_found_under_a_new_id():
+    text = 'digraph { app -> db; app -> "%s.Log" -> disk; "%s.Log" [label=Log] }'
+    result = result_for("dot", text % ("util", "util"), text % ("core", "core"))
+    assert result["modifications"]["nodes"] == [("util.Log", {"id": ("util.Log", "core.Log")})]
+    assert (result["node_changes"], result["edge_changes"]) == ("+0 -0 ~1", "+0 -0 ~0")
+
+
+def test_changes_that_differ_are_each_listed():
+    text = "source,target,weight\nweb,api,{}\napi,db,{}\napi,cache,{}\n"
+    result = result_for("csv", text.format(10, 20, 5), text.format(11, 90000, 6))
+    assert (result["edge_changes"], result["attributes"]) == ("+0 -0 ~3", [])
+    assert ("api", "db", {"weight": (20, 90000)}) in result["modifications"]["edges"]
+    assert result["similarity"] == 0.571
+
+
+def test_one_change_in_a_large_graph_is_not_rounded_away():
+    edges = "".join(f"a{n} a{n + 1}\n" for n in range(3000))
+    assert result_for("txt", edges, f"{edges}a1 a9\n")["similarity"] == 0.999
 
 
 def test_labels_that_mostly_change_on_steady_ids_are_no_names():
@@ -99,8 +151,9 @@ def test_when_names_are_not_used():
 def test_an_attribute_that_changes_everywhere_is_reported_once():
     chain = "->".join("abcdefghijkl")
     diff = compared(dot(chain), dot(f"node [color=blue]; {chain}; c [color=red]; d [x=1]")).diff
-    assert diff.sweeps == [Sweep("nodes", "color", 11, 12, True, None, "blue")]
+    assert diff.sweeps == [Sweep("nodes", "color", 11, 12, None, "blue")]
     assert diff.nodes.modified == ["c", "d"]
+    assert diff.similarity == 11 / 23  # Only the edges are unchanged.
 
 
 @pytest.mark.parametrize("values", [range(9), range(100, 10_000)], ids=["alike", "disjoint"])

@@ -2,7 +2,7 @@ import json
 import pickle
 
 import pytest
-from graph_cases import benchmark, dot
+from graph_cases import benchmark, dot, result_for
 
 # isort: split
 from graphs.cases import case_of, choose, parse
@@ -40,6 +40,77 @@ def test_dot_with_subgraphs_defaults_ports_and_comments():
         ("a", "c d"): {"weight": 2},
         ("b", "b"): {"weight": 3, "label": "<i>x</i>", "tailport": "port"},
     }
+
+
+def test_a_nodes_clusters_are_one_of_its_attributes():
+    graph = dot(
+        """
+        label=Title
+        subgraph cluster_0 { label=Front; a; { rank=same; subgraph cluster_in { b } } }
+        subgraph back { cluster=true; c [cluster=own] }
+        subgraph plain { d }
+        """
+    )
+    assert [attributes_of(label).get("cluster") for label in graph.labels] == [
+        "cluster_0 (Front)",
+        "cluster_0 (Front) / cluster_in",
+        "own / back",
+        None,
+    ]
+
+
+def test_a_graphml_group_goes_by_its_label_where_ids_are_dealt_anew():
+    text = """<graphml><key id="l" for="node" attr.name="label"/><graph><node id="n{0}">
+        <data key="l">Front</data><graph><node id="n{0}::n0"><data key="l">web</data></node></graph>
+        </node></graph></graphml>"""
+    result = result_for("graphml", text.format(0), text.format(1))
+    assert (result["node_changes"], result["similarity"]) == ("+0 -0 ~0", 1)
+
+
+GML = 'graph [ directed 1 node [ id 1 label "a" ] node [ id 2 label "key" ] {} ]'
+LINKS = '{{"directed": true, "nodes": [{{"id": "a"}}, {{"id": "b"}}], "links": [{}]}}'
+LINK = '{"source": "a", "target": "b", "key": "k", "w": %s}'
+KEYED = """<graphml><key id="k" for="edge" attr.name="key"/><graph><node id="a"/><node id="b"/>
+    <edge source="a" target="b"><data key="k">%s</data></edge>
+    <edge source="a" target="b"><data key="k">1</data></edge></graph></graphml>"""
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text", "changed"),
+    [
+        ("gml", GML.format("edge [ source 1 target 2 key %s ]"), {"key": ("1", "9")}),
+        ("json", LINKS.format(f"{LINK}, {LINK % 2}"), {"w": ("['1', '2']", "['2', '9']")}),
+        ("graphml", KEYED, {"key": ("1", "['1', '9']")}),
+        ("dot", "digraph { a -> b [key=%s] }", {"key": ("1", "9")}),
+    ],
+    ids=lambda value: value if value in ("gml", "json", "graphml", "dot") else "",
+)
+def test_an_edges_key_is_an_attribute(suffix, text, changed):
+    ((*_, found),) = result_for(suffix, text % 1, text % 9)["modifications"]["edges"]
+    assert found == changed
+
+
+def test_keys_that_only_count_parallel_edges_are_no_attribute():
+    one, other = (dot(f"a->b [key=0, w={x}]; a->b [key=1, w={y}]") for x, y in ("12", "21"))
+    assert one.edge_labels() == other.edge_labels()
+
+
+@pytest.mark.parametrize(
+    ("scope", "nodes", "edges"),
+    [('for="all"', 1, 1), ("", 1, 1), ('for="node"', 1, 0), ('for="edge"', 0, 1)],
+)
+def test_graphml_defaults(scope, nodes, edges):
+    text = f"""<graphml><key id="c" {scope} attr.name="color"><default>%s</default></key><graph>
+        <node id="a"/><node id="b"><data key="c">blue</data></node><edge source="a" target="b"/>
+        </graph></graphml>"""
+    found = result_for("graphml", text % "red", text % "green")["modifications"]
+    assert found["nodes"] == [("a", {"color": ("red", "green")})] * nodes
+    assert found["edges"] == [("a", "b", {"color": ("red", "green")})] * edges
+
+
+def test_a_gml_label_that_repeats_in_one_file_changes_no_other_node():
+    result = result_for("gml", GML.format(""), GML.format('node [ id 3 label "a" ]'))
+    assert result["nodes"] == {"added": [3], "removed": [], "modified": []}
 
 
 def test_dot_ids_that_graphviz_treats_specially():
@@ -136,7 +207,6 @@ GRAPHML = """<graphml><key id="w" for="edge" attr.name="weight" attr.type="int">
 NODES = '<node id="b c"/><node id="7"/>'
 FORMATS = [
     ("graphml", GRAPHML.format(NODES)),
-    ("graphml", GRAPHML.format('<node id="b c"><graph><node id="7"/></graph></node>')),
     (
         "gml",
         """graph [ directed 1 node [ id 0 label "é" ] node [ id 1 label "b c" ]
@@ -155,6 +225,13 @@ FORMATS = [
     ("csv", "é,b c,{'weight': 2}\nb c,7,{'weight': 3}\n"),
     ("txt", '# A note\né  "b c" 2\n"b c" 7 3.0 # Another\n'),
 ]
+
+
+def test_nested_graphml_keeps_every_node_and_edge():
+    nested = GRAPHML.format('<node id="b c"><graph><node id="7"/></graph></node>')
+    result = result_for("graphml", GRAPHML.format(NODES), nested)
+    assert (result["node_changes"], result["edge_changes"]) == ("+0 -0 ~1", "+0 -0 ~0")
+    assert result["modifications"]["nodes"] == [(7, {"cluster": (None, "b c")})]
 
 
 @pytest.mark.parametrize(("suffix", "text"), FORMATS, ids=[suffix for suffix, _ in FORMATS])
@@ -198,6 +275,8 @@ def test_a_broken_file_of_another_format_is_named(suffix, text, words):
         ("a b,b c", "b a,c b", True, 2),
         ("1 2,2 1,2 3", "2 1,3 2", False, 2),
         ("a b,b c,c d,d e,e f", "b a,c b,d c,e d,f e", False, 5),
+        ("a b,b a,b c,c b,c d,d c", "a b,b c,c d", False, 3),
+        ("a b,b a,b c,c b,c d,d c", "a b,b a,b c,c b,c d", True, 6),
         ("a b {},b c {'weight': 2}", "a b {}", True, 2),
     ],
 )
@@ -266,3 +345,8 @@ def test_netgamesim_names(ending, role):
     assert parse(f"graphs/case/Net_1.ngs{ending}", b"").role == role
     assert case_of(f"graphs/case/Net_1.ngs{ending}") == "case"
     assert case_of(f"graphs/Net_1.ngs{ending}") == "Net_1"
+
+
+@pytest.mark.parametrize("name", ["before.dot", "perturbed.ngs.gz", "golden.yaml", "notes.md"])
+def test_other_files_directly_in_graphs_are_one_case(name):
+    assert case_of(f"graphs/{name}") == "graphs"

@@ -13,8 +13,7 @@ from mr_cli.base.text import redacted
 
 S3 = ("s3", "s3a")
 METADATA_SWITCH = "AWS_EC2_METADATA_DISABLED"
-# How long a server may say nothing, for the drivers that would wait for ever. A limit on the whole
-# call would also end large transfers that are going well.
+# How long a WebHDFS server may say nothing before the request fails and is tried again.
 _SILENCE_SECONDS = 30
 
 _environment_lock = Lock()
@@ -37,8 +36,6 @@ def connect(url: str) -> tuple[Any, str]:
         elif scheme.lower() == "webhdfs":
             files.session.hooks["response"] = [partial(_check_data_node, files.url)]
             files.session.request = partial(files.session.request, timeout=_SILENCE_SECONDS)
-        elif scheme in ("sftp", "ssh"):
-            files.ftp.get_channel().settimeout(_SILENCE_SECONDS)
     except ImportError as error:
         wanted = "s3fs` (mrun's s3 extra)" if scheme in S3 else f"fsspec` and its driver ({error})"
         raise UsageError(f"{scheme}:// needs `pip install {wanted}") from None

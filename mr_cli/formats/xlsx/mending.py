@@ -20,7 +20,6 @@ _filled_cells = re.compile(rb"""\sr=["']([A-Za-z]+)(\d+)["'][^>]*+(?<!/)>""").fi
 _last_cell = re.compile(rb"(?s).*(<(?:\w+:)?c[\s>])").match
 _is_closed = re.compile(rb"</(?:\w+:)?worksheet\s*>|<(?:\w+:)?worksheet[^>]*/>").search
 _attributes = re.compile(rb"""(\w+)\s*=\s*["']([^"']*)""").findall
-_may_be_misread = re.compile(rb"[<:]f[\s>/]|v>-").search
 _array_range = re.compile(rb"""\sref=["']([A-Z]{1,3})\d+:([A-Z]{1,3})(\d{1,7})["']""").search
 _place = re.compile(rb"([A-Z]+)(\d{1,7})").fullmatch
 # A cell whose saved value is absent, empty, zero or negative. `ns` is the prefix of its tags.
@@ -56,7 +55,8 @@ class Mender:
                     f"columns, over the limit of {MAX_CELLS:,} cells. Delete any stray cell far "
                     "from the table, or save the sheet as CSV."
                 )
-            doubtful = self._arrays or _may_be_misread(chunk)
+            negative = self._styles and b"v>-" in chunk
+            doubtful = negative or self._arrays or b"<f" in chunk or b":f" in chunk
             yield _DOUBTFUL_CELL.sub(self._cell, chunk) if doubtful else chunk
             end = (end + chunk[-_END:])[-_END:]
         if not _is_closed(end):

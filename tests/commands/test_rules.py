@@ -52,9 +52,16 @@ def moments(parts):
     mean = sum(count * own for count, own, _ in parts) / n
     return n, mean, sum(m2 + count * (own - mean) ** 2 for count, own, m2 in parts)
 
+def rises(runs):
+    return sum(one[1] < other[0] for one, other in zip(runs, runs[1:]))
+
+class Ring:
+    def __init__(self): self.next = self
+
 class Registers:
     def __init__(self, cells): self.cells = cells
 """
+PANDAS = "import pandas as pd"
 NUMBERS = [3, 10, 4, 4, 250, -7, 19]
 # Each layout is the lines of some files. In the last two, a key's leaf holds only its total.
 LAYOUTS = [[NUMBERS], [[n] for n in NUMBERS], [NUMBERS * 4], [NUMBERS * 4, [8] * 24]]
@@ -161,6 +168,18 @@ def test_a_wrong_combine_of_other_values_is_refused(project, value, combine):
             "Registers(np.max([r.cells for r in v], axis=0))",
             f"{SKETCHES}\ndef reduce(key, v): return v[0].cells.sum()",
         ),
+        ("Decimal('Infinity')", "max(v)", "def reduce(key, v): return 1"),
+        ("Ring()", "v[0]", f"{SKETCHES}\ndef reduce(key, v): return 1"),
+        ("line.encode()", "b''.join(v)", "def reduce(key, v): return len(v[0])"),
+        (
+            "pd.DataFrame({'n': [n]})",
+            "pd.concat(v)",
+            f"{PANDAS}\ndef reduce(k, v): return len(v[0])",
+        ),
+        ("{line: n}", "{k: n for part in v for k, n in part.items()}", ""),
+        ("(n, n, 0)", "(v[0][0], v[-1][1], sum(x[2] for x in v) + rises(v))", SKETCHES),
+        ("abs(n)", "min(100, sum(v))", ""),
+        ("n / 10", "float(np.logaddexp.reduce(v))", ""),
         ("n", "random.choice(v) + random.random()", ""),
         ("n", "sum(v)", "def reduce(key, v):\n    assert len(v) == 1\n    return v[0]"),
         ("n", "max(v)", "def reduce(key, v): return sum(v) + len(key)"),

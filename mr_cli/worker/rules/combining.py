@@ -55,15 +55,15 @@ class Combining:
         try:
             total = self.combined(values)
             first, second = self.combined([one]), self.combined([other])
-        except NoAnswerError:
-            return False
+        except NoAnswerError as error:
+            return not error.is_free
         self._check_grouping(
             values, total, lambda: self.combined([total]), "that total combined again"
         )
         if alike(self.seen(first), self.seen(second)):
             second = total
         if alike(self.seen(first), self.seen(second)):
-            return False
+            return not cells_of(self.seen(first))  # Of such a value, no sample would show more.
         with suppress(NoAnswerError):
             self._check_associative(first, second)
             if self.job.settings.unreduces:
@@ -92,9 +92,11 @@ class Combining:
         try:
             other = regrouped()
         except NoAnswerError as error:
-            if not isinstance(error.__cause__, Exception) or isinstance(error.__cause__, OSError):
-                return  # The values are not to blame.
-            raise self._refusal(values, self.seen(total), how, f"raises {error}") from None
+            with suppress(NoAnswerError):
+                self.combined(values)  # If this fails too now, the total is not to blame.
+                if error.is_free and _fails(regrouped):
+                    raise self._refusal(values, self.seen(total), how, f"raises {error}") from None
+            return
         if alike(self.seen(total), self.seen(other), largest):
             return
         answers, is_record = [self.seen(total), self.seen(other)], self._is_record(total, other)
@@ -188,3 +190,10 @@ class Combining:
             )
         answers = {"in one step": text_of(answer), how: other}
         return refusal(job, self._fault(values), answers, *ways, self.sums)
+
+
+def _fails(call: Callable[[], Any]) -> bool:
+    with suppress(NoAnswerError):
+        call()
+        return False
+    return True

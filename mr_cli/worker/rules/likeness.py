@@ -1,22 +1,25 @@
 """Whether two answers of a job are the same for its user. In doubt, they are."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from decimal import Decimal
+from itertools import islice
 from math import isfinite
 from typing import Any
 
-from mr_cli.outputs.json_text import NotJsonError, simpler
+from mr_cli.outputs.json_text import simpler
 from mr_cli.store.values import ATOMS
 
 Cells = dict[tuple[Any, ...], Any]  # The numbers, texts and so on in a value, by their paths in it.
 
 ROUNDING = 1e-4  # The share by which floats may differ. Some have only 32 bits.
 _CANCELLING = 1e-6  # A sum near zero may also be off by this share of its largest term.
+_MOST_CELLS = 1000  # No more of one value are listed.
 
 
 def cells_of(value: Any) -> Cells:
     """What cannot be looked into, such as bytes or a library's native object, has no cells."""
-    return dict(_cells(value, ()))
+    return dict(islice(_cells(value, ()), _MOST_CELLS))
 
 
 def is_number(cell: Any) -> bool:
@@ -34,6 +37,9 @@ def alike(one: Any, other: Any, largest: float = 0, share: float = ROUNDING) -> 
 
     `largest` is the size of the largest term that went into them.
     """
+    with suppress(Exception):  # An array, for one, has no single answer to `==`.
+        if (one == other) is True:
+            return True
     one, other = _simplest(one), _simplest(other)
 
     def same(first: Any, second: Any) -> bool:
@@ -50,9 +56,9 @@ def alike(one: Any, other: Any, largest: float = 0, share: float = ROUNDING) -> 
         return sorted(one) == sorted(other)
     if one == other or (one != one and other != other):
         return True
-    if not (is_number(one) and is_number(other)) or (
-        share == ROUNDING and type(one) is type(other) is int
-    ):
+    if not (is_number(one) and is_number(other)):
+        return False
+    if type(one) is type(other) is int and share == ROUNDING:  # Integers are never rounded.
         return False
     one, other = Decimal(one), Decimal(other)  # An integer may be too large for a float.
     if not (one.is_finite() and other.is_finite()):
@@ -78,6 +84,6 @@ def _simplest(value: Any) -> Any:
         return dict(value)
     try:
         simple = simpler(value)
-    except NotJsonError:
+    except Exception:  # JSON cannot hold it, or its own methods fail.
         return dict(getattr(value, "__dict__", {}))
     return {} if type(simple) is type(value) else _simplest(simple)

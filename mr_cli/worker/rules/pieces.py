@@ -49,8 +49,8 @@ def check_pieces(job: Job, reader: SplitReader, at: int) -> bool:
             if _Pieces(job, split.name, rows).check():
                 return True
         except NoAnswerError as error:
-            if not isinstance(error.__cause__, Exception):
-                return True  # A memo lacks an answer, and would for any other sample.
+            if not error.is_free:
+                return True
     return False
 
 

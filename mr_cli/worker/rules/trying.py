@@ -21,6 +21,11 @@ _LONGEST = 120  # Characters of an answer in a message.
 class NoAnswerError(Exception):
     """The job raised on a sample, or needs an answer that a memo does not have."""
 
+    @property
+    def is_free(self) -> bool:
+        """Whether another sample could be tried without paying for a memo's answer."""
+        return isinstance(self.__cause__, Exception)
+
 
 def tried(job: Job, function: Callable[..., T], *arguments: Any) -> T:
     """Make a call that leaves no count."""

@@ -44,7 +44,7 @@ def _apart(one: Any, other: Any, numbers: tuple[type, ...]) -> Any:
     kind, fractions = type(other), (float, Decimal)  # An integer in a field may be a tag.
     if kind is not type(one):
         return other
-    if kind in numbers and one == one and other == other:
+    if kind in numbers and Decimal(one).is_finite() and Decimal(other).is_finite():
         return (2 * other or kind(1)) if 100 * abs(other - one) <= abs(one) else other
     if kind in (tuple, list) and len(one) == len(other):
         return kind(_apart(*fields, fractions) for fields in zip(one, other))

@@ -15,14 +15,15 @@ from mr_cli.engine.inspector import Inspector, locate
 from mr_cli.engine.report import Listener
 from mr_cli.engine.stage import Setup
 from mr_cli.job.importer import Importer
+from mr_cli.outputs.results import TableResults
 from mr_cli.store.records import Page
-from mr_cli.store.results import Results, Snapshot
+from mr_cli.store.results import Snapshot
 
 # Kept between calls, since two loads of a dataclass give values that are never equal.
 _importers: dict[object, Importer] = {}
 
 
-class TypedResults(Results):
+class TypedResults(TableResults):
     """Results whose values have the caller's own classes, if it has imported their files."""
 
     def __init__(self, snapshot: Snapshot) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 from mr_cli.base.config import Options
 from mr_cli.base.text import counted, printable, shown, size_text
 from mr_cli.engine.report import FIRST_RUN, Count, Listener, Report
-from mr_cli.store.results import Delta
+from mr_cli.store.results import Delta, unabridged
 
 if TYPE_CHECKING:
     from mr_cli.cli.progress import Bars
@@ -137,7 +137,7 @@ def change_lines(delta: Delta) -> Iterable[bytes]:
             if start and not (new and new.startswith(start)):
                 yield start + b'"deleted":true}\n'
             if new:
-                yield new
+                yield unabridged(new)
 
 
 def write(chunks: Iterable[bytes]) -> None:

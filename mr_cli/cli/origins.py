@@ -17,6 +17,7 @@ from mr_cli.outputs.json_text import dumps
 from mr_cli.outputs.lines import key_text
 from mr_cli.protocol.steps import RecordsStep, Sourced, ValuesStep
 from mr_cli.store.records import SplitName
+from mr_cli.store.results import unabridged
 from mr_cli.store.segments import Segments
 
 
@@ -46,11 +47,12 @@ def _from_results(
     if raw:  # A result that emitted several values is shown once.
         values = {value.split: value for value in values}.values()
     for (name, token), _, text in values:
-        line = earlier[name].line(token) if name in earlier else None
+        stem = name.partition("/")[0]  # The name of a table may follow.
+        line = earlier[stem].line(token) if stem in earlier else None
         if line is None:
             raise MrunError(f"the results of {name} have changed. Run {job.stage.name} again.")
         if raw:
-            yield _line(name, record=line.decode().rstrip())
+            yield _line(name, record=unabridged(line).decode().rstrip())
         else:
             yield _line(name, key=key_text(line), value=text)
 

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from decimal import Decimal
 from heapq import nlargest
+from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from mr_cli.base.errors import UsageError, suggestion
 from mr_cli.base.text import listed
 from mr_cli.outputs.lines import parse
+from mr_cli.outputs.parts import part_tables
 from mr_cli.store.results import Snapshot
 
 _NUMBERS = (int, Decimal)
@@ -34,15 +36,23 @@ def rank(snapshot: Snapshot, count: int, field: str | None) -> Ranking:
     return Ranking(field, [size for size, _ in top], [line for _, line in top])
 
 
+def _lines(snapshot: Snapshot) -> list[Iterator[list[bytes]]]:
+    """Those of the results or, for each table of `reduce_table`, those of its rows."""
+    if snapshot.parts:
+        return [table.row_lines() for table in part_tables(snapshot).values()]
+    return [snapshot.lines()]
+
+
 def _number_fields(snapshot: Snapshot) -> list[str]:
     """The fields that hold a number in some result of the first page."""
-    values = [row["value"] for row in parse(next(snapshot.lines(), []))]
+    first = [row for lines in _lines(snapshot) for row in parse(next(lines, []))]
+    values = [row["value"] for row in first]
     items = (item for value in values if type(value) is dict for item in value.items())
     return list(dict.fromkeys(field for field, inner in items if type(inner) in _NUMBERS))
 
 
 def _sized(snapshot: Snapshot, field: str | None) -> Iterator[tuple[Any, bytes]]:
-    for lines in snapshot.lines():
+    for lines in chain.from_iterable(_lines(snapshot)):
         for row, line in zip(parse(lines), lines):
             size = row["value"]
             if field is not None:

@@ -12,7 +12,8 @@ from mr_cli.cli.ranking import Ranking, rank
 from mr_cli.cli.typed_keys import result_of, unknown_key
 from mr_cli.engine.inspector import Inspector, locate, repeatable
 from mr_cli.engine.stage import Setup, Stage
-from mr_cli.store.results import Snapshot
+from mr_cli.outputs.parts import part_tables
+from mr_cli.store.results import Snapshot, unabridged
 
 if TYPE_CHECKING:
     from mr_cli.cli.show_screen import Screen
@@ -45,8 +46,8 @@ class Pipe:
     def ranking(self, snapshot: Snapshot, ranking: Ranking) -> None:
         write(ranking.lines)
 
-    def result(self, line: bytes) -> None:
-        write([line])
+    def result(self, snapshot: Snapshot, key: Any, line: bytes) -> None:
+        write([unabridged(line)])
 
     origins = staticmethod(write)
 
@@ -66,7 +67,7 @@ def show(job: str, view: ShowOptions, flags: dict[str, Any]) -> None:
         elif view.mapped or view.raw:
             output.origins(origins(inspector, stage, view.key, view.raw))
         elif result := result_of(snapshot, view.key):
-            output.result(result[1])
+            output.result(snapshot, *result)
         else:
             raise unknown_key(snapshot, view.key)
         _warn_if_stale(inspector, stage, console)
@@ -77,7 +78,10 @@ def _output(stage: Stage) -> "Pipe | Screen":
         return Pipe()
     from mr_cli.cli.show_screen import Screen
 
-    return Screen(stage.store.state.key_columns)
+    results = stage.results()
+    if results.parts and any(names := list(part_tables(results))):
+        return Screen(dict.fromkeys(names, tuple(results.key_columns or ())))
+    return Screen(results.key_columns)
 
 
 def _warn_if_stale(inspector: Inspector, stage: Stage, console: Console) -> None:

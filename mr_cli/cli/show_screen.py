@@ -12,6 +12,7 @@ from mr_cli.cli.ranking import Ranking
 from mr_cli.cli.tables import DisplayColumn, plain
 from mr_cli.outputs import tabular
 from mr_cli.outputs.lines import cell, key_text, keys_and_values, parse
+from mr_cli.outputs.parts import part_tables
 from mr_cli.store.keys import token
 from mr_cli.store.pages import RAW, VALUES, column, text_columns
 from mr_cli.store.records import KeyColumns
@@ -20,6 +21,7 @@ from mr_cli.store.results import Snapshot
 _MOST_ROWS = 100
 _LEAST_ROWS = 10  # Shown of each table, if the job has several.
 _LONGEST_NAME = 30
+_ALL = object()  # Stands for all keys.
 
 
 class Screen:
@@ -29,6 +31,8 @@ class Screen:
         self._unseen = 0  # The fields that `_columns` has passed over.
 
     def results(self, snapshot: Snapshot) -> None:
+        if snapshot.parts:
+            return self._parts(snapshot)
         if not snapshot.rows:
             return self._note(f"{snapshot.job} has no results.")
         names = self._key_columns if isinstance(self._key_columns, dict) else {}
@@ -49,6 +53,26 @@ class Screen:
         if more := snapshot.rows - sum(map(len, found.values())) - len(raw):
             self._note(f"{counted(more, 'more result')}. Use --top N, a KEY, or a pipe for all.")
 
+    def _parts(self, snapshot: Snapshot, key: Any = _ALL) -> None:
+        """The first rows of each table, or of one key's parts."""
+        found = list(part_tables(snapshot).values())
+        most, more = max(_MOST_ROWS // (len(found) or 1), _LEAST_ROWS), 0
+        for table in found:
+            table.entries = [one for one in table.entries if key in (_ALL, one[1].python_key())]
+            lines = list(islice(chain.from_iterable(table.row_lines()), most))
+            more += sum(entry.rows for _, entry in table.entries) - len(lines)
+            if table.name:
+                self._terminal.print(plain("\n" * (table is not found[0]) + table.name, "bold"))
+            if lines:
+                keys, fields = self._columns(lines)
+                self._fitted([*keys, *fields[:1]], fields[1:], [])
+            else:
+                self._note("No rows.")
+        if not found:
+            self._note(f"{snapshot.job} has no results.")
+        if more:
+            self._note(f"{counted(more, 'more row')}. Use --top N, a KEY, or a pipe for all.")
+
     def ranking(self, snapshot: Snapshot, ranking: Ranking) -> None:
         if not ranking.lines:
             return self.results(snapshot)
@@ -57,7 +81,9 @@ class Screen:
         fields.remove(ranked)
         self._fitted(keys, fields, [ranked, tables.bars(ranking.sizes)])
 
-    def result(self, line: bytes) -> None:
+    def result(self, snapshot: Snapshot, key: Any, line: bytes) -> None:
+        if snapshot.parts:
+            return self._parts(snapshot, key)
         value = parse([line])[0]["value"]
         if type(value) is dict and value:
             inner = map(_with_null, value.values())
@@ -88,7 +114,9 @@ class Screen:
         keys, values = (list(map(_with_null, side)) for side in keys_and_values(lines))
         table = self._table_of(keys, lines)
         keys = tabular.own_keys(keys, table)
-        header = tabular.header_of(keys, values, table)
+        header = tabular.header_of(
+            keys, values, tabular.key_names_of(self._key_columns, table) == ()
+        )
         # A value may have thousands of fields, and the terminal has room for few.
         room = self._terminal.width
         near = [name for at, name in enumerate(header.fields) if at < room or name == needed]

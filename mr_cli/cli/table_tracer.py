@@ -1,6 +1,7 @@
 """Noting what `map_table` gets and gives, for `mrun try`."""
 
 from collections.abc import Callable
+from os import PathLike
 from typing import Any
 
 from mr_cli.base.text import brief, counted
@@ -17,16 +18,19 @@ class TableTracer(Tracer):
     _calls = 0
 
     def _traced(self, job: Job, function: Callable[..., Any], name: str, rows: Any) -> Any:
-        shown = [("", f"{name}: {counted(len(rows), 'row')}"), ("  columns ", _types(rows))]
-        shown += [(RECORD, brief(row)) for row in Frame(rows.head(_SHOWN_ROWS), 0).entries]
+        shown, records = [("", name)], 1
+        if framed := not isinstance(rows, PathLike):
+            records = len(rows)
+            shown = [("", f"{name}: {counted(records, 'row')}"), ("  columns ", _types(rows))]
+            shown += [(RECORD, brief(row)) for row in Frame(rows.head(_SHOWN_ROWS), 0).entries]
         try:
-            pairs = pairs_of(job, name, function(name, rows.clone()))
+            pairs = pairs_of(job, name, function(name, rows.clone() if framed else rows))
         except FAILURES:
             self.rows = self.rows or [*shown, ("  ", "failed")]
             raise
-        self._outcomes["pairs"] += len(rows)
+        self._outcomes["pairs"] += records
         self._calls += 1
-        if self._calls <= _SHOWN_CALLS and len(rows):
+        if self._calls <= _SHOWN_CALLS and records:
             first = zip(pairs.keys[:_SHOWN_ROWS], pairs.entries)
             self.rows += shown + [("  pair    ", f"{brief(k)} -> {brief(v)}") for k, v in first]
             more = len(pairs) - _SHOWN_ROWS

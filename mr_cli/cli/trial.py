@@ -20,7 +20,9 @@ from mr_cli.executors.base import Executor
 from mr_cli.executors.inline import Inline
 from mr_cli.job.loader import Job
 from mr_cli.outputs.lines import key_and_value
+from mr_cli.outputs.parts import part_tables
 from mr_cli.protocol.shape import Shape
+from mr_cli.store.parts import decoded
 from mr_cli.store.results import Snapshot
 
 _SAMPLE = Sample(inputs=10, records=50)
@@ -80,9 +82,17 @@ def _result_rows(snapshot: Snapshot, report: Report, records: int) -> Iterator[R
     sample = f"{counted(records, 'record')} of {counted(report.inputs, 'input')}"
     yield "", ""
     yield "", f"{counted(report.results, 'result')} from a sample of {sample}"
-    for line in islice(chain.from_iterable(snapshot.lines()), _SHOWN_RESULTS):
+    for table in part_tables(snapshot).values() if snapshot.parts else ():
+        rows = sum(entry.rows for _, entry in table.entries)
+        yield "", f"{table.title}: {counted(rows, 'row')}"
+        yield "  columns ", ", ".join(f"{name}: {kind}" for name, kind in decoded(table.schema))
+        for line in islice(chain.from_iterable(table.row_lines()), _SHOWN_RESULTS):
+            yield "  ", " -> ".join(key_and_value(line))
+    for line in islice(
+        chain.from_iterable(snapshot.lines()), _SHOWN_RESULTS * (not snapshot.parts)
+    ):
         yield "  ", " -> ".join(key_and_value(line))
-    if report.results > _SHOWN_RESULTS:
+    if report.results > _SHOWN_RESULTS and not snapshot.parts:
         yield "  ", f"and {report.results - _SHOWN_RESULTS:,} more"
     for name, total in report.counters.items():
         yield "", f"counted {name}: {total:,}"

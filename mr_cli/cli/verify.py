@@ -1,5 +1,6 @@
 """`mrun verify`: the engine over a scratch store, compared with what is published."""
 
+from collections import Counter
 from contextlib import closing
 from itertools import islice
 from tempfile import TemporaryDirectory
@@ -13,11 +14,13 @@ from mr_cli.engine.inspector import Inspector, locate
 from mr_cli.engine.publishing import results_publication
 from mr_cli.engine.session import Session
 from mr_cli.engine.stage import Setup, Stage
-from mr_cli.outputs.lines import key_and_value, key_text
-from mr_cli.store.results import Delta
+from mr_cli.outputs.json_text import dumps
+from mr_cli.outputs.lines import key_and_value, key_text, loads
+from mr_cli.store.results import Delta, unabridged
 
 _SHOWN = 5
 _LONGEST_VALUE = 100
+_REORDERED = "the same rows as in a first run, but in another order"
 
 
 def verify(job: str, flags: dict[str, Any]) -> None:
@@ -45,15 +48,22 @@ def verify(job: str, flags: dict[str, Any]) -> None:
             else:
                 console.note(f"{fresh.name}: {counted(report.results, 'result')} as in a first run")
         if failures:
-            raise MrunError("\n".join([*failures, _cause(inspector, inspector.target(path))]))
+            reordered = any(line.endswith(_REORDERED) for line in failures)
+            cause = _cause(inspector, inspector.target(path), reordered)
+            raise MrunError("\n".join([*failures, cause]))
 
 
-def _cause(inspector: Inspector, target: Stage) -> str:
+def _cause(inspector: Inspector, target: Stage, reordered: bool) -> str:
     reasons = inspector.reasons(target) or [
         reason for job in inspector.load(target).chain() for reason in inspector.repairs(job.stage)
     ]
     if reasons:
         return f"A run has work to do: {'; '.join(reasons)}."
+    if reordered:
+        return (
+            "Polars and DuckDB keep no order in unique, group_by, join or among ties. End"
+            " reduce_table with a sort that leaves no ties, or give those maintain_order."
+        )
     return (
         "A run would change nothing, so the job depends on something that mrun cannot see,"
         " such as the network or state kept between calls. --full starts over."
@@ -75,9 +85,27 @@ def _differences(fresh: Stage, kept: Stage) -> list[str]:
 
 
 def _describe(old: bytes | None, new: bytes | None) -> str:
-    def value(line: bytes | None) -> str:
-        text = key_and_value(line)[1] if line else "nothing"
-        return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
-
     key = key_text(old or new or b"")
-    return f"the key {key} has {value(old)}, but a first run gives {value(new)}"
+    full = [line and unabridged(line) for line in (old, new)]
+    was, now = (key_and_value(line)[1] if line else "nothing" for line in full)
+    if old and new and full[0] != old and full[1] != new:  # Both are parts.
+        return f"the key {key} {_how_parts_differ(loads(was), loads(now))}"
+    return f"the key {key} has {_cut(was)}, but a first run gives {_cut(now)}"
+
+
+def _how_parts_differ(old: Any, new: Any) -> str:
+    was, now = (
+        [dumps(row, True).decode() for rows in tables for row in rows]
+        for tables in (side.values() if isinstance(side, dict) else [side] for side in (old, new))
+    )
+    if was == now:
+        return "has the same rows as in a first run, but with other types or in other tables"
+    lost, gained = Counter(was) - Counter(now), Counter(now) - Counter(was)
+    if not (lost or gained):
+        return f"has {_REORDERED}"
+    one, other = (_cut(next(iter(rows), "no such row")) for rows in (lost, gained))
+    return f"has {one}, but a first run gives {other}"
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."

@@ -157,7 +157,13 @@ class Finder:
             if statement.home(node).node is home.node
         ]
         private = isinstance(home.node, FUNCTIONS) if home.node else self._is_job
-        called_by_mrun = not home.node and name in ("map", "map_table", "combine", "reduce")
+        called_by_mrun = not home.node and name in (
+            "map",
+            "map_table",
+            "combine",
+            "reduce",
+            "reduce_table",
+        )
         if not (loads and private) or called_by_mrun or name in self._queried:
             return [Use(most)]
         uses = [use for load in loads for use in self._follow(*load, most, whole, seen)]

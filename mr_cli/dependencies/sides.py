@@ -22,7 +22,7 @@ from mr_cli.store.records import Dependencies, Seen
 _READING = ("FORMAT", "ENCODING", "ENCODING_ERRORS", "RECORD_START", "COLUMNS", "DIALECT")
 _MAP_ROOTS = ("map", "combine", "unreduce", *_READING, "AFTER", "DEPENDS")
 _TABLE_ROOTS = ("map_table", "KEY_COLUMNS")
-_REDUCE_ROOTS = ("reduce", "OUTPUT", "KEY_COLUMNS")
+_REDUCE_ROOTS = ("reduce", "reduce_table", "OUTPUT", "KEY_COLUMNS")
 _OTHER_ROOTS = ("INPUT", "MAX_BAD_RECORDS", "TIMEOUT", "CONCURRENCY")  # They change no result.
 _REQUESTS = {"mr_cli.param": "parameter", "mr_cli.results": "results"}
 

@@ -48,7 +48,7 @@ def only_defines(statement: Statement) -> set[str]:
     if isinstance(node, ast.FunctionDef):
         # Any other decorator might hand the function to `map`, as a registry does.
         decorators = {statement.origin(getattr(d, "func", d)) for d in node.decorator_list}
-        plain = node.name == "reduce" or decorators <= _WITHOUT_EFFECT
+        plain = node.name in ("reduce", "reduce_table") or decorators <= _WITHOUT_EFFECT
         return names if plain and _without_effect(statement, node.args) else set()
     if isinstance(node, ast.Assign | ast.AnnAssign) and _without_effect(statement, node):
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]

@@ -133,7 +133,7 @@ class Encoder:
         if library in _TABLE_LIBRARIES and hasattr(kind, "shape"):
             return _pickled(value)
         if isinstance(value, Results):
-            return [typed_digest_of(value.snapshot.pages)]
+            return [typed_digest_of(value.snapshot.pages), self.encode(value.snapshot.key_columns)]
         if isinstance(value, Pattern):
             return [self.encode(value.pattern), self.encode(value.flags)]
         if isinstance(value, ModuleType):

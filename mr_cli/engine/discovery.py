@@ -14,7 +14,7 @@ from mr_cli.base.errors import UsageError
 from mr_cli.base.stamps import Stamp, stamp_now
 from mr_cli.base.text import shown
 
-_MAPS = {"map", "map_table"}
+_MAPS = {"map", "map_table", "reduce_table"}  # The last can do without the others.
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 
 
@@ -74,7 +74,9 @@ def _parsed(path: str, stamp: Stamp) -> _Outline:
         with warnings.catch_warnings(action="ignore"):
             nodes = list(_top_level(ast.parse(source)))
     except (SyntaxError, ValueError):  # A broken job must fail, and not drop out of sight.
-        named = re.search(rb"\b(def|import) +map|\bmap(_table)? *=", source.replace(b"\0", b""))
+        named = re.search(
+            rb"\b(def|import) +(map|reduce_table)|\bmap(_table)? *=", source.replace(b"\0", b"")
+        )
         return _Outline(bool(named), [], [])
     imports = [node for node in nodes if isinstance(node, ast.ImportFrom)]
     return _Outline(

@@ -208,6 +208,7 @@ class Phases:
             ]
         partitions = [one.partition for one in reduced]
         state = state._replace(partitions=partitions, results=pages[False], groups=pages[True])
+        state = state._replace(columns=reduced[0].columns or {})
         return state, sum(one.changed for (of_groups, _), one in done.items() if not of_groups)
 
     def _run(
@@ -258,6 +259,8 @@ class Phases:
                         batches.note_progress(unit, mapped)
 
     def _least_depth(self) -> int:
+        if self._job.spec.settings.parts:  # Few keys, each of which takes long.
+            return (4 * self._job.executor.slots - 1).bit_length()
         if self._job.spec.settings.tables:  # Every block costs some calls of Polars.
             return (2 * self._job.executor.slots - 1).bit_length()
         return max(_LEAST_DEPTH, (8 * self._job.executor.slots - 1).bit_length())

@@ -1,14 +1,14 @@
 """Gathering splits into batches, and changes into ranges of pages. Nothing here reads or writes."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import groupby, repeat
 from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from mr_cli.base.stamps import Stamp
-from mr_cli.engine.stage import LoadedJob
+from mr_cli.engine.stage import LoadedJob, Stage
 from mr_cli.engine.tree import ENDS_A_SPAN, gather
 from mr_cli.formats import Split
 from mr_cli.protocol.steps import (
@@ -42,8 +42,11 @@ def batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -> list
     if not job.after:
         return _file_batches(job, inputs, splits)
     named, tables = not isinstance(job.spec.settings.after, str), job.spec.settings.tables
-    planned = []
+    planned: list[Planned] = []
     for stage in sorted((earlier.stage for earlier in job.after), key=lambda stage: stage.stem):
+        if stage.store.state.parts:
+            planned += _part_batches(stage, named, tables)
+            continue
         # A table job maps a page as one split, whose columns go by the earlier job's names.
         columns = stage.store.state.key_columns if tables else None
         for page in stage.store.state.results:
@@ -53,6 +56,22 @@ def batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -> list
             length = 1 if tables else page.rows
             planned.append(Planned(identity, first, last, page.size, length, results, []))
     return planned
+
+
+def _part_batches(stage: Stage, named: bool, tables: bool) -> Iterator[Planned]:
+    """A batch for each table of each page."""
+    from mr_cli.outputs.parts import part_tables
+
+    for name, table in part_tables(stage.results()).items():
+        for _, group in groupby(table.entries, lambda entry: entry[0].first):
+            pages = [page for page, _ in group]
+            page, length = pages[0], 1 if tables else len(pages)
+            splits = ResultSplits(
+                stage.stem, stage.store.segments, page, named, None, name, table.schema
+            )
+            identity = xxh3_128_digest(page.typed_digest + table.schema + splits.name.encode())
+            first, last = (splits.name, page.first), (splits.name, page.last)
+            yield Planned(identity, first, last, page.size, length, splits, [])
 
 
 def _file_batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -> list[Planned]:

@@ -32,9 +32,9 @@ def publications(stage: Stage, state: State) -> dict[str, Publication]:
 
 
 def results_publication(stage: Stage, state: State) -> Publication:
-    results = stage.results()._replace(pages=state.results)
+    results = stage.results(state)
     source = CommittedResults(results, state.key_columns, state.reported)
-    files = output_named(state.output or "none").files(source)
+    files = output_named(state.output or "none", state.parts).files(source)
     return _publication(stage, stage.options.output, files)
 
 
@@ -60,7 +60,7 @@ def prepare(job: LoadedJob, pending: Collection[Publication], warm: bool) -> Non
 
 
 def output_place(stage: Stage, state: State) -> str | None:
-    ending = output_named(state.output).ending_for(state.key_columns)
+    ending = output_named(state.output, state.parts).ending_for(stage.results(state))
     return ending and redacted(f"{stage.options.output.rstrip('/')}/{stage.name}{ending}")
 
 

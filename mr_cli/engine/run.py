@@ -67,7 +67,7 @@ class Run:
     def _execute(self) -> None:
         job, store, report = self._job, self._store, self._report
         self._stage.check_owner()
-        output_named(job.spec.settings.output).check()
+        output_named(job.spec.settings.output, job.spec.settings.parts).check()
         verdict = self._judge()
         reuse = Reuse(store, verdict.generation, self._demands.retry_skipped)
         self._tracker = tracker = self._track(verdict)
@@ -127,6 +127,7 @@ class Run:
             key_columns=job.spec.settings.key_columns,
             modules=job.modules(),
             checked=checked,
+            parts=job.spec.settings.parts,
         )
         with phases.timed("publish"):
             published = self._commit_and_publish(state, verdict, removals)
@@ -198,6 +199,10 @@ class Run:
     ) -> dict[str, Published]:
         stage, store = self._stage, self._store
         store.check_intact()
+        if state.parts:  # Whatever the output, the parts must make up tables.
+            from mr_cli.outputs.parts import part_tables
+
+            part_tables(stage.results(state))
         places = {} if stage.setup.scratch else publications(stage, state)
         with ExitStack() as stack:
             for publication in places.values():
@@ -222,7 +227,9 @@ class Run:
         self._count_memos()
         results = stage.results()
         reported = None if state.reported is None else results._replace(pages=state.reported)
-        delta = Delta(results, reported, state.history, output_named(state.output).keeps_groups)
+        delta = Delta(
+            results, reported, state.history, output_named(state.output, state.parts).keeps_groups
+        )
         report.update(
             ok=True,
             results=results.rows,

@@ -12,7 +12,7 @@ from mr_cli.engine.report import Listener
 from mr_cli.executors.base import Executor
 from mr_cli.protocol.job import JobRef, JobSpec
 from mr_cli.protocol.shape import Shape
-from mr_cli.store.records import Dependencies
+from mr_cli.store.records import Dependencies, State
 from mr_cli.store.results import Snapshot
 from mr_cli.store.store import Store
 
@@ -61,9 +61,18 @@ class Stage:
         # Whether planning opens every input to see if it needs cutting, and does not trust names.
         self.inspects_inputs = False
 
-    def results(self) -> Snapshot:
-        state = self.store.state
-        return Snapshot(self.name, self.store.segments, state.results, state.modules)
+    def results(self, state: State | None = None) -> Snapshot:
+        """Those of the last commit, unless a `state` is given."""
+        state = state or self.store.state
+        return Snapshot(
+            self.name,
+            self.store.segments,
+            state.results,
+            state.modules,
+            state.key_columns,
+            state.parts,
+            state.columns,
+        )
 
     def check_owner(self) -> None:
         owner = self.store.get("owner", self.title)
@@ -88,8 +97,10 @@ class LoadedJob(NamedTuple):
 
     @property
     def shape(self) -> Shape:
-        shape = self.stage.setup.shape
-        return shape.for_tables() if self.spec.settings.tables else shape
+        shape, settings = self.stage.setup.shape, self.spec.settings
+        shape = shape.for_tables() if settings.tables else shape
+        # This is in the map side's fingerprint, as it must be: such a job has other nodes.
+        return shape.for_parts() if settings.parts else shape
 
     def earlier(self) -> list["LoadedJob"]:
         return [*self.after, *self.side_inputs.values()]

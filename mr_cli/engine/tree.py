@@ -55,10 +55,11 @@ def retyped(before: list[Batch], after: list[Batch]) -> bool:
 
 
 def _schemas(nodes: Iterable[Node]) -> Schemas:
+    """A frame without rows may have guessed its types, so it counts only if all are like that."""
+    typed = [node for node in nodes if node.schema]
     firsts: dict[bytes, SplitName] = {}
-    for node in nodes:
-        if node.schema:
-            firsts.setdefault(node.schema, node.first)
+    for node in [node for node in typed if node.keys] or typed[:1]:
+        firsts.setdefault(node.schema, node.first)
     return tuple(firsts.items())
 
 

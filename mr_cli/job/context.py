@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 from mr_cli.base.errors import UsageError
 from mr_cli.dependencies.calls import map_call, memo_call
 from mr_cli.protocol.job import JobRef
-from mr_cli.store.results import Results
 
 T = TypeVar("T")
 
@@ -33,7 +32,9 @@ class Context:
                 raise UsageError(f"call results({job!r}) at the job's top level")
             if job not in self.ref.side_inputs:
                 raise SideInputMissing(job)
-            self.side_inputs[job] = Results(self.ref.side_inputs[job])
+            from mr_cli.outputs.results import TableResults
+
+            self.side_inputs[job] = TableResults(self.ref.side_inputs[job])
         self.on_request("results", job)
         return self.side_inputs[job]
 

@@ -42,6 +42,7 @@ class Job:
 
     map: Callable[[Any, Any], Any]  # Or `map_table`.
     reduce: Callable[[Any, list[Any]], Any] | None
+    reduce_table: Callable[[Any, Any], Any] | None
     combine: Callable[[Any, list[Any]], Any]
     unreduce: Callable[[Any, Any, Any], Any]
     supervised = False  # Whether this process is a worker, with pipes to a pool.
@@ -157,12 +158,12 @@ class Job:
             self.settings, self.reading, self.expressions = settings.read(namespace, used)
         except UsageError as error:
             raise UsageError(f"{title}: {error}") from None
-        for function in ("map", "reduce", "combine", "unreduce"):
+        for function in ("map", "reduce", "reduce_table", "combine", "unreduce"):
             setattr(
                 self, function, None if function in self.expressions else namespace.get(function)
             )
         if self.settings.tables:
-            self.map = namespace["map_table"]
+            self.map = namespace.get("map_table") or _own_rows
         spec = self._spec(name)
         if settings.is_async(self.map):
             from mr_cli.job.async_map import AsyncMap
@@ -177,14 +178,16 @@ class Job:
         asked = [("parameter", name) for name in self.context.parameters]
         asked += [("results", name) for name in self.context.side_inputs]
         given = {key: seen for key in asked if (seen := self.given(key))}
-        sides = Sides(observer, module, given, self.settings.tables)
+        sides = Sides(observer, module, given, self.settings.frames)
         map_side, reduce_side = sides.map_side(), sides.reduce_side()
-        self.sees_name = self.settings.format == "path" or sees_name(self.map, self.sources)
+        self.sees_name = self.settings.format == "path" or (
+            self.map is not _own_rows and sees_name(self.map, self.sources)
+        )
         decoding = self._choose_fields()
         self._reduce_lines = sides.reduce_lines()
         reads_clock = bool(clock and clock.loaded(sides.is_compared))
         observer.hear_kernel()
-        if self.settings.tables:  # Its frames can read files, whatever it imports.
+        if self.settings.frames:  # Its frames can read files, whatever it imports.
             observer.start_kernel()
         observer.on_values([*sides.encoder.texts, *map(str, self.ref.parameters.values())])
         if self.compiler.traces():
@@ -293,6 +296,11 @@ class Job:
             return False
         *_, (origin, _) = walk_tb(error.__traceback__)
         return not origin.f_globals.get("__name__", "").startswith("mr_cli.")
+
+
+def _own_rows(name: str, rows: Any) -> Any:
+    """The `map_table` of a job that has only `reduce_table`."""
+    return rows
 
 
 current: Job | None = None  # The one that this process has entered.

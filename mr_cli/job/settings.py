@@ -18,6 +18,7 @@ _FUNCTIONS = {
     "map": ("name", "record"),
     "map_table": ("name", "rows"),
     "reduce": ("key", "values"),
+    "reduce_table": ("key", "rows"),
     "combine": ("key", "values"),
     "unreduce": ("key", "total", "value"),
 }
@@ -41,8 +42,9 @@ def read(
     _check_names(namespace, used)
     get = namespace.get
     # A `map_table` beside `map` is just a helper of that name.
-    tables = get("map") is None and get("map_table") is not None
-    expressions = table_settings.expressions(namespace) if tables else {}
+    parts = get("reduce_table") is not None
+    tables = get("map") is None and (parts or get("map_table") is not None)
+    expressions = table_settings.expressions(namespace) if tables or parts else {}
     functions = {name: get(name) for name in _FUNCTIONS if name not in expressions}
     _check_functions(functions if tables else functions | {"map_table": None})
     reading = formats.Reading(
@@ -54,7 +56,7 @@ def read(
         dialect=get("DIALECT"),
     )
     formats.check(reading)
-    output = get("OUTPUT", "files")
+    output = get("OUTPUT", "parquet" if parts else "files")
     if output not in list(OUTPUTS):
         hint = suggestion(str(output), list(OUTPUTS))
         raise UsageError(f"OUTPUT is one of {', '.join(OUTPUTS)}, not {output!r}.{hint}")
@@ -96,9 +98,10 @@ def read(
         combines=get("combine") is not None,
         unreduces=get("unreduce") is not None,
         tables=tables,
+        parts=parts,
     )
-    if tables:
-        table_settings.check(settings)
+    if settings.frames:
+        table_settings.check(settings, namespace)
     return settings, reading, expressions
 
 
@@ -134,10 +137,12 @@ def _key_columns(value: Any) -> KeyColumns:
     if len({table.casefold() for table in value}) < len(value):
         raise UsageError("KEY_COLUMNS has two tables whose names differ only in case")
     # A table with no key columns holds one row, such as a grand total.
-    return {str.__str__(t): () if n in ([], ()) else _column_names(n) for t, n in value.items()}
+    return {str.__str__(t): _column_names(n) for t, n in value.items()}
 
 
 def _column_names(value: Any) -> tuple[str, ...]:
+    if isinstance(value, list | tuple) and not value:
+        return ()
     names = _texts({"KEY_COLUMNS": value}, "KEY_COLUMNS") or ()
     if len(set(names)) < len(names):
         raise UsageError("KEY_COLUMNS repeats a name")
@@ -152,6 +157,7 @@ def _check_names(namespace: Mapping[str, Any], used: set[str]) -> None:
         if isinstance(value, FunctionType) and value.__module__ == namespace["__name__"]:
             missing = [function for function in _FUNCTIONS if function not in namespace]
             missing = [f for f in missing if f != "map_table" or "map" in missing]
+            missing = [f for f in missing if f != "reduce_table" or "reduce" in missing]
             hint = suggestion(_OTHER_NAMES.get(name, name), missing, cutoff=0.82)
             if hint:
                 raise UsageError(f"nothing calls the function {name}.{hint}")
@@ -161,7 +167,7 @@ def _check_names(namespace: Mapping[str, Any], used: set[str]) -> None:
 
 
 def _check_functions(namespace: Mapping[str, Any]) -> None:
-    if namespace["map"] is None and namespace["map_table"] is None:
+    if all(namespace[name] is None for name in ("map", "map_table", "reduce_table")):
         raise UsageError("the job has no map function. Add `def map(name, record):`.")
     if namespace.get("unreduce") and not namespace.get("combine"):
         raise UsageError("unreduce takes a value out of what combine made. Add combine.")

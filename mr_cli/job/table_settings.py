@@ -6,15 +6,20 @@ from typing import Any
 
 from mr_cli.base.errors import UsageError
 from mr_cli.formats import MANY_RECORDS
+from mr_cli.outputs import PART_OUTPUTS
 from mr_cli.protocol.job import Settings
 
 
 def expressions(namespace: Mapping[str, Any]) -> dict[str, list[Any]]:
     """Those of `combine` and `reduce` that are Polars expressions, and not functions."""
+    parts = namespace.get("reduce_table") is not None
+    for name in ("reduce", "combine", "unreduce") if parts else ():
+        if namespace.get(name) is not None:
+            raise UsageError(f"reduce_table gets all of a key's rows, so it takes no {name}.")
     if find_spec("polars") is None:
         raise UsageError(
-            "map_table needs Polars. Run `pip install polars`, or install mrun with its tables"
-            " extra: `pip install '.[tables]'` in its checkout."
+            f"{'reduce_table' if parts else 'map_table'} needs Polars. Run `pip install polars`,"
+            " or install mrun with its tables extra: `pip install '.[tables]'` in its checkout."
         )
     from polars import Expr
 
@@ -32,13 +37,21 @@ def expressions(namespace: Mapping[str, Any]) -> dict[str, list[Any]]:
     return found
 
 
-def check(settings: Settings) -> None:
-    if not settings.key_columns or not isinstance(settings.key_columns, tuple):
+def check(settings: Settings, namespace: Mapping[str, Any]) -> None:
+    function = "reduce_table" if settings.parts else "map_table"
+    if not isinstance(settings.key_columns, tuple):
         raise UsageError(
-            'map_table needs KEY_COLUMNS to list the columns that are the key, as in ["day"].'
+            f'{function} needs KEY_COLUMNS to list the columns that are the key, as in ["day"].'
+            " With [], all rows have one key."
         )
-    if not settings.after and settings.format not in MANY_RECORDS:
-        raise UsageError(f"map_table needs FORMAT to be one of {', '.join(MANY_RECORDS)}.")
+    if settings.parts and settings.output not in PART_OUTPUTS:
+        raise UsageError(f"reduce_table needs OUTPUT to be one of {', '.join(PART_OUTPUTS)}.")
+    if not settings.tables:
+        return
+    formats = [*MANY_RECORDS, *(["path"] if namespace.get("map_table") else [])]
+    if not settings.after and settings.format not in formats:
+        subject = "map_table" if "path" in formats else "a job without map or map_table"
+        raise UsageError(f"{subject} needs FORMAT to be one of {', '.join(formats)}.")
     if settings.concurrency:
         raise UsageError(
             "CONCURRENCY is for map. In map_table, give a column to a @memo(batch=N) function."

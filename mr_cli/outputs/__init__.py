@@ -14,10 +14,18 @@ OUTPUTS = {
     "sqlite": ("sqlite", "SqliteOutput"),
     "none": ("base", "Output"),
 }
+# The same for a job with `reduce_table`.
+PART_OUTPUTS = {
+    "parquet": ("part_files", "ParquetParts"),
+    "csv": ("part_files", "CsvParts"),
+    "jsonl": ("part_files", "JsonLinesParts"),
+    "sqlite": ("sqlite_parts", "SqliteParts"),
+    "none": ("parts", "PartsOutput"),
+}
 
 
 @cache
-def output_named(name: str) -> Output:
-    module, kind = OUTPUTS[name]
+def output_named(name: str, parts: bool = False) -> Output:
+    module, kind = (PART_OUTPUTS if parts else OUTPUTS)[name]
     output: Output = getattr(import_module(f"mr_cli.outputs.{module}"), kind)()
     return output

@@ -81,5 +81,5 @@ class Output:
         """The shared files to take the results out of, once a job has another `OUTPUT`."""
         return {}
 
-    def ending_for(self, key_columns: KeyColumns) -> str | None:
+    def ending_for(self, results: Snapshot) -> str | None:
         return self.ending

@@ -11,8 +11,9 @@ from mr_cli.outputs.lines import cell, loads
 from mr_cli.outputs.tabular import Column, ResultTable, TabularOutput, tables_of
 
 # A spreadsheet evaluates text that begins with one of these signs, unless it is harmless.
-_SIGNED = re.compile(r"\s*[-=+@]").match
-_HARMLESS = re.compile(r"\s*([-=+@]|[-+](\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?)\s*", re.ASCII).fullmatch
+SIGNED = r"[\s\x1c-\x1f]*[-=+@]"
+HARMLESS = r"\s*([-=+@]|[-+](\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?)\s*"
+_SIGNED, _HARMLESS = re.compile(SIGNED).match, re.compile(HARMLESS, re.ASCII).fullmatch
 _SPECIAL = re.compile(r'[,"\r\n]').search
 _RISKY = re.compile(r'\A\s*[-=+@]|[,"\r\n]').search
 _WRITTEN_CELLS = re.compile(r'((?:"[^"]*")+|[^,\n]*)[,\n]').findall
@@ -34,7 +35,7 @@ class CsvOutput(TabularOutput):
 
 def _content(table: ResultTable) -> Iterator[bytes]:
     table.check_key_lengths()
-    yield _encoded([",".join(map(_quoted, table.names))])
+    yield _encoded([",".join(map(quoted, table.names))])
     for page, fragment in table.fragments:
         if fragment.header == table.header:
             yield table.encoded(page)
@@ -60,7 +61,7 @@ def _texts(column: Column) -> Iterable[str]:
         numbers = dumps(column, True).decode()[1:-1]
         if "e" not in numbers and "n" not in numbers:  # No exponent, and no null for NaN.
             return numbers.split(",")
-    return map(_quoted, column if types == {str} else map(cell, map(_spelt, column)))
+    return map(quoted, column if types == {str} else map(cell, map(_spelt, column)))
 
 
 def _spelt(value: Any) -> Any:
@@ -79,7 +80,7 @@ def _spelt(value: Any) -> Any:
     return loads(dumps(value, True).decode())
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     if not _RISKY(text):
         return text
     if _SIGNED(text) and not _HARMLESS(text):

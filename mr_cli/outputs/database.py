@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from stat import S_ISREG
+from typing import Any
 
 from xxhash import xxh3_128_digest
 
@@ -41,7 +42,7 @@ class ResultDatabase:
 
     def __init__(self, path: str, source: CommittedResults | None) -> None:
         self._path, self._source = path, source
-        self._tables = tables_of(source) if source else []
+        self._tables = self._tables_of(source) if source else []
         self._titles = tuple(table.title for table in self._tables)
         self._digest = self._digest_of(source.results.pages) if source else b""
         self._connection: sqlite3.Connection | None = None
@@ -61,7 +62,7 @@ class ResultDatabase:
                 connection.execute("BEGIN")
                 if not _is_ours(connection) or self._stale_tables(connection):
                     return True
-                return not all(TableWriter(connection, t).is_right() for t in self._tables)
+                return not all(self._is_right(connection, t) for t in self._tables)
         except sqlite3.Error:
             return True
 
@@ -124,10 +125,22 @@ class ResultDatabase:
         """Whether it is a plain file. mrun never owns a link, whose stamp would miss an edit."""
         return not self._destination.local or S_ISREG(os.lstat(self._place).st_mode)
 
+    def _tables_of(self, source: CommittedResults) -> list[Any]:
+        return tables_of(source)
+
+    def _is_right(self, connection: sqlite3.Connection, table: Any) -> bool:
+        return TableWriter(connection, table).is_right()
+
+    def _update(self, connection: sqlite3.Connection, table: Any, held: list[Page] | None) -> None:
+        fragments = None if held is None else fragments_of(held, table.name)
+        TableWriter(connection, table).update(fragments)
+
     def _digest_of(self, pages: list[Page]) -> bytes:
         """A digest of the rows. Pages that were made for another OUTPUT never match it."""
-        fragments = (fragment for page in pages for fragment in (page.summary or {}).values())
-        layout = repr((self._source and self._source.key_columns, len(pages))).encode()
+        summaries = (page.summary for page in pages if isinstance(page.summary, dict))
+        fragments = (fragment for summary in summaries for fragment in summary.values())
+        stated = self._source and (self._source.key_columns, self._source.results.columns)
+        layout = repr((stated, len(pages))).encode()
         return xxh3_128_digest(b"".join([layout, *(fragment.digest for fragment in fragments)]))
 
     def _stamp(self) -> Stamp:
@@ -183,8 +196,7 @@ class ResultDatabase:
             connection.execute(f"{action} main.{quoted(name)}")
         held = self._held_pages()
         for table in self._tables:
-            fragments = None if held is None else fragments_of(held, table.name)
-            TableWriter(connection, table).update(fragments)
+            self._update(connection, table, held)
         self._needless = not _objects(connection)
 
     def _held_pages(self) -> list[Page] | None:

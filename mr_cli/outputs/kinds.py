@@ -12,9 +12,12 @@ from functools import reduce
 from itertools import chain
 from math import inf
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mr_cli.store.values import EXACT_FLOAT
+
+if TYPE_CHECKING:
+    from polars import Series
 
 DIGITS = 38  # The most that a decimal may have, if all readers are to take it.
 INT64 = range(-(2**63), 2**63)
@@ -120,13 +123,13 @@ def arrow_type(kind: Kind) -> Any:
 
 def polars_type_of(cells: Sequence[Any], least_places: int) -> Any:
     """The Polars type for the cells. Decimals get at least `least_places` after the point."""
-    return _polars_type(kind_of(cells, most_fields=inf), least_places)  # Polars has no maps.
+    return polars_type(kind_of(cells, most_fields=inf), least_places)
 
 
-def _polars_type(kind: Kind, least_places: int) -> Any:
+def polars_type(kind: Kind, least_places: int) -> Any:
     import polars as pl
 
-    inner = [_polars_type(one, least_places) for one in kind.inner]
+    inner = [polars_type(one, least_places) for one in kind.inner]
     match kind.name:
         case "int":
             return pl.Int64 if kind.low in INT64 and kind.high in INT64 else pl.Int128
@@ -135,7 +138,7 @@ def _polars_type(kind: Kind, least_places: int) -> Any:
             _check_digits(max(-kind.low, kind.high), places)  # Polars would make it null.
             return pl.Decimal(DIGITS, places)
         case "datetime" | "datetime with a zone":
-            return pl.Datetime("us", kind.zone and "UTC")
+            return pl.Datetime("us", kind.zone)
         case "timedelta":
             return pl.Duration("us")
         case "list":
@@ -143,9 +146,49 @@ def _polars_type(kind: Kind, least_places: int) -> Any:
         case "dict":
             return pl.Struct(dict(zip(kind.fields, inner)))
         case "map":
-            raise MisfitError("it has a dict whose keys are not text")
+            return pl.Map(*inner)
     aliases = {"bool": "Boolean", "float": "Float64", "str": "String", "bytes": "Binary"}
     return getattr(pl, aliases.get(kind.name, kind.name.capitalize()))
+
+
+def kind_of_type(dtype: Any) -> Kind:
+    """The kind that the cells of a Polars type have."""
+    import polars as pl
+
+    if isinstance(dtype, pl.List | pl.Array):
+        return Kind("list", inner=(kind_of_type(dtype.inner),))
+    if isinstance(dtype, pl.Struct):
+        fields = dtype.to_schema()
+        return Kind("dict", inner=tuple(map(kind_of_type, fields.values())), fields=tuple(fields))
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone:
+        return Kind("datetime with a zone", zone=dtype.time_zone)
+    if dtype == pl.Null or dtype.is_nested():
+        return NULL
+    return Kind(dtype.to_python().__name__, scale=getattr(dtype, "scale", 0))
+
+
+def series_of(name: str, cells: Sequence[Any], dtype: Any) -> "Series":
+    """A Polars column. Requires that `dtype` holds all the cells."""
+    import polars as pl
+
+    return pl.Series(name, cells if dtype == pl.String else _exact(cells, dtype), dtype)
+
+
+def _exact(cells: Sequence[Any], dtype: Any) -> Sequence[Any]:
+    """Polars takes no integer among decimals, at any depth, and no array for a list."""
+    import polars as pl
+
+    if dtype.is_decimal():
+        return [Decimal(cell) if type(cell) is int else cell for cell in cells]
+    if isinstance(dtype, pl.List) and ("Decimal" in str(dtype) or "Float32" in str(dtype)):
+        return [None if cell is None else _exact(list(cell), dtype.inner) for cell in cells]
+    if isinstance(dtype, pl.Struct) and ("Decimal" in str(dtype) or "Float32" in str(dtype)):
+        types = dtype.to_schema()
+        return [
+            cell and {name: _exact([inner], types[name])[0] for name, inner in cell.items()}
+            for cell in cells
+        ]
+    return cells
 
 
 def sqlite_type(kinds: Iterable[Kind]) -> str:

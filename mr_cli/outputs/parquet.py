@@ -88,6 +88,7 @@ def _content(table: ResultTable) -> Iterator[bytes]:
         table.aligned(fragment.header, fragment.kinds, NULL) for _, fragment in table.fragments
     ]
     kinds = [_table_kind(table, at, [p[at] for p in fragments]) for at in range(len(table.names))]
+    kinds = [table.stated.get(n, NULL) if k == NULL else k for n, k in zip(table.names, kinds)]
     schema = pyarrow.schema(zip(table.names, map(arrow_type, kinds)))
     sink, batches, size = _Sink(), [], 0
     try:

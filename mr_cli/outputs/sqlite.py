@@ -6,7 +6,6 @@ from typing import Any
 from mr_cli.outputs.base import CommittedResults, FileSet, SharedFile
 from mr_cli.outputs.kinds import Kind, kinds_in
 from mr_cli.outputs.tabular import Column, TabularOutput
-from mr_cli.store.records import KeyColumns
 from mr_cli.store.results import Snapshot
 
 
@@ -29,7 +28,7 @@ class SqliteOutput(TabularOutput):
     def leftovers(self, results: Snapshot) -> Mapping[str, SharedFile]:
         return self._database(results, None)
 
-    def ending_for(self, key_columns: KeyColumns) -> str | None:
+    def ending_for(self, results: Snapshot) -> str | None:
         return self.ending
 
     def _database(

@@ -26,13 +26,16 @@ from mr_cli.store.records import Page
 Fragments = list[tuple[Page, Fragment]]
 
 _ROWID_NAMES = ("rowid", "_rowid_", "oid")  # A column may have taken any of them.
+# For a column that no cell gives a type, by the kind that a table job's frames have.
+_STATED_TYPES = {"null": "", "bool": "INTEGER", "int": "INTEGER", "bytes": "BLOB"}
+_STATED_TYPES |= {"float": "REAL", "Decimal": "REAL"}
 
 
 def additions(connection: sqlite3.Connection, table: str) -> dict[str, str]:
     """The definitions of the user's indexes and triggers on a table, by name."""
     query = """SELECT name, sql FROM main.sqlite_master
         WHERE type IN ('index', 'trigger') AND tbl_name = ? COLLATE NOCASE AND sql NOT NULL"""
-    return dict(connection.execute(query, [table]))
+    return {name: sql for name, sql in connection.execute(query, [table]) if mark(table) not in sql}
 
 
 def views_on(connection: sqlite3.Connection, table: str) -> list[str]:
@@ -130,7 +133,11 @@ class TableWriter:
         for kinds in self._table.kinds((NULL,)):
             for column, more in zip(found, kinds):
                 column.update(more)
-        types = list(map(sqlite_type, found))
+        stated = (self._table.stated.get(name, NULL) for name in self._table.names)
+        types = [
+            sqlite_type(kinds) if kinds - {NULL} else _STATED_TYPES.get(kind.name, "TEXT")
+            for kinds, kind in zip(found, stated)
+        ]
         # An INTEGER PRIMARY KEY would turn NULL into a number.
         # It would also become the rowid, by which a user's full-text index knows the rows.
         has_rowids = any(column.is_key and column.type != "INTEGER" for column in self._stored)
@@ -158,7 +165,8 @@ class TableWriter:
 
     def _is_defined(self) -> bool:
         found = definition_of(self._connection, self._table.title)
-        if not self._table.rows:  # No result tells the columns, so the old ones may stay.
+        # If nothing tells the columns, the old ones may stay.
+        if not (self._table.rows or self._table.stated):
             keys = [column.name for column in self._stored[: self._table.width]]
             if mark(self._table.title) in found and keys == self._table.names[: len(keys)]:
                 return True

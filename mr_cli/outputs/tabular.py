@@ -17,11 +17,11 @@ from mr_cli.outputs.base import CommittedResults, Output
 from mr_cli.outputs.lines import key_text, loads
 from mr_cli.outputs.names import file_name
 from mr_cli.store.pages import LINES, OUTPUT, Rows, column, thawed_values
+from mr_cli.store.parts import ONLY_TABLE as ONLY_TABLE
 from mr_cli.store.pickles import stable_pickle
 from mr_cli.store.records import KeyColumns, Page
 from mr_cli.store.results import Snapshot
 
-ONLY_TABLE = ""  # The name of a job's one table, if KEY_COLUMNS is not a dict.
 _LONGEST_KEY = 120  # In characters, in a message.
 
 Column = list[Any]
@@ -36,6 +36,19 @@ class Header(NamedTuple):
         if key_names is None or len(key_names) != self.width:
             key_names = [f"key_{n + 1}" if self.numbered else "key" for n in range(self.width)]
         return [*key_names, *self.fields]
+
+    def checked_names(self, key_names: Sequence[str] | None) -> list[str]:
+        if key_names is not None and len(key_names) != self.width:
+            raise MrunError(
+                f"KEY_COLUMNS names {len(key_names)} columns, but the keys fill {self.width}"
+            )
+        names = self.names(key_names)
+        if clash := set(names[: self.width]) & set(self.fields):
+            raise MrunError(
+                f"{min(clash)!r} is both a column of the key and a field of the values."
+                " Set KEY_COLUMNS to other names, or drop the field."
+            )
+        return names
 
 
 class Fragment(NamedTuple):
@@ -58,11 +71,11 @@ class TabularOutput(Output, ABC):
 
     def encode_page(self, rows: Rows, key_columns: KeyColumns) -> tuple[Any, Any]:
         keys = [list(key) if isinstance(key, tuple) else key for key in rows.keys]
-        values = _with_fields(thawed_values(rows))
+        values = with_fields(thawed_values(rows))
         fragments, encoded = {}, {}
         for name, span in spans(keys, rows.lines, key_columns).items():
             own = own_keys(keys[span], name)
-            header = header_of(own, values[span], name)
+            header = header_of(own, values[span], key_names_of(key_columns, name) == ())
             names = header.names(key_names_of(key_columns, name))
             cells = cells_of(own, values[span], header)
             kinds, encoded[name] = self.encode_columns(names, cells, rows.lines[span])
@@ -71,8 +84,8 @@ class TabularOutput(Output, ABC):
             fragments[name] = Fragment(span.start, span.stop, header, kinds, digest, lengths)
         return fragments, encoded
 
-    def ending_for(self, key_columns: KeyColumns) -> str | None:
-        return "/" if isinstance(key_columns, dict) else self.ending
+    def ending_for(self, results: Snapshot) -> str | None:
+        return "/" if isinstance(results.key_columns, dict) else self.ending
 
 
 class ResultTable:
@@ -84,19 +97,11 @@ class ResultTable:
         self.fragments = fragments_of(results.pages, name)
         self.rows = count_rows(self.fragments)
         headers = dict.fromkeys(fragment.header for _, fragment in self.fragments)
-        empty = Header(1 if key_names is None else len(key_names), False, ("value",))
-        self.header = _merged(list(headers) or [empty])
+        # The kinds that a table job's frames have, which count where no cell shows one.
+        self.stated: dict[str, Any] = dict(results.columns.get(name, ()))
+        self.header = _merged(list(headers) or [empty_header(key_names, self.stated)])
         self.width = self.header.width
-        if key_names is not None and len(key_names) != self.width:
-            raise MrunError(
-                f"KEY_COLUMNS names {len(key_names)} columns, but the keys fill {self.width}"
-            )
-        self.names = self.header.names(key_names)
-        if clash := set(self.names[: self.width]) & set(self.header.fields):
-            raise MrunError(
-                f"{min(clash)!r} is both a column of the key and a field of the values."
-                " Set KEY_COLUMNS to other names, or drop the field."
-            )
+        self.names = self.header.checked_names(key_names)
 
     def check_key_lengths(self) -> None:
         """Raise if a short key, once its missing cells are left empty, looks like a longer one."""
@@ -120,7 +125,7 @@ class ResultTable:
 
     def digest(self, more: object = None) -> bytes:
         fragments = b"".join([fragment.digest for _, fragment in self.fragments])
-        return xxh3_128_digest(repr((self.names, more)).encode() + fragments)
+        return xxh3_128_digest(repr((self.names, self.stated, more)).encode() + fragments)
 
     def encoded(self, page: Page) -> Any:
         return column(self.results.segments, page, OUTPUT)[self.name]
@@ -192,11 +197,19 @@ def own_keys(keys: Column, table: str) -> Column:
     return [key[1:] for key in keys] if table else keys
 
 
-def header_of(keys: Column, values: Column, table: str = ONLY_TABLE) -> Header:
+def empty_header(key_names: Sequence[str] | None, stated: Iterable[str]) -> Header:
+    """That of a table without rows. `stated` has all its columns, if they are known."""
+    width = 1 if key_names is None else len(key_names)
+    return Header(width, False, tuple(stated)[width:] if stated else ("value",))
+
+
+def header_of(keys: Column, values: Column, keyless: bool = False) -> Header:
     width = max((len(key) for key in keys if type(key) is list), default=0)
     fields = (value if type(value) is dict else ("value",) for value in values)
     names = tuple(dict.fromkeys(chain.from_iterable(fields)))
-    return Header(width if table else max(width, 1), bool(width or table), names)
+    if keyless and all(key == [] for key in keys):
+        return Header(0, True, names)
+    return Header(max(width, 1), bool(width), names)
 
 
 def cells_of(keys: Column, values: Column, header: Header) -> list[Column]:
@@ -215,7 +228,7 @@ def key_label(line: bytes) -> str:
     return text if len(text) <= _LONGEST_KEY else f"{text[:_LONGEST_KEY]}..."
 
 
-def _with_fields(values: Column) -> Column:
+def with_fields(values: Column) -> Column:
     """Turn mappings and models into dicts, whose fields are named as in JSON."""
     from mr_cli.outputs.json_text import is_model, simpler
 

@@ -47,7 +47,13 @@ class Settings(NamedTuple):
     timeout: float | None
     combines: bool
     unreduces: bool
-    tables: bool = False  # It has `map_table` in place of `map`.
+    tables: bool = False  # Its inputs are read as frames, since it has no `map`.
+    parts: bool = False  # It has `reduce_table` in place of `reduce`.
+
+    @property
+    def frames(self) -> bool:
+        """Whether it is a table job, whose pairs are the rows of frames."""
+        return self.tables or self.parts
 
 
 class Observations(NamedTuple):

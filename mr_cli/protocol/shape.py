@@ -27,6 +27,12 @@ class Shape(NamedTuple):
             node_values=4 * self.node_values,
         )
 
+    def for_parts(self) -> "Shape":
+        """A large part ends its page, so that changing it rewrites no other."""
+        return self._replace(
+            page_rows=max(self.page_rows // 32, 2), page_bytes=self.page_bytes // 8
+        )
+
 
 class Branch(NamedTuple):
     """A part of the tree above the nodes. Each partition holds its own keys of it."""

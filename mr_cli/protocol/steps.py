@@ -8,7 +8,7 @@ from mr_cli.base.stamps import Stamp
 from mr_cli.formats import Split
 from mr_cli.protocol.shape import Shape, TreeChange
 from mr_cli.store.keys import Key
-from mr_cli.store.records import Batch, KeyColumns, Page, Partition, SplitName
+from mr_cli.store.records import Batch, KeyColumns, Page, Partition, ResultColumns, SplitName
 from mr_cli.store.results import Snapshot
 from mr_cli.store.segments import Pack, Segments
 
@@ -83,6 +83,13 @@ class ResultSplits(NamedTuple):
     page: Page
     named: bool  # Whether `map` gets `(job name, key)`.
     key_columns: KeyColumns = None  # The earlier job's, if a table job reads it.
+    # If the page holds parts: the table to read, and its schema.
+    table: str = ""
+    schema: bytes = b""
+
+    @property
+    def name(self) -> str:
+        return f"{self.job}/{self.table}" if self.table else self.job
 
 
 class Records(NamedTuple):
@@ -168,6 +175,7 @@ class Reduced(NamedTuple):
     groups: RowChanges
     returned: int  # How many keys had a result by `return`.
     lookalikes: int  # How many of those look like `return key, value`.
+    columns: ResultColumns | None = None  # Only one partition tells them.
 
 
 class SortStep(NamedTuple):

@@ -5,6 +5,7 @@ other workers can do the rest and a kill loses little.
 """
 
 import pickle
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import chain
@@ -58,7 +59,7 @@ class Leaf(NamedTuple):
         return pickle.dumps((self.pairs.packed(), self.pairs.frozen, self[1:]), 5)
 
 
-StoredLeaf = Leaf | bytes | Verbatim  # Only a small one is not encoded.
+StoredLeaf = Leaf | bytes | Verbatim  # `write_leaves` takes only a small one unencoded.
 
 
 class LeafInfo(NamedTuple):
@@ -85,6 +86,14 @@ new_leaf: Callable[[tuple[Any, ...]], Leaf] = partial(tuple.__new__, Leaf)
 new_info: Callable[[tuple[Any, ...]], LeafInfo] = partial(tuple.__new__, LeafInfo)
 
 
+class RowsElsewhere(ABC):
+    """The last blob of a pack in which the rows of all leaves are merged, to serve as a node."""
+
+    @abstractmethod
+    def restored(self, blobs: Sequence[bytes]) -> list[Leaf]:
+        """The leaves, given the other blobs as they are stored."""
+
+
 class StoredLeaves:
     """Those of one batch. Only its index is read at once."""
 
@@ -95,7 +104,9 @@ class StoredLeaves:
     @cached_property
     def leaves(self) -> list[StoredLeaf]:
         *blobs, last = self._segments.stored(self._pack)
-        places, packed = pickle.loads(decompressed(last))
+        if isinstance(contents := pickle.loads(decompressed(last)), RowsElsewhere):
+            return [*contents.restored(blobs)]
+        places, packed = contents
         large, small = dict(zip(places, map(Verbatim, blobs))), Block.unpacked(packed, None)
         leaves: list[StoredLeaf] = []
         stop = 0

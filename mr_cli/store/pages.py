@@ -7,6 +7,7 @@ which cannot unpickle the job's classes.
 """
 
 import pickle
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from io import BytesIO
 from operator import itemgetter
@@ -27,6 +28,14 @@ LARGE_ROW_BYTES = 1 << 20
 # A stored value of type `bytes` is a pickle, unless it has one of these two forms.
 IN_LINE = b""  # The row's line gives the value back exactly, so it is not stored twice.
 RAW = b"="  # The value is the bytes after this prefix, which no pickle and no line begins with.
+
+
+class Abridged(ABC):
+    """The summary of a page whose values are too large for its lines, which only stand for them."""
+
+    @abstractmethod
+    def in_full(self, line: bytes, value: bytes) -> bytes:
+        """The line that a row would have otherwise, given its stored value."""
 
 
 class Rows(NamedTuple):
@@ -90,6 +99,14 @@ def text_columns(segments: Segments, page: Page) -> tuple[list[str], list[bytes]
     """A page's tokens and lines."""
     tokens, text = segments.read(page.pack, TOKENS, LINES + 1)
     return pickle.loads(tokens), _lines(text)
+
+
+def in_full(segments: Segments, page: Page, lines: Iterable[bytes]) -> Iterator[bytes]:
+    """Some of the page's lines, with their whole values."""
+    if not isinstance(page.summary, Abridged):
+        return iter(lines)
+    values = dict(zip(column(segments, page, LINES), column(segments, page, VALUES)))
+    return (page.summary.in_full(line, values[line]) for line in lines)
 
 
 def typed_columns(segments: Segments, page: Page) -> list[list[Any]]:

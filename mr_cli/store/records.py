@@ -12,6 +12,8 @@ FORMAT_VERSION = 3
 SplitName = tuple[str, Any]
 # The names of the key's columns. With several tables: those of each table, by its name.
 KeyColumns = tuple[str, ...] | dict[str, tuple[str, ...]] | None
+# What a table job's frames say of each table's columns, for when its results do not show them.
+ResultColumns = dict[str, Any]
 Counters = dict[str, int]
 Move = Callable[[Pack], Pack]
 
@@ -67,7 +69,7 @@ class Batch(NamedTuple):
         return [self.infos, self.leaves, *(node.pack for node in self.merged.nodes)]
 
     def size(self) -> int:
-        return sum(pack.size for pack in self.packs())
+        return sum(pack.size for pack in set(self.packs()))
 
     def moved(self, move: Move) -> "Batch":
         nodes = tuple(node._replace(pack=move(node.pack)) for node in self.merged.nodes)
@@ -158,6 +160,8 @@ class State(NamedTuple):
     history: tuple[Version, ...] = ()  # The results before `reported`, the latest first.
     followed: bool = False  # Whether a run has ever been given `--since`.
     checked: bool = False  # Whether a sample has shown that the job keeps the rules.
+    parts: bool = False  # Whether the results are those of `reduce_table`.
+    columns: ResultColumns = {}  # noqa: RUF012
 
     @classmethod
     def empty(cls) -> "State":

@@ -8,8 +8,17 @@ from typing import Any, NamedTuple
 
 from mr_cli.base.hunks import hunks
 from mr_cli.store.history import pages_at
-from mr_cli.store.pages import LINES, column, digest_of, text_columns, thaw_result, typed_columns
-from mr_cli.store.records import Page, Version
+from mr_cli.store.pages import (
+    LINES,
+    Abridged,
+    column,
+    digest_of,
+    in_full,
+    text_columns,
+    thaw_result,
+    typed_columns,
+)
+from mr_cli.store.records import KeyColumns, Page, ResultColumns, Version
 from mr_cli.store.segments import Segments
 
 _Columns = tuple[list[str], list[bytes]]  # Tokens and lines.
@@ -22,6 +31,9 @@ class Snapshot(NamedTuple):
     segments: Segments
     pages: list[Page]
     modules: dict[str, str]
+    key_columns: KeyColumns = None
+    parts: bool = False  # Whether they are those of `reduce_table`.
+    columns: ResultColumns = {}  # noqa: RUF012
 
     @property
     def rows(self) -> int:
@@ -32,16 +44,21 @@ class Snapshot(NamedTuple):
         return self.pages[at] if at < len(self.pages) else None
 
     def line(self, token: str) -> bytes | None:
+        """That of a part has only its size and digest, until it is `unabridged`."""
         page = self.page_of(token)
-        return page and dict(zip(*text_columns(self.segments, page))).get(token)
+        return page and dict(zip(*next(_columns(self, [page])))).get(token)
 
     def lines(self) -> Iterator[list[bytes]]:
-        """The lines of the results, as a list for each page."""
+        """The lines of the results, as a list for each page. Those of parts are abridged."""
         return (column(self.segments, page, LINES) for page in self.pages)
 
     def texts(self) -> Iterator[bytes]:
         """The results as JSON Lines, a page at a time."""
-        return (self.segments.blob(page.pack, LINES) for page in self.pages)
+        for page in self.pages:
+            if isinstance(page.summary, Abridged):
+                yield from in_full(self.segments, page, column(self.segments, page, LINES))
+            else:
+                yield self.segments.blob(page.pack, LINES)
 
 
 class Delta(NamedTuple):
@@ -60,7 +77,10 @@ class Delta(NamedTuple):
         return Delta(self.snapshot, None if pages is None else self.snapshot._replace(pages=pages))
 
     def changes(self) -> Iterator[tuple[bytes | None, bytes | None]]:
-        """The old and the new line of each result that differs, in key order."""
+        """The old and the new line of each result that differs, in key order.
+
+        The line of a part has only its size and digest, until it is `unabridged`.
+        """
         before = self.before or self.snapshot._replace(pages=[])
         for old, new in hunks(before.pages, self.snapshot.pages, lambda page: page.digest):
             yield from _changes(_columns(before, old), _columns(self.snapshot, new))
@@ -71,8 +91,27 @@ class Delta(NamedTuple):
         return self.snapshot.rows
 
 
+class _AbridgedLine(bytes):
+    source: tuple[Segments, Page]
+
+    @classmethod
+    def of(cls, text: bytes, segments: Segments, page: Page) -> bytes:
+        line = cls(text)
+        line.source = segments, page
+        return line
+
+
+def unabridged(line: bytes) -> bytes:
+    """A line of `Snapshot.line` or `Delta.changes` with its whole value."""
+    return next(in_full(*line.source, [line])) if isinstance(line, _AbridgedLine) else line
+
+
 def _columns(snapshot: Snapshot, pages: list[Page]) -> Iterator[_Columns]:
-    return (text_columns(snapshot.segments, page) for page in pages)
+    for page in pages:
+        tokens, lines = text_columns(snapshot.segments, page)
+        if isinstance(page.summary, Abridged):
+            lines = [_AbridgedLine.of(line, snapshot.segments, page) for line in lines]
+        yield tokens, lines
 
 
 def _changes(

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mr_cli.base.errors import DriftError
 from mr_cli.job.loader import Job
@@ -27,9 +27,22 @@ class BlockOps(NamedTuple):
 def block_ops(job: Job, schemas: Schemas = ()) -> BlockOps:
     """Given the `schemas` of all nodes, every frame gets the types that they have in common."""
     # A `combine` that is a function may return anything, so its totals go in lists.
-    if not job.settings.tables or job.combine is not None:
+    if not job.settings.frames or job.combine is not None:
         return BlockOps()
-    from mr_cli.worker.tables import cells, expressions, frames, types
+    from mr_cli.worker.tables import cells, expressions, frames
+
+    return BlockOps(
+        groups=partial(frames.FrameGroups, schema=common_schema(schemas)),
+        shuffle_buffer=lambda depth: frames.FrameGroups(),
+        joined=frames.joined,
+        fold=expressions.fold,
+        hashing=partial(cells.hashes, width=len(job.settings.key_columns or ())),
+    )
+
+
+def common_schema(schemas: Schemas) -> tuple[tuple[str, Any], ...]:
+    """The types that hold the rows of all a table job's nodes."""
+    from mr_cli.worker.tables import types
 
     schema: types.Schema = ()
     for pickled, (name, _) in schemas:
@@ -37,10 +50,4 @@ def block_ops(job: Job, schemas: Schemas = ()) -> BlockOps:
             schema = types.common(schema, pickle.loads(pickled))
         except DriftError as error:
             raise error.at(f"the inputs from {name} on") from None
-    return BlockOps(
-        groups=partial(frames.FrameGroups, schema=schema),
-        shuffle_buffer=lambda depth: frames.FrameGroups(),
-        joined=frames.joined,
-        fold=expressions.fold,
-        hashing=partial(cells.hashes, width=len(job.settings.key_columns or ())),
-    )
+    return schema

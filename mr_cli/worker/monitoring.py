@@ -14,7 +14,7 @@ from mr_cli.store.keys import label
 
 @contextmanager
 def monitoring(call_status: CallStatus, job: Job) -> Iterator[None]:
-    names = ("map", "reduce", "combine", "unreduce")
+    names = ("map", "reduce", "reduce_table", "combine", "unreduce")
     functions = {name: getattr(job, name) for name in names if getattr(job, name)}
     if (
         job.settings.concurrency

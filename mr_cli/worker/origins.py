@@ -7,23 +7,15 @@ from mr_cli.store.keys import Key, hash_prefix, hashes, token
 from mr_cli.store.leaves import StoredLeaves, decode_leaf
 from mr_cli.store.nodes import NodeReader
 from mr_cli.store.pages import TOKENS, YIELDED_BY, column
-from mr_cli.store.records import Batch
-from mr_cli.store.segments import SegmentWriter
+from mr_cli.store.records import Batch, Node
+from mr_cli.store.segments import Segments, SegmentWriter
 from mr_cli.store.values import thaw
 from mr_cli.worker.map.factory import mapper_of, reader_of
 
 
 def values(step: ValuesStep, job: Job, writer: SegmentWriter, batch: Batch) -> list[Sourced]:
     segments, keys = writer.segments, _emitted_keys(step)
-    reader = NodeReader(segments)
-    ranges = (
-        # A frame is read whole, since another version of Polars may have hashed its keys.
-        (n, 0, 0) if n.schema else (n, n.depth, hash_prefix(code, n.depth))
-        for n in batch.merged.nodes
-        for code in hashes(list(keys))
-    )
-    blocks = (block for found in set(ranges) for block in reader.blocks(*found))
-    if not any(block.select(keys) for block in blocks):
+    if not any(_has_any(step.results.parts, segments, node, keys) for node in batch.merged.nodes):
         return []
     leaves = StoredLeaves(segments, batch.infos, batch.leaves)
     return [
@@ -43,6 +35,17 @@ def records(
         found += (Sourced(name, line, text) for line, text in mapper.emitting(keys))
         reader.unload()
     return found
+
+
+def _has_any(parts: bool, segments: Segments, node: Node, keys: set[Key]) -> bool:
+    if parts:
+        from mr_cli.worker.tables.rows import RowReader
+
+        return any(group.key in keys for group in RowReader(segments).groups(node))
+    # A frame is read whole, since another version of Polars may have hashed its keys.
+    depth, reader = 0 if node.schema else node.depth, NodeReader(segments)
+    prefixes = {hash_prefix(code, depth) for code in hashes(list(keys))}
+    return any(block.select(keys) for at in prefixes for block in reader.blocks(node, depth, at))
 
 
 def _emitted_keys(step: ValuesStep) -> set[Key]:

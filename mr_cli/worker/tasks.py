@@ -9,7 +9,8 @@ from mr_cli.base.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.protocol import steps
 from mr_cli.protocol.tasks import Done, Task
-from mr_cli.store.segments import Pack, Segments, SegmentWriter, Verbatim, decompressed
+from mr_cli.store.segments import Pack, Segments, SegmentWriter, Verbatim
+from mr_cli.worker.secrets import without_secrets
 
 # For each step, the function that turns a unit into its outcome.
 _FUNCTIONS = {
@@ -32,18 +33,7 @@ class _Writer(SegmentWriter):
         self._secrets = job.observer.recorder.secrets
 
     def add(self, blobs: Iterable[bytes | Verbatim], compress: bool = True) -> Pack:
-        return super().add(map(_without_secrets, blobs) if self._secrets else blobs, compress)
-
-
-def _without_secrets(blob: bytes | Verbatim) -> bytes | Verbatim:
-    from mr_cli.base.masking import found_in
-
-    if name := found_in(decompressed(blob.stored) if isinstance(blob, Verbatim) else blob):
-        raise MrunError(
-            f"a key, a value or a counter holds the secret {name}, which mrun does not"
-            " store. Leave it out, as from the text of an error."
-        )
-    return blob
+        return super().add(map(without_secrets, blobs) if self._secrets else blobs, compress)
 
 
 def run_task(task: Task, job: Job, answer_early: Callable[[Done], None] | None = None) -> Done:

@@ -24,6 +24,7 @@ def untimed(text):
         "docs/jobs.md",
         "docs/results.md",
         "docs/tables.md",
+        "docs/whole-tables.md",
         "docs/recipes.md",
         "docs/commands.md",
         "docs/slow-work.md",

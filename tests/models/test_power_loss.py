@@ -23,6 +23,19 @@ def map(name, line):
 def combine(key, values):
     return sum(values)
 """
+PARTS_JOB = """
+FORMAT = "lines"
+OUTPUT = "{}"
+KEY_COLUMNS = ["first", "second"]
+
+def map(name, line):
+    yield tuple(line.split()), dict(name=name)
+
+def reduce_table(key, rows):
+    return rows
+"""
+JOBS = {output: JOB.format(output) for output in ("files", "jsonl", "sqlite")}
+JOBS |= {f"parts in {output}": PARTS_JOB.format(output) for output in ("parquet", "sqlite")}
 TINY = Shape(split_bytes=16, batch_bytes=16, batch_splits=2, fan_out=4, page_rows=2)
 OLD = {"a": "d x\nd y\n" * 3, "b": "gone z\n", "c": "d x\n", "d": "d y\n", "e": "d y\n"}
 # The inputs before and after.
@@ -65,7 +78,7 @@ def set_inputs(project, inputs):
 
 @pytest.mark.parametrize("fault", ["error", "power loss", "power loss that keeps names"])
 @pytest.mark.parametrize("scenario", SCENARIOS)
-@pytest.mark.parametrize("output", ["files", "jsonl", "sqlite"])
+@pytest.mark.parametrize("output", JOBS)
 def test_every_operation_may_fail(project, output, scenario, fault):
     fs, saved = project.root / "fs", project.root / "saved"
     before, after = SCENARIOS[scenario]
@@ -75,7 +88,7 @@ def test_every_operation_may_fail(project, output, scenario, fault):
             shutil.rmtree(fs)
         shutil.copytree(folder, fs) if folder else fs.mkdir()
 
-    project.job(JOB.format(output))
+    project.job(JOBS[output])
     set_inputs(project, after)
     start_from(None)
     run(project)
@@ -90,7 +103,7 @@ def test_every_operation_may_fail(project, output, scenario, fault):
     operations = run(project)[0].operations
     assert new and project.published() == new != old
     if scenario == "compaction":
-        assert operations.count("durable commit") == 2 + (output == "sqlite")
+        assert operations.count("durable commit") == 2 + ("sqlite" in output)
 
     for step in range(len(operations) + 1):  # The last is a loss just after the run.
         start_from(saved)

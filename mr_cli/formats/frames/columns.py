@@ -5,16 +5,15 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain
 from operator import itemgetter
-from typing import Any
+from typing import Any, get_args, get_origin
 
 import polars as pl
 
 from mr_cli.formats.model import BadFileError, Columns, quoted
 from mr_cli.formats.optional import unwrap
-from mr_cli.outputs.kinds import polars_type_of
+from mr_cli.outputs.kinds import polars_type_of, series_of
+from mr_cli.store.columns import DECIMAL_PLACES, table_of
 
-# Polars rounds a product to the places of its factors, so a Decimal column gets many places.
-DECIMAL_PLACES = 18
 _DECIMAL_DIGITS = 38  # The most that Polars holds.
 DTYPES: dict[Any, Any] = {
     str: pl.String,
@@ -34,9 +33,9 @@ def frame_of(records: Sequence[Any], columns: Columns | None) -> pl.DataFrame:
     """A record that is no dict fills the column `value`."""
     if columns:
         cells = {name: list(map(itemgetter(name), records)) for name in columns}
-        return pl.DataFrame([column_of(name, cells[name], columns[name]) for name in columns])
+        return table_of([column_of(name, cells[name], columns[name]) for name in columns])
     rows = [row if isinstance(row, dict) else {"value": row} for row in records]
-    return pl.DataFrame([column_of(str(name), cells) for name, cells in _fields(rows).items()])
+    return table_of([column_of(str(name), cells) for name, cells in _fields(rows).items()])
 
 
 def column_of(name: str, values: Sequence[Any], declared: Any = None) -> pl.Series:
@@ -50,9 +49,7 @@ def column_of(name: str, values: Sequence[Any], declared: Any = None) -> pl.Seri
         if type(next((v for v in values if v is not None), None)).__name__ == "UUID":
             values = [value and str(value) for value in values]
         dtype = polars_type_of(values, DECIMAL_PLACES)
-        if dtype == pl.Null and kind in (Decimal, datetime):
-            dtype = DTYPES[kind]
-        return pl.Series(name, values, dtype)
+        return series_of(name, values, _as_declared(dtype, declared))
     except (TypeError, ValueError, OverflowError, RuntimeError, pl.exceptions.PolarsError) as error:
         reason = str(error).partition("\n")[0]
         if kind is int:
@@ -61,6 +58,15 @@ def column_of(name: str, values: Sequence[Any], declared: Any = None) -> pl.Seri
             f"the column {quoted(name)} does not fit one type: {reason}. Give it a type that"
             " holds every value, such as str or Decimal, or leave it out of COLUMNS."
         ) from None
+
+
+def _as_declared(dtype: Any, declared: Any) -> Any:
+    """Where no value has shown a type, the declared one counts."""
+    kind = unwrap(declared)[0]
+    if (get_origin(kind) or kind) is list and (dtype == pl.Null or isinstance(dtype, pl.List)):
+        items = next(iter(get_args(kind)), None)
+        return pl.List(_as_declared(getattr(dtype, "inner", pl.Null), items))
+    return DTYPES.get(kind, dtype) if dtype == pl.Null else dtype
 
 
 def _fields(rows: Sequence[dict[Any, Any]]) -> dict[Any, list[Any]]:

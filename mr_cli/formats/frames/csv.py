@@ -17,9 +17,10 @@ from mr_cli.formats.csv.row import matches
 from mr_cli.formats.csv.spellings import POINT
 from mr_cli.formats.csv.table import CsvReader
 from mr_cli.formats.cutting import in_memory
-from mr_cli.formats.frames.columns import DECIMAL_PLACES, DTYPES, column_of
+from mr_cli.formats.frames.columns import DTYPES, column_of
 from mr_cli.formats.model import Reading
 from mr_cli.formats.optional import unwrap
+from mr_cli.store.columns import DECIMAL_PLACES, table_of
 
 _BLANK = r"\s\x1c-\x1f"  # What Python's `strip` removes.
 _NAME_START = 8  # Characters of each name in the pattern for a repeated header, to keep it small.
@@ -60,7 +61,7 @@ class CsvFrames:
         if self._tables.dialect.skip or not wanted or not (found := _cells(data, layout, wanted)):
             return None
         if not self._columns:
-            return pl.DataFrame([cells.alias(names[at]) for at, cells in found.items()])
+            return table_of([cells.alias(names[at]) for at, cells in found.items()])
         columns, height = [], len(found[wanted[0]])
         for number, ((name, declared), at) in enumerate(zip(self._columns.items(), places)):
             column: pl.Series | None
@@ -71,7 +72,7 @@ class CsvFrames:
             if column is None:
                 return None
             columns.append(column.alias(name))
-        return pl.DataFrame(columns)
+        return table_of(columns)
 
     def _converted(
         self, name: str, cells: pl.Series, layout: CsvLayout, at: int
@@ -103,8 +104,10 @@ def _cells(data: bytes, layout: CsvLayout, wanted: list[int]) -> dict[int, pl.Se
         return None
     data = data if data.endswith(b"\n") else data + b"\n"
     # The cast raises for a bad byte, even in a column that is not read. The added line end lets
-    # `odd_row` find the first row as it finds the others.
-    text = pl.Series([b"\n" + data]).cast(pl.String)
+    # `odd_row` find the first row as it finds the others, and keeps Polars from taking a first
+    # cell such as `x^3` for the start of a compressed stream.
+    data = b"\n" + data
+    text = pl.Series([data]).cast(pl.String)
     rows, odd_row = _patterns(layout._replace(conventions=()))
     regular = _is_grid(data, layout) or text.str.contains(rows).item()
     if not regular or text.str.contains(odd_row).item():
@@ -112,6 +115,7 @@ def _cells(data: bytes, layout: CsvLayout, wanted: list[int]) -> dict[int, pl.Se
     table = pl.read_csv(
         data,
         has_header=False,
+        skip_lines=1,
         columns=wanted,
         separator=separator,
         quote_char=quote or None,
@@ -122,9 +126,12 @@ def _cells(data: bytes, layout: CsvLayout, wanted: list[int]) -> dict[int, pl.Se
 
 
 def _is_grid(data: bytes, layout: CsvLayout) -> bool:
-    """Whether the rows are regular and unquoted. Using `_patterns` makes reading 40% slower."""
+    """Whether the rows after the first line end are regular and unquoted.
+
+    Using `_patterns` makes reading 40% slower.
+    """
     marks = f"{layout.separator}{layout.quote}\r\n".encode()
-    found = data.translate(None, bytes(range(256)).translate(None, marks))
+    found = data.translate(None, bytes(range(256)).translate(None, marks))[1:]
     end = b"\r\n" if b"\r" in found else b"\n"
     row = layout.separator.encode() * (len(layout.names) - 1) + end
     count = len(found) // len(row)

@@ -12,6 +12,7 @@ from mr_cli.formats.model import BadFileError, Reading, Split
 from mr_cli.formats.names import encoding_of
 from mr_cli.formats.signatures import kind_of
 from mr_cli.formats.text import Decoder
+from mr_cli.store.columns import table_of
 
 # After one of these, `formats.Reader` reads the split, and says what is wrong on which line.
 _DOUBTS = (BadFileError, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
@@ -65,4 +66,4 @@ class FrameReader:
             cells = self._fields.columns(data)
         except FAILURES:
             return None
-        return pl.DataFrame([column_of(name, cells[name], columns[name]) for name in columns])
+        return table_of([column_of(name, cells[name], columns[name]) for name in columns])

@@ -55,10 +55,14 @@ class Assembly:
         self._partial: list[tuple[LeafInfo, StoredLeaf]] = []  # Not yet handed in.
         # While new leaves come in order, each is merged while it is still in the processor's cache.
         eager = unit.whole and not unit.bases and not step.width
-        self._merger = Merger(step, job, writer, reader) if eager else None
+        self._merger = self._new_merger() if eager else None
 
     def add(self, at: int, loaded: Loaded, leaf: Leaf, seconds: float, slow: bool = False) -> None:
         reader, (digest, key, size) = self._reader, loaded
+        if self._job.settings.parts:
+            from mr_cli.worker.map.row_merger import with_rows
+
+            leaf = with_rows(self._job, leaf, reader.title(at))
         head = reader.names[at], reader.stamps[at], digest, key, size, len(leaf.pairs), seconds
         if leaf.small:
             self._index[at], self._new[at] = new_info((*head, b"", (), False, True)), leaf
@@ -108,11 +112,11 @@ class Assembly:
             leaves, merged = twin.leaves, self._renamed(twin)
         else:
             if not (merger := self._merger):
-                merger = Merger(self._step, self._job, self._writer, self._reader)
+                merger = self._new_merger()
                 self._patch(merger, index)
             self._merge(merger, len(index))
             merged = merger.finish()
-            leaves = write_leaves(self._writer, self._leaves(range(len(index))))
+            leaves = merger.leaves(merged, self._leaves(range(len(index))))
         # A node's place in the tree follows from names, so its id must too.
         named = stable_pickle(self._reader.names) + content
         nodes = (
@@ -121,6 +125,14 @@ class Assembly:
         slowest = [(i.seconds, i.name) for i in nlargest(_SLOWEST, index, attrgetter("seconds"))]
         merged = merged._replace(nodes=tuple(nodes), slowest=slowest)
         return self._batch(index, leaves)._replace(content=content, merged=merged)
+
+    def _new_merger(self) -> Merger:
+        kind: type[Merger] = Merger
+        if self._job.settings.parts:
+            from mr_cli.worker.map.row_merger import RowMerger
+
+            kind = RowMerger
+        return kind(self._step, self._job, self._writer, self._reader)
 
     def _encoded(self, at: int, leaf: Leaf) -> bytes:
         try:
@@ -137,7 +149,7 @@ class Assembly:
         for kind, neighbours in groupby(self._leaves(range(merger.added, stop)), type):
             leaves = list(neighbours)
             infos = [self._index[at] for at in range(merger.added, merger.added + len(leaves))]
-            if kind is Leaf:
+            if kind is Leaf and not self._job.settings.parts:  # Then they are small.
                 merger.add(infos, together(leaves))
             else:
                 for info, leaf in zip(infos, leaves):

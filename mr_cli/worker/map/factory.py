@@ -10,6 +10,10 @@ from mr_cli.worker.map.readers import FileReader, ResultReader, SplitReader
 def reader_of(splits: FileSplits | ResultSplits, job: Job, segments: Segments) -> SplitReader:
     if isinstance(splits, FileSplits):
         return FileReader(splits, job, segments)
+    if splits.schema:
+        from mr_cli.worker.map.part_readers import PartPageReader, PartReader
+
+        return PartPageReader(splits) if job.settings.tables else PartReader(splits)
     if not job.settings.tables:
         return ResultReader(splits)
     from mr_cli.worker.map.table_reader import PageReader
@@ -20,6 +24,7 @@ def reader_of(splits: FileSplits | ResultSplits, job: Job, segments: Segments) -
 def mapper_of(job: Job, reader: SplitReader) -> Mapper:
     if not job.settings.tables:
         return Mapper(job, reader)
-    from mr_cli.worker.map.table_mapper import TableMapper
+    from mr_cli.worker.map.table_mapper import PathMapper, TableMapper
 
-    return TableMapper(job, reader)
+    by_path = job.settings.format == "path" and not job.settings.after
+    return PathMapper(job, reader) if by_path else TableMapper(job, reader)

@@ -2,6 +2,7 @@
 
 from collections.abc import Set
 from operator import add
+from typing import Any
 
 from mr_cli.base.errors import DriftError
 from mr_cli.job.loader import Job
@@ -9,10 +10,10 @@ from mr_cli.protocol.steps import MapStep
 from mr_cli.store.blocks import MOST_DEPTH, Block
 from mr_cli.store.groups import Groups
 from mr_cli.store.keys import Key
-from mr_cli.store.leaves import Leaf, LeafInfo
+from mr_cli.store.leaves import Leaf, LeafInfo, StoredLeaf, write_leaves
 from mr_cli.store.nodes import write_node
 from mr_cli.store.records import Counters, Merged, Node, Skip, SplitName, add_counters
-from mr_cli.store.segments import SegmentWriter
+from mr_cli.store.segments import Pack, SegmentWriter
 from mr_cli.worker.block_ops import block_ops
 from mr_cli.worker.map.readers import SplitReader
 
@@ -33,6 +34,7 @@ class Merger:
         self._groups = self._new_groups()
         self._first: SplitName | None = None
         self._pairs = 0
+        self._empty: Any = None  # A frame without rows, which tells the columns if no other does.
 
     def keep(self, parts: list[Block], but: Set[Key]) -> None:
         """Take the entries of an older node, so that only the keys in `but` need merging."""
@@ -43,13 +45,15 @@ class Merger:
     def add(self, infos: list[LeafInfo], leaf: Leaf) -> None:
         """One large leaf, or all the small ones that lie between two large ones."""
         info = infos[0]
-        if self._pairs > self._step.node_values:
+        if self._is_full():
             self._close_node()
         self._first = self._first or info.name
         try:
-            self._groups.add(leaf.pairs)
+            self._take(leaf)
         except DriftError as error:
             raise error.at(self._reader.title(self.added)) from None
+        if self._empty is None and self._job.settings.frames and not leaf.pairs:
+            self._empty = leaf.pairs if leaf.pairs.schema() else None
         self._pairs += len(leaf.pairs)
         self._records += leaf.records
         if leaf.counters:
@@ -63,12 +67,26 @@ class Merger:
         self._close_node()
         return Merged(tuple(self._nodes), self._records, self._counters, self._skips, [])
 
+    def leaves(self, merged: Merged, leaves: list[StoredLeaf]) -> Pack:
+        """Store the leaves that were merged."""
+        return write_leaves(self._writer, leaves)
+
+    def _take(self, leaf: Leaf) -> None:
+        self._groups.add(leaf.pairs)
+
+    def _is_full(self) -> bool:
+        return self._pairs > self._step.node_values
+
     def _new_groups(self) -> Groups:
         if self._job.settings.combines:
             return self._ops.groups()
         return self._ops.shuffle_buffer(min(self._step.depth, MOST_DEPTH))
 
     def _close_node(self) -> None:
+        self._nodes.append(self._node())
+        self._groups, self._first, self._pairs = self._new_groups(), None, 0
+
+    def _node(self) -> Node:
         assert self._first
         if self._job.settings.combines:
             block = self._ops.fold(self._job, self._groups)
@@ -79,5 +97,6 @@ class Merger:
                 parts = block.parts(self._step.depth)
         else:
             parts = self._groups.parts(self._step.depth)
-        self._nodes.append(write_node(self._writer, self._first, parts))
-        self._groups, self._first, self._pairs = self._new_groups(), None, 0
+        node = write_node(self._writer, self._first, parts)
+        typed = node.keys or self._empty is None or self._job.combine is not None
+        return node if typed else node._replace(schema=self._empty.schema())

@@ -1,7 +1,7 @@
 """Calling `map_table` on one split, which gives its leaf."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -13,17 +13,26 @@ from mr_cli.formats.model import BadFileError
 from mr_cli.job.loader import Job
 from mr_cli.outputs.json_text import dumps
 from mr_cli.store.blocks import Block
+from mr_cli.store.columns import table_of
 from mr_cli.store.groups import Groups
-from mr_cli.store.keys import InvalidKeyError, Key, label, token
+from mr_cli.store.keys import InvalidKeyError, Key, token
 from mr_cli.store.leaves import Leaf
 from mr_cli.store.records import Counters, add_counters
 from mr_cli.store.values import freeze
 from mr_cli.worker.fold import fold
 from mr_cli.worker.map.mapper import Mapper
+from mr_cli.worker.map.part_readers import PartPageReader
 from mr_cli.worker.map.readers import SplitReader
 from mr_cli.worker.map.table_reader import PageReader
 from mr_cli.worker.tables import cells, types
-from mr_cli.worker.tables.expressions import FAILURES, combined, place_of, reason_of, timed
+from mr_cli.worker.tables.expressions import (
+    FAILURES,
+    UnfitError,
+    collected,
+    combined,
+    place_of,
+    reason_of,
+)
 from mr_cli.worker.tables.frames import Frame, FrameGroups
 
 # Folding a leaf pays only if it is long and its keys repeat, which its last rows show.
@@ -38,12 +47,23 @@ class TableMapper(Mapper):
     def map(self, may_stop: bool) -> Leaf:
         self.bad.skips, self._totals, self._failed = [], Counters(), 0
         split = SplitRows(self.job, self.reader, self.bad.unreadable)
+        found = self._mapped(split, 0, len(split.table)) if len(split.table) else self._typed(split)
         groups = FrameGroups()
-        for pairs in self._mapped(split, 0, len(split.table)) if len(split.table) else ():
+        for pairs in found:
             groups.add(pairs)
-        records = len(split.table) - self._failed
-        block = self._folded(groups.block())
-        return Leaf(block, records, self._totals or None, self.bad.in_order())
+        # A frame without rows still tells the columns.
+        block = self._folded(groups.block()) or next(iter(found), Block([], []))
+        return Leaf(
+            block, len(split.table) - self._failed, self._totals or None, self.bad.in_order()
+        )
+
+    def _typed(self, split: "SplitRows") -> list[Block]:
+        """For a split without rows: a frame without rows, if `map_table` can give one."""
+        found = []
+        with suppress(*FAILURES):  # It may well count on having a row.
+            found = [self._pairs_of(split, 0, 0)] if split.table.width else []
+        self.counters.clear()
+        return [pairs.without(None) for pairs in found]
 
     def emitting(self, keys: set[Key]) -> Iterator[tuple[int | None, str]]:
         split = SplitRows(self.job, self.reader, lambda line, reason: None)
@@ -74,7 +94,7 @@ class TableMapper(Mapper):
             add_counters(self._totals, self.counters)
             self.counters.clear()
             return [pairs]
-        skippable = self.bad.is_the_records(error) and not isinstance(error, _UnfitError)
+        skippable = self.bad.is_the_records(error) and not isinstance(error, UnfitError)
         if not skippable or (stop - start == len(split.table) and self._fails_on_any(split, error)):
             raise self._failure(error, self.reader.title()) from error
         if stop - start > 1:
@@ -108,13 +128,13 @@ class TableMapper(Mapper):
         job = self.job
         if job.raised(error):
             return job.failure(error, "map_table", where)
-        own = isinstance(error, _UnfitError | InvalidKeyError)
+        own = isinstance(error, UnfitError | InvalidKeyError)
         reason = str(error) if own else reason_of(error)
         return MrunError(f"map_table failed on {where}\n{place_of(job, 'map_table')}\n{reason}")
 
     def _folded(self, pairs: Block) -> Block:
         job = self.job
-        if not isinstance(pairs, Frame) or not job.settings.combines:
+        if not (isinstance(pairs, Frame) and pairs) or not job.settings.combines:
             return pairs
         if job.combine is not None:
             groups = Groups()
@@ -129,34 +149,49 @@ class TableMapper(Mapper):
         return pairs if any(map(types.is_open, pairs.table.dtypes)) else combined(job, pairs)
 
 
-class _UnfitError(Exception):
-    """`map_table` returned something that no row is to blame for."""
+class PathMapper(TableMapper):
+    """`map_table` reads the file itself, which is then the one record of its split."""
+
+    def map(self, may_stop: bool) -> Leaf:
+        self.bad.skips = []
+        try:
+            pairs = self._pairs()
+        except (*FAILURES, SystemExit) as error:
+            self.counters.clear()
+            if isinstance(error, UnfitError) or self.bad.skip(error, None) is None:
+                raise self._failure(error, self.reader.title()) from error
+            return Leaf(Block([], []), 0, None, self.bad.in_order())
+        counted = dict(self.counters)
+        self.counters.clear()
+        return Leaf(self._folded(pairs), 1, counted or None)
+
+    def emitting(self, keys: set[Key]) -> Iterator[tuple[int | None, str]]:
+        with suppress(*FAILURES):
+            if self._pairs().select(keys):
+                yield None, dumps(self.reader.title(), True).decode()
+
+    def _pairs(self) -> Block:
+        name, (path,) = self.reader.records(self.bad.unreadable)
+        return pairs_of(self.job, name, self.job.map(name, path))
 
 
 def pairs_of(job: Job, name: str, returned: Any) -> Block:
     """The pairs in whatever `map_table` may return."""
-    if returned is None:
+    returned = collected(job, f"map_table on {name}", returned)
+    if returned is None or not returned.width:
         return Block([], [])
-    if isinstance(returned, pl.LazyFrame):
-        with timed(job, f"map_table on {name}"):
-            returned = returned.collect(engine="in-memory")
-    elif not isinstance(returned, pl.DataFrame):
-        if not hasattr(returned, "__arrow_c_stream__"):
-            raise _UnfitError(f"it returned {label(returned)}. Return a frame, or None.")
-        returned = pl.DataFrame(returned)
-    keys, names = list(job.settings.key_columns or ()), returned.columns
-    if names[: len(keys)] != keys:
-        if not names:
-            return Block([], [])
+    if not (keys := list(job.settings.key_columns or ())):
+        keys, returned = [cells.NO_KEY], returned.with_columns(pl.lit(True).alias(cells.NO_KEY))
+    if (names := returned.columns)[: len(keys)] != keys:
         if missing := [key for key in keys if key not in names]:
-            raise _UnfitError(f"KEY_COLUMNS has {missing[0]!r}, but it returned only {names}.")
+            raise UnfitError(f"KEY_COLUMNS has {missing[0]!r}, but it returned only {names}.")
         returned = returned[[*keys, *(name for name in names if name not in keys)]]
     try:
         table = types.cast(returned, types.stored(types.schema_of(returned), len(keys)))
     except ValueError as error:
-        raise _UnfitError(error) from None
+        raise UnfitError(error) from None
     columns = (_settled(column, at < len(keys)) for at, column in enumerate(table))
-    return Frame(pl.DataFrame(list(columns)), len(keys))
+    return Frame(table_of(list(columns)), len(keys))
 
 
 def _settled(column: pl.Series, is_key: bool) -> pl.Series:
@@ -182,7 +217,9 @@ class SplitRows:
         self._job, self._reader = job, reader
         frames, loaded, table = _frame_reader(job), reader.raw(), None
         with self._reading():
-            if loaded:
+            if isinstance(reader, PartPageReader):
+                self.name, table = reader.names[0][0], reader.table()
+            elif loaded:
                 self.name, data, split, most = loaded
                 table = frames.clean(self.name, data, split)
                 table = table.head(most) if table is not None and most else table
@@ -198,7 +235,7 @@ class SplitRows:
         return [(record, self._reader.line()) for record in records]
 
     def where(self, at: int) -> str:
-        if isinstance(self._reader, PageReader):
+        if isinstance(self._reader, PageReader | PartPageReader):
             return self._reader.title_of_row(at)
         return self._reader.where(self.records[at][1])
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from heapq import nlargest
 
 from mr_cli.base.errors import MrunError
 from mr_cli.base.text import size_text
@@ -16,16 +15,19 @@ from mr_cli.store.records import Node, Partition
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.worker.block_ops import block_ops
 from mr_cli.worker.reduce.reducer import Reducer
-from mr_cli.worker.reduce.state import BY_KEY, LARGEST, TOTALS, PartitionState
+from mr_cli.worker.reduce.state import BY_KEY, MOST_LARGEST, TOTALS, PartitionState
 from mr_cli.worker.reduce.totals import Totals
 
-_LARGEST = 5  # How many of its keys with the most values a partition remembers, for `status`.
 _DEEPEST = 20  # Halving stops here, in case many keys share a hash.
 _CHECKS_PER_LIMIT = 8  # So a key can pass its memory limit by an eighth before that is noticed.
 Outcome = Reduced | list[Partition]
 
 
 def reduce_partition(step: ReduceStep, job: Job, writer: SegmentWriter, unit: Partition) -> Outcome:
+    if job.settings.parts:
+        from mr_cli.worker.reduce.parts import reduce_parts
+
+        return reduce_parts(step, job, writer, unit)
     return _Reduction(step, job, writer, unit).run(unit)
 
 
@@ -49,14 +51,15 @@ class _Reduction:
         else:
             dirty = None if step.everything else self._dirty()
             groups = self._gather(tree.nodes.values() if dirty != set() else (), dirty)
-            _note_largest(state, groups, dirty)
+            state.note_largest(groups.largest(MOST_LARGEST), dirty)
         reducer = _reducer_class(self._job)(self._job, self._writer, state, step.page_rows)
         outcome = reducer.run(groups, dirty)
         dropped = {b.id for level in tree.branch_hunks for old, _ in level for b in old}
         if tree.fresh:
             branches = {b.id for level in tree.branch_hunks for _, new in level for b in new}
             dropped = partition.blocks.keys() - branches - BY_KEY
-        return Reduced(state.partition(weight, dropped), *outcome)
+        columns = None if partition.prefix else reducer.columns(tree.schemas)
+        return Reduced(state.partition(weight, dropped), *outcome, columns)
 
     def _blocks(self, node: Node) -> Iterator[Block]:
         return self._reader.blocks(node, *self._range)
@@ -115,17 +118,6 @@ def _reducer_class(job: Job) -> type[Reducer]:
 def _node_reader(writer: SegmentWriter) -> NodeReader:
     """A reader for each task, so that its partitions share the nodes' directories."""
     return NodeReader(writer.segments)
-
-
-def _note_largest(state: PartitionState, groups: Block, dirty: Keys) -> None:
-    if dirty == set():
-        return
-    old = state.load(LARGEST).as_dict() if dirty else {}
-    sizes = {key: size for key, size in old.items() if key not in (dirty or ())}
-    sizes |= groups.largest(_LARGEST)
-    largest = {key: sizes[key] for key in nlargest(_LARGEST, sizes, key=sizes.__getitem__)}
-    if largest != old or dirty is None:
-        state.save(LARGEST, Block.of(largest))
 
 
 def _check_fits(groups: Groups, limit: int) -> None:

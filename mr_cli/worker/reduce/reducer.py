@@ -7,11 +7,12 @@ from typing import Any
 from mr_cli.base.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.outputs import json_text, output_named
+from mr_cli.protocol.shape import Schemas
 from mr_cli.protocol.steps import RowChanges
 from mr_cli.store.blocks import Block, Keys
 from mr_cli.store.keys import Key, label, token, tokens
 from mr_cli.store.pages import IN_LINE, RAW, Rows
-from mr_cli.store.records import Counters
+from mr_cli.store.records import Counters, ResultColumns
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.store.values import ATOMS, Stored, freeze, thaw_all
 from mr_cli.worker.map.call import checked
@@ -27,7 +28,7 @@ class Reducer:
     ) -> None:
         self._page_rows = page_rows
         self._job, self._writer, self._state = job, writer, state
-        self._output = output_named(job.settings.output)
+        self._output = output_named(job.settings.output, job.settings.parts)
         self._results, self._groups = Rows.empty(), Rows.empty()
         self._yields: dict[Key, list[str]] = {}
         self._counted: dict[Key, Counters] = {}
@@ -59,6 +60,10 @@ class Reducer:
         results = self._changes(stale_results, self._results)
         changed_groups = self._changes(stale_groups, self._groups)
         return len(groups), results, changed_groups, self._returned, self._lookalikes
+
+    def columns(self, schemas: Schemas) -> ResultColumns | None:
+        """Those of the results, if the `schemas` of the nodes settle them."""
+        return None
 
     def _reduce(self, groups: Block) -> None:
         job, add, frozen = self._job, self._add, groups.frozen

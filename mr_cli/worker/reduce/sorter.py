@@ -94,7 +94,8 @@ class _Pager:
         self._ends = ends
         self.pages: list[Page] = []
         self._writer, self._shape = writer, shape
-        self._output, self._key_columns = output_named(settings.output), settings.key_columns
+        self._output = output_named(settings.output, settings.parts)
+        self._key_columns = settings.key_columns
         self._open = Rows.empty()
         self._size = 0
 

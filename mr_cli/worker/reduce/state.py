@@ -1,9 +1,10 @@
 """The blocks that one partition keeps between runs, as a task reads and replaces them."""
 
 from collections.abc import Collection
+from heapq import nlargest
 
-from mr_cli.store.blocks import Block, Hashes
-from mr_cli.store.keys import label
+from mr_cli.store.blocks import Block, Hashes, Keys
+from mr_cli.store.keys import Key, label
 from mr_cli.store.nodes import write_blocks
 from mr_cli.store.records import Counters, Partition, add_counters
 from mr_cli.store.segments import SegmentWriter
@@ -15,6 +16,7 @@ YIELDS = b"yields"  # the tokens of the results that `reduce` yielded;
 COUNTERS = b"counters"  # what `reduce` counted;
 LARGEST = b"largest"  # the number of its values, for the few keys with the most.
 BY_KEY = {TOTALS, COUNTS, YIELDS, COUNTERS, LARGEST}
+MOST_LARGEST = 5  # How many of its keys with the most values a partition remembers, for `status`.
 
 
 class PartitionState:
@@ -35,6 +37,16 @@ class PartitionState:
         self._packs.pop(name, None)
         if block:
             self._packs[name], _ = write_blocks(self._writer, [block])
+
+    def note_largest(self, sizes: dict[Key, int], dirty: Keys) -> None:
+        """`sizes` has the number of values of the dirty keys, or at least of the largest."""
+        if dirty == set():
+            return
+        old = self.load(LARGEST).as_dict() if dirty else {}
+        sizes = {key: size for key, size in old.items() if key not in (dirty or ())} | sizes
+        largest = {key: sizes[key] for key in nlargest(MOST_LARGEST, sizes, key=sizes.__getitem__)}
+        if largest != old or dirty is None:
+            self.save(LARGEST, Block.of(largest))
 
     def alias(self, name: bytes, old: bytes) -> None:
         if old in self._packs:

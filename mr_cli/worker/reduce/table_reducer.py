@@ -8,12 +8,18 @@ from mr_cli.base.errors import MrunError
 from mr_cli.formats.frames.columns import frame_of
 from mr_cli.formats.model import BadFileError
 from mr_cli.job.loader import Job
+from mr_cli.outputs.kinds import kind_of_type
+from mr_cli.protocol.shape import Schemas
 from mr_cli.store.blocks import Block, Keys
 from mr_cli.store.keys import label, tokens
 from mr_cli.store.pages import IN_LINE
+from mr_cli.store.parts import ONLY_TABLE
+from mr_cli.store.records import ResultColumns
 from mr_cli.store.values import thaw_all
+from mr_cli.worker.block_ops import common_schema
 from mr_cli.worker.reduce.reducer import Reducer
-from mr_cli.worker.tables.expressions import aggregated
+from mr_cli.worker.tables.cells import NO_KEY
+from mr_cli.worker.tables.expressions import FAILURES, aggregated
 from mr_cli.worker.tables.frames import Frame
 
 # Outside this range, JSON encoders differ on where and how to write an exponent.
@@ -35,6 +41,21 @@ class TableReducer(Reducer):
         elif isinstance(groups, Frame):
             groups = groups.as_lists()
         return super().run(groups, dirty)
+
+    def columns(self, schemas: Schemas) -> ResultColumns | None:
+        job = self._job
+        if not schemas or job.combine is not None or job.reduce is not None:
+            return None
+        rows = pl.LazyFrame(schema=common_schema(schemas))
+        keys = list(job.settings.key_columns or [NO_KEY])
+        try:
+            for step in ("combine", "reduce"):
+                if step in job.expressions:
+                    rows = rows.group_by(keys).agg(job.expressions[step])
+            found = rows.drop(NO_KEY, strict=False).collect_schema().items()
+        except FAILURES:  # It fails the run only once there are rows to apply it to.
+            return None
+        return {ONLY_TABLE: tuple((name, kind_of_type(dtype)) for name, dtype in found)}
 
     def _reduce(self, groups: Block) -> None:
         if self._frames is None:
@@ -76,7 +97,7 @@ def plain_rows(frame: Frame) -> tuple[Frame, Frame]:
         elif not (column.dtype.is_integer() or column.dtype in (pl.String, pl.Boolean)):
             if not (column.dtype == pl.Date and at < frame.width):
                 return nothing, frame
-    if table.width == frame.width:
+    if table.width == frame.width or frame.key_names == [NO_KEY]:
         return nothing, frame
     if plain is None or plain.all():
         return frame, nothing
@@ -103,10 +124,10 @@ def frames_of(job: Job, groups: Block) -> list[Frame]:
         return [groups] if groups else []
     names, frames = job.settings.key_columns or (), []
     for key, values in zip(groups.keys, groups.entries):
-        parts = dict(zip(names, key if len(names) > 1 else [key]))
+        parts = dict(zip(names, key if len(names) > 1 else [key])) or {NO_KEY: True}
         rows = (row if isinstance(row, dict) else {"value": row} for row in thaw_all(values))
         try:
-            frames.append(Frame(frame_of([parts | row for row in rows], None), len(names)))
+            frames.append(Frame(frame_of([parts | row for row in rows], None), len(parts)))
         except BadFileError as error:
             raise MrunError(f"reduce failed on the key {label(key)}: {error.reason}") from None
     return frames

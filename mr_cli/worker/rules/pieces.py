@@ -10,8 +10,10 @@ from mr_cli.base.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.store.blocks import Block
 from mr_cli.store.keys import Key, label, token
+from mr_cli.store.parts import ONLY_TABLE
 from mr_cli.worker.map.readers import SplitReader
 from mr_cli.worker.map.table_mapper import SplitRows, pairs_of
+from mr_cli.worker.reduce.part_reducer import tables_of
 from mr_cli.worker.rules.expressions import TableCombining
 from mr_cli.worker.rules.likeness import alike, largest_fraction
 from mr_cli.worker.rules.trying import NoAnswerError, refusal, text_of, tried
@@ -26,13 +28,12 @@ _KEYS = 4  # For which answers are compared, of those whose rows differ.
 
 _ADVICE = (
     "A large input comes in pieces, so map_table must treat each row on its own. Move a step such"
-    " as unique, rank, head or group_by to reduce, which gets all of a key's rows, and remove"
-    " combine:"
+    " as unique, rank, head or group_by to reduce_table, which gets all of a key's rows, and"
+    " remove any combine or reduce:"
 )
 _REWRITE = """\
-def reduce(key, values):
-    rows = pl.DataFrame(values)
-    return rows.unique(maintain_order=True).to_dicts()  # Your step goes here."""
+def reduce_table(key, rows):
+    return rows.unique(maintain_order=True)  # Your step goes here."""
 
 
 def check_pieces(job: Job, reader: SplitReader, at: int) -> bool:
@@ -121,6 +122,11 @@ class _Pieces:
     def _answer(self, pairs: Block, key: Key) -> Any:
         if not (isinstance(pairs, Frame) and pairs):
             return None
+        if self._job.settings.parts:
+            tables = tried(self._job, tables_of, self._job, key, pairs.table, {})
+            # The order of a part's rows may be left to chance, which is no fault of `map_table`.
+            found = {name: sorted(table.to_dicts(), key=repr) for name, table in tables.items()}
+            return found.get(ONLY_TABLE, found)
         job, steps = self._job, TableCombining(self._job, key)
         if job.settings.combines:
             return steps.reduced(

@@ -1,33 +1,25 @@
 """Between a frame's cells and Python's keys and values, and the hashes of keys."""
 
 from collections.abc import Collection
-from decimal import Decimal
 from numbers import Number
 from typing import Any
 
 import polars as pl
 
-from mr_cli.base.errors import MrunError
-from mr_cli.formats.frames.columns import DECIMAL_PLACES, column_of
+from mr_cli.formats.frames.columns import column_of
+from mr_cli.store.columns import listed as listed
+from mr_cli.store.columns import table_of
 from mr_cli.store.keys import Key
 
 CODE_BITS = 64
 _ODD = 0x9E3779B97F4A7C15  # Mixes the hashes of a key's columns.
-_SPARE_ZEROS = r"(\.\d\d\d*?)0+$"
-
-
-def listed(column: pl.Series) -> list[Any]:
-    """The cells as Python objects. Decimals lose the zeros that pad them, down to two places."""
-    if isinstance(column.dtype, pl.Decimal) and column.dtype.scale == DECIMAL_PLACES:
-        texts = column.cast(pl.String).str.replace(_SPARE_ZEROS, "$1")
-        return [text and Decimal(text) for text in texts.to_list()]
-    try:
-        return column.to_list()
-    except (ValueError, OverflowError) as error:  # As a date past the year 9999.
-        raise MrunError(f"the column {column.name!r} has a value beyond Python: {error}") from None
+# Polars groups by at least one column. With `KEY_COLUMNS = []` it is this, which is all true.
+NO_KEY = "\x1fall"
 
 
 def keys_of(table: pl.DataFrame, width: int) -> list[Key]:
+    if table.columns[:1] == [NO_KEY]:
+        return [()] * len(table)
     columns = [listed(table.to_series(at)) for at in range(width)]
     return columns[0] if width == 1 else list(zip(*columns))
 
@@ -43,6 +35,8 @@ def values_of(table: pl.DataFrame, width: int) -> list[dict[str, Any]]:
 
 def key_table(keys: Collection[Key], like: pl.DataFrame, width: int) -> pl.DataFrame:
     """Those of the keys that the first columns of `like` could hold."""
+    if like.columns[0] == NO_KEY:
+        return pl.Series(NO_KEY, [True] * (() in keys), pl.Boolean).to_frame()
     rows = [(key,) for key in keys] if width == 1 else keys
     rows = [row for row in rows if type(row) is tuple and len(row) == width]
     columns = []
@@ -50,7 +44,7 @@ def key_table(keys: Collection[Key], like: pl.DataFrame, width: int) -> pl.DataF
         kind: Any = Number if column.dtype.is_numeric() else column.dtype.to_python()
         cells = [row[at] if isinstance(row[at], kind) else None for row in rows]
         columns.append(pl.Series(column.name, cells, column.dtype, strict=False))
-    table = pl.DataFrame(columns)
+    table = table_of(columns)
     # A key that does not fit the columns' types has become null or been rounded. Drop it.
     return table.filter(pl.Series([key in keys for key in keys_of(table, width)], dtype=pl.Boolean))
 
@@ -68,7 +62,7 @@ def codes(columns: list[pl.Series]) -> pl.Series:
 
 def hashes(keys: list[Key], width: int) -> list[int]:
     """The `codes` of Python's keys."""
-    columns = [keys] if width == 1 else list(zip(*keys))
+    columns = [keys] if width == 1 else list(zip(*keys)) or [(True,) * len(keys)]
     return codes([column_of("", cells) for cells in columns]).to_list() if keys else []
 
 

@@ -14,6 +14,7 @@ from mr_cli.base.errors import MrunError
 from mr_cli.base.text import counted
 from mr_cli.job.loader import Job
 from mr_cli.store.blocks import Block
+from mr_cli.store.columns import table_of
 from mr_cli.store.groups import Groups
 from mr_cli.store.keys import label
 from mr_cli.worker.tables import cells, types
@@ -56,20 +57,34 @@ def combined(job: Job, frame: Frame) -> Frame:
 def aggregated(job: Job, step: str, frame: Frame) -> Frame:
     """A row for each key, with what the expressions of `step` make of its rows."""
     names, expressions, schema = frame.key_names, job.expressions[step], frame.wide_schema
-    large = any(map(_may_overflow, frame.table.get_columns()[frame.width :]))
     with job.calling(None), timed(job, f"{step} on {counted(len(frame), 'row')}"):
         try:
-            if not large and _is_exact(expressions, schema[frame.width :]):
-                results = _streamed(frame, expressions)
-            else:
-                tables = (types.cast(part.table, schema) for part in frame.for_grouping())
-                results = types.joined([_grouped(table, names, expressions) for table in tables])
+            results = _applied(frame, expressions, schema)
+        except pl.exceptions.InvalidOperationError as error:
+            # Polars lacks some operations on 128-bit integers, such as negation.
+            schema = schema[: frame.width] + types.in_64_bits(schema[frame.width :])
+            try:
+                results = _grouped(types.cast(frame.table, schema), names, expressions)
+            except FAILURES:
+                raise _failed(job, step, frame, error) from error
         except FAILURES as error:
-            key = _failing_key(types.cast(frame.table, schema), names, expressions)
-            raise _failure(job, step, reason_of(error), key) from error
-        if large:
+            raise _failed(job, step, frame, error) from error
+        if _is_large(frame, schema):
             _check_exact(job, step, frame.holding(types.cast(frame.table, schema)), results)
     return frame.holding(results)
+
+
+def _applied(frame: Frame, expressions: list[Any], schema: types.Schema) -> pl.DataFrame:
+    if _is_exact(expressions, schema[frame.width :]) and not _is_large(frame, schema):
+        return _streamed(frame, expressions)
+    tables = (types.cast(part.table, schema) for part in frame.for_grouping())
+    return types.joined([_grouped(table, frame.key_names, expressions) for table in tables])
+
+
+def _failed(job: Job, step: str, frame: Frame, error: BaseException) -> MrunError:
+    table = types.cast(frame.table, frame.wide_schema)
+    key = _failing_key(table, frame.key_names, job.expressions[step])
+    return _failure(job, step, reason_of(error), key)
 
 
 @contextmanager
@@ -83,6 +98,23 @@ def timed(job: Job, call: str) -> Iterator[None]:
     finally:
         if job.call_status:
             job.call_status.set_start(0)
+
+
+class UnfitError(Exception):
+    """A table job's function returned something that no row is to blame for."""
+
+
+def collected(job: Job, call: str, returned: Any) -> pl.DataFrame | None:
+    """The frame in whatever `map_table` or `reduce_table` may return."""
+    if returned is None or isinstance(returned, pl.DataFrame):
+        return returned
+    if isinstance(returned, pl.LazyFrame):
+        with timed(job, call):
+            return returned.collect(engine="in-memory")
+    if not hasattr(returned, "__arrow_c_stream__"):
+        raise UnfitError(f"it returned {label(returned)}. Return a frame, or None.")
+    with timed(job, call):  # A query may run only now.
+        return pl.DataFrame(returned)
 
 
 def reason_of(error: BaseException) -> str:
@@ -126,7 +158,7 @@ def _grouped(table: pl.DataFrame, names: list[str], expressions: list[Any]) -> p
 
     def grouped(rows: pl.DataFrame, *more: str) -> pl.DataFrame:
         query = (
-            _unmarked(rows)
+            unmarked(rows)
             .lazy()
             .group_by(*names, *more, maintain_order=True)
             .agg(*expressions, whole)
@@ -142,13 +174,13 @@ def _grouped(table: pl.DataFrame, names: list[str], expressions: list[Any]) -> p
     return results
 
 
-def _unmarked(table: pl.DataFrame) -> pl.DataFrame:
+def unmarked(table: pl.DataFrame) -> pl.DataFrame:
     """A copy that Polars does not know to be sorted or constant, as it would round differently."""
     columns = [column.rechunk() for column in table]
     for at, column in enumerate(columns):
         if column.flags["SORTED_ASC"] or column.flags["SORTED_DESC"]:
             columns[at] = pl.Series(column.name, _Exported(column))
-    return pl.DataFrame(columns)
+    return table_of(columns)
 
 
 class _Exported:
@@ -181,25 +213,28 @@ def _limit(dtype: Any) -> float | None:
     """The size at which an integer or decimal type overflows, or None for other types."""
     if isinstance(dtype, pl.Decimal):
         return _LIMIT / 10.0**dtype.scale
-    return _LIMIT if dtype in (pl.Int64, pl.UInt64, pl.Int128) else None
+    return {pl.Int64: 9e18, pl.Int128: _LIMIT}.get(dtype)
 
 
-def _may_overflow(column: pl.Series) -> bool:
-    """Whether a sum of the values, or of products of two of them, could overflow."""
-    if not (limit := _limit(column.dtype)):
-        return False
-    ends: Any = column.min(), column.max()
-    return max(abs(float(end or 0)) for end in ends) ** 2 * len(column) >= limit
+def _is_large(frame: Frame, schema: types.Schema) -> bool:
+    """Whether a sum of values, or of products of two of them, could overflow in these types."""
+    for column, (_, dtype) in list(zip(frame.table, schema))[frame.width :]:
+        if limit := _limit(dtype):
+            ends: Any = column.min(), column.max()
+            if max(abs(float(end or 0)) for end in ends) ** 2 * len(column) >= limit:
+                return True
+    return False
 
 
 def _check_exact(job: Job, step: str, frame: Frame, results: pl.DataFrame) -> None:
     """Raise if a sum overflowed. Polars does not say so, so it is made again with floats."""
-    floats = {name: pl.Float64 for name, dtype in frame.wide_schema[frame.width :] if _limit(dtype)}
+    schema = types.schema_of(frame.table)
+    floats = {name: pl.Float64 for name, dtype in schema[frame.width :] if _limit(dtype)}
     given = job.expressions[step]
     # A sum may be only a step on the way, as to a mean.
     summed = {name for one in given if ".sum()" in str(one) for name in one.meta.root_names()}
     checks = [(expression, dict(results.schema)) for expression in given]
-    checks += [(pl.sum(name), dict(frame.wide_schema)) for name in sorted(summed & floats.keys())]
+    checks += [(pl.sum(name), dict(schema)) for name in sorted(summed & floats.keys())]
     for expression, dtypes in checks:
         try:
             rough = _grouped(frame.table.cast(floats), frame.key_names, [expression])  # type: ignore[arg-type]

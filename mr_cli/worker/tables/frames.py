@@ -11,6 +11,7 @@ import polars as pl
 
 from mr_cli.base.errors import MrunError
 from mr_cli.store.blocks import Block, Keys
+from mr_cli.store.columns import table_of
 from mr_cli.store.groups import Groups
 from mr_cli.store.keys import Key
 from mr_cli.store.pickles import stable_pickle
@@ -52,9 +53,7 @@ class Frame(Block):
         table = self.table
         if pl.Int128 in table.dtypes[self.width :]:
             columns = table.get_columns()
-            table = pl.DataFrame(
-                [*columns[: self.width], *map(types.narrowed, columns[self.width :])]
-            )
+            table = table_of([*columns[: self.width], *map(types.narrowed, columns[self.width :])])
         return _decoded, (table.write_ipc_stream(None).getvalue(), self.width)
 
     def packed(self) -> object:
@@ -184,7 +183,7 @@ class FrameGroups(Groups):
     def block(self) -> Block:
         for frame in self._frames:
             if frame.wide_schema != self._schema:
-                _check_keys_stay_apart(frame, dict(self._schema))
+                check_keys_stay_apart(frame, dict(self._schema))
         whole = joined(self._frames)
         if not isinstance(whole, Frame):
             return whole
@@ -208,7 +207,7 @@ def joined(blocks: Iterable[Block]) -> Block:
     return frames[0].holding(types.joined(frame.table for frame in frames))
 
 
-def _check_keys_stay_apart(frame: Frame, dtypes: dict[str, Any]) -> None:
+def check_keys_stay_apart(frame: Frame, dtypes: dict[str, Any]) -> None:
     for column in frame.table.get_columns()[: frame.width]:
         if column.dtype.is_integer() and dtypes[column.name].is_float():
             if len(long := column.filter(column.abs() > EXACT_FLOAT)):
@@ -224,15 +223,32 @@ def _decoded(data: bytes, width: int) -> Frame:
 
 def _comparable(table: pl.DataFrame) -> pl.DataFrame:
     """The table with a column for the sign of each float, since Polars takes -0.0 for 0.0."""
-    signs = (sign for column in table for sign in _signs(column))
-    return table.with_columns(sign.alias(f"\x1f{at}") for at, sign in enumerate(signs))
+    table = types.cast(table, tuple((c.name, _as_lists(c.dtype)) for c in table))
+    signs = (_signs(pl.nth(at), dtype) for at, dtype in enumerate(table.dtypes))
+    return table.with_columns(
+        sign.alias(f"\x1f{at}") for at, sign in enumerate(signs) if sign is not None
+    )
 
 
-def _signs(column: pl.Series) -> Iterable[pl.Series]:
-    if column.dtype.is_float():
-        yield 1 / column < 0
-    elif "Float" in str(column.dtype):
-        yield column.to_frame().select(pl.struct(pl.all()).struct.json_encode()).to_series()
+def _as_lists(dtype: Any) -> Any:
+    """Polars can compare and group lists at any depth, but not arrays or maps."""
+    if isinstance(dtype, pl.Map):
+        dtype = pl.List(pl.Struct({"key": dtype.key, "value": dtype.value}))
+    elif isinstance(dtype, pl.Array):
+        dtype = pl.List(dtype.inner)
+    return types.with_inner(dtype, _as_lists)
+
+
+def _signs(cells: pl.Expr, dtype: Any) -> pl.Expr | None:
+    """None if the type holds no float."""
+    if isinstance(dtype, pl.List):
+        inner = _signs(pl.element(), dtype.inner)
+        return None if inner is None else cells.list.eval(inner)
+    if isinstance(dtype, pl.Struct):
+        fields = (_signs(cells.struct[at], f.dtype) for at, f in enumerate(dtype.fields))
+        found = [sign.alias(str(at)) for at, sign in enumerate(fields) if sign is not None]
+        return pl.struct(found) if found else None
+    return 1 / cells < 0 if dtype.is_float() else None
 
 
 def _without_common_ends(both: pl.DataFrame, at: int) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -1,6 +1,6 @@
 """The types of a table job's columns: as they are stored, and as all pieces agree on them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -8,23 +8,20 @@ import polars as pl
 
 from mr_cli.base.errors import DriftError, MrunError
 from mr_cli.formats.csv.row import normalized
+from mr_cli.store.columns import Schema as Schema
+from mr_cli.store.columns import agree, table_of
+from mr_cli.store.columns import schema_of as schema_of
 from mr_cli.store.keys import InvalidKeyError
 from mr_cli.store.values import InvalidValueError
 
-Schema = tuple[tuple[str, Any], ...]
-
 _KEY_TYPES = (pl.String, pl.Binary, pl.Boolean, pl.Date, pl.Datetime, pl.Null)
-
-
-def schema_of(table: pl.DataFrame) -> Schema:
-    return tuple(zip(table.columns, table.dtypes))
 
 
 def cast(table: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     """Requires the same columns in the same order."""
     if schema_of(table) == schema:
         return table
-    return pl.DataFrame([column.cast(dtype) for column, (_, dtype) in zip(table, schema)])
+    return table_of([column.cast(dtype) for column, (_, dtype) in zip(table, schema)])
 
 
 @lru_cache(64)
@@ -42,6 +39,32 @@ def widened(schema: Schema, width: int) -> Schema:
     """The types that expressions work on. In 128 bits, no sum of 64-bit integers overflows."""
     values = tuple((name, _value_type(dtype, wide=True)) for name, dtype in schema[width:])
     return schema[:width] + values
+
+
+def in_64_bits(schema: Schema) -> Schema:
+    return tuple((name, pl.Int64 if dtype == pl.Int128 else dtype) for name, dtype in schema)
+
+
+def published(table: pl.DataFrame) -> Schema:
+    """The types of a part. Only Polars could read a 128-bit integer from Parquet."""
+
+    def portable(dtype: Any) -> Any:
+        if dtype in (pl.Int128, pl.UInt128):
+            return pl.Decimal(38, 0)
+        return with_inner(dtype, portable)
+
+    return tuple((name, portable(dtype)) for name, dtype in stored(schema_of(table), 0))
+
+
+def with_inner(dtype: Any, change: Callable[[Any], Any]) -> Any:
+    """The type, with `change` applied to any types that it holds."""
+    if isinstance(dtype, pl.List):
+        return pl.List(change(dtype.inner))
+    if isinstance(dtype, pl.Array):
+        return pl.Array(change(dtype.inner), dtype.size)
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({field.name: change(field.dtype) for field in dtype.fields})
+    return dtype
 
 
 def narrowed(column: pl.Series) -> pl.Series:
@@ -73,12 +96,8 @@ def _value_type(dtype: Any, wide: bool) -> Any:
         return pl.String
     if isinstance(dtype, pl.Datetime) and dtype.time_unit == "ms":  # As some Parquet files have.
         return pl.Datetime("us", dtype.time_zone)
-    if isinstance(dtype, pl.List):
-        return pl.List(_value_type(dtype.inner, wide))
-    if isinstance(dtype, pl.Array):
-        return pl.Array(_value_type(dtype.inner, wide), dtype.size)
-    if isinstance(dtype, pl.Struct):
-        return pl.Struct({field.name: _value_type(field.dtype, wide) for field in dtype.fields})
+    if dtype.is_nested():
+        return with_inner(dtype, lambda inner: _value_type(inner, wide))
     if wide and dtype.is_decimal():
         return pl.Decimal(38, dtype.scale)
     if wide and dtype.is_numeric():
@@ -96,7 +115,7 @@ def common(known: Schema, new: Schema) -> Schema:
     for name, dtype in new:
         if name not in before and (other := lacking.get(normalized(name))):
             raise DriftError(other, repr(name), repr(other))
-        if not _agree(before.get(name, pl.Null), dtype):
+        if not agree(before.get(name, pl.Null), dtype):
             raise DriftError(name, str(dtype), str(before[name]))
     return schema_of(joined([pl.DataFrame(schema=known), pl.DataFrame(schema=new)]))
 
@@ -114,18 +133,6 @@ def joined(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
                 " Cast it in map_table."
             ) from None
     return pl.concat([first, *others]) if others else first
-
-
-def _agree(one: Any, other: Any) -> bool:
-    if one == other or pl.Null in (one, other):
-        return True
-    if isinstance(one, pl.List) and isinstance(other, pl.List):
-        return _agree(one.inner, other.inner)
-    if isinstance(one, pl.Struct) and isinstance(other, pl.Struct):
-        fields = one.to_schema()
-        return all(_agree(fields.get(field.name, pl.Null), field.dtype) for field in other.fields)
-    numbers = all(dtype.is_numeric() or dtype == pl.Boolean for dtype in (one, other))
-    return numbers and {one.base_type(), other.base_type()} != {pl.Decimal, pl.Float64}
 
 
 def is_open(dtype: Any) -> bool:

@@ -13,8 +13,8 @@ from mr_cli.engine.session import Session
 from mr_cli.engine.skips import located, skips_of
 from mr_cli.engine.stage import Setup
 from mr_cli.executors.inline import Inline
+from mr_cli.outputs.results import TableResults
 from mr_cli.protocol.shape import Shape
-from mr_cli.store.results import Results
 
 TINY = Shape(
     split_bytes=24,
@@ -85,7 +85,9 @@ def run(path, *, inline=True, hasty=False, slow=False, abort=None, **options):
 
 
 def _finished(stage, report, changes):
-    results = dict(Results(stage.results()).items())
+    results = dict(TableResults(stage.results()).items())
+    if stage.results().parts:
+        results = {key: part.to_dicts() for key, part in results.items()}
     skips = located(skips_of(stage.store.committed()), stage.store.state.splits)
     return Finished(report, changes, results, skips, len(stage.store.state.partitions))
 
@@ -107,6 +109,7 @@ def _inline(stage, trap, calls):
     def loaded(job):
         job.map = trapped(job, "map", job.map)
         job.reduce = job.reduce and trapped(job, "reduce", job.reduce)
+        job.reduce_table = job.reduce_table and trapped(job, "reduce", job.reduce_table)
         job.combine = job.combine and trapped(job, "reduce", job.combine)
 
     executor = Inline(loaded)

@@ -113,8 +113,13 @@ class Machine(RuleBasedStateMachine):
 
     def _model(self, job, finished):
         if after := CHAIN[job]:
+            in_parts = {"job"} if "parts" in self.strategy else ()  # Then each row is a record.
             inputs = [
-                ((earlier, key) if len(after) > 1 else key, value, [value])
+                (
+                    (earlier, key) if len(after) > 1 else key,
+                    value,
+                    value if earlier in in_parts else [value],
+                )
                 for earlier in after
                 for key, value in finished[earlier].results.items()
             ]

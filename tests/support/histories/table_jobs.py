@@ -55,6 +55,29 @@ def reduce(key, values):
     return dict(n=salted, source=values[-1][1], x=sum(numbers) / 7)
 """,
     ),
+    "table, in parts": (
+        """
+    return rows.select(**keys, n=number, source=pl.lit(name))
+
+OUTPUT = OUTPUT.replace("files", "parquet")
+
+def reduce_table(key, rows):
+    count("values", len(rows))
+    if len(rows) % 4:
+        return rows.reverse().with_columns(pl.col("n").cum_sum() + {reduce_salt})
+""",
+        """
+    yield (f"k{{at // 2}}" if at > 1 else None, at % 2), (number, name)
+
+def reduce(key, values):
+    if len(values) % 4:
+        return [
+            dict(word=key[0], odd=key[1], source=s)
+            | dict(n=sum(n for n, _ in values[at:]) + {reduce_salt})
+            for at, (_, s) in reversed(list(enumerate(values)))
+        ]
+""",
+    ),
     "table, yielding": (
         """
     return rows.select(**keys, n=number)

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest
@@ -21,6 +22,7 @@ from mr_cli.store.segments import Pack, Segments, SegmentWriter, Verbatim, decom
 from mr_cli.store.values import Stored
 
 SHORT_KEY_BYTES = 8  # How much of each leaf's key the catalog holds.
+_KEYS, _VALUES = attrgetter("pairs.keys"), attrgetter("pairs.entries")
 
 
 class LeafSkip(NamedTuple):
@@ -155,8 +157,7 @@ def decode_ranges(encoded: bytes) -> Iterator[Range]:
 
 def together(small: Sequence[Any]) -> Leaf:
     """Small leaves, as if their records had been those of one split."""
-    keys = list(chain.from_iterable([leaf.pairs.keys for leaf in small]))
-    values = list(chain.from_iterable([leaf.pairs.entries for leaf in small]))
+    keys, values = (list(chain.from_iterable(map(part, small))) for part in (_KEYS, _VALUES))
     return Leaf(Block(keys, values), len(small))
 
 

@@ -38,15 +38,17 @@ class Mapper:
     def map(self, may_stop: bool) -> Leaf | list[Range]:
         """The leaf of the loaded split or, if it proves slow, just its first ranges."""
         job, reader = self.job, self.reader
-        self.bad.skips = []
+        if self.bad.skips:
+            self.bad.skips = []
         try:
             subject, records = reader.records_for_map(self.bad.unreadable)
             if type(records) is not tuple:
                 return self._map_many(subject, iter(records), may_stop)
             # A split may well be one record, and millions of them need no clock.
             only, error = call(job.map, subject, records, 0, self.counters, self._careful)
-            ranges = [self._skipped(error, 0) if error else only]
-            return leaf_of(job, ranges, self.bad.in_order() if self.bad.skips else None)
+            if not (error or self.bad.skips) and (leaf := small_leaf(only)):
+                return leaf
+            return leaf_of(job, [self._skipped(error, 0) if error else only], self.bad.in_order())
         except InvalidKeyError as error:
             raise job.failure(error, "map", reader.title()) from None
         except BaseException as error:
@@ -99,15 +101,19 @@ class Mapper:
         return Range(at, 1, [], [], error=reason)
 
 
+def small_leaf(only: Range) -> Leaf | None:
+    """Of a split that is one record, if that gave just a few pairs."""
+    _, _, keys, values, counters, frozen, _, _, _ = only
+    # Plain keys are sure to be valid and to pickle, so no later error needs to name the split.
+    if len(keys) < _SMALL_LEAF and not counters and plain(keys):
+        return new_leaf((Block(keys, values, frozen), 1, None, None, (), True))
+    return None
+
+
 def leaf_of(
     job: Job, ranges: Iterable[Range], skips: list[LeafSkip] | None, kept: Sequence[bytes] = ()
 ) -> Leaf:
     """Requires all of a split's ranges, in order. `kept` is what the leaf is to hold of them."""
-    if type(ranges) is list and len(ranges) == 1 and not (skips or kept):
-        _, length, keys, values, counters, frozen, _, _, _ = ranges[0]
-        # Plain keys are sure to be valid and to pickle, so no later error needs to name the split.
-        if length == 1 and len(keys) < _SMALL_LEAF and not counters and plain(keys):
-            return new_leaf((Block(keys, values, frozen), 1, None, None, (), True))
     builder = LeafBuilder(job)
     for range in ranges:
         builder.add(range)

@@ -18,7 +18,7 @@ from mr_cli.store.records import Counters
 from mr_cli.worker.map.bad_records import BadRecords
 from mr_cli.worker.map.builder import FOLD_EVERY
 from mr_cli.worker.map.call import call
-from mr_cli.worker.map.mapper import leaf_of, worth_keeping
+from mr_cli.worker.map.mapper import leaf_of, small_leaf, worth_keeping
 from mr_cli.worker.map.readers import SplitReader
 
 _DIGEST_BYTES = 8
@@ -89,7 +89,8 @@ class PartialSplit:
         self._encode()
         ranges, skips, number = self._in_order(), self.bad.in_order(), len(self.records)
         if number == 1:
-            return leaf_of(self._job, list(ranges), skips)
+            only = next(ranges)
+            return (None if skips else small_leaf(only)) or leaf_of(self._job, [only], skips)
         keep = any(skip.raised for skip in skips or ()) or worth_keeping(self.seconds, number)
         return leaf_of(
             self._job, ranges, skips, [some for _, some in self._encoded] if keep else ()

@@ -1,8 +1,9 @@
 """Running jobs, and reading their results, from Python."""
 
 import os
+import reprlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from types import ModuleType
 from typing import Any
@@ -26,8 +27,9 @@ def run(job: Job, *inputs: Path, **options: Any) -> Report:
     from mr_cli.engine.stage import Setup
 
     more = options.pop("inputs", ())
-    words = (*inputs, *([more] if isinstance(more, str | os.PathLike) else more))
-    selection = [os.fspath(word) for word in words]
+    many = isinstance(more, Iterable) and not isinstance(more, str | bytes)
+    advice = "an input is a path or a glob. Give several as `*paths`, and options by keyword"
+    selection = [_text(word, advice) for word in (*inputs, *(more if many else [more]))]
     with closing(Session(options, Setup(Listener(), selection))) as session:
         return session.run(config.find_job(_word(job), options))
 
@@ -65,6 +67,8 @@ def simulate(job: Job, inputs: Mapping[str, Any], **options: Any) -> dict[Any, A
     from mr_cli.engine.stage import Setup
     from mr_cli.inputs.samples import write_samples
 
+    if not isinstance(inputs, Mapping):
+        raise UsageError(f"got {reprlib.repr(inputs)}, but inputs is a dict from names to contents")
     path = config.find_job(_word(job), options)
     with TemporaryDirectory(prefix="mrun-") as scratch:
         # These beat the project's configuration, which may name a bucket or a cluster.
@@ -92,4 +96,11 @@ def simulate(job: Job, inputs: Mapping[str, Any], **options: Any) -> dict[Any, A
 
 
 def _word(job: Job) -> str:
-    return str(job.__file__) if isinstance(job, ModuleType) else os.fspath(job)
+    path = getattr(job, "__file__", job) if isinstance(job, ModuleType) else job
+    return _text(path, "a job is a name, a path or an imported module")
+
+
+def _text(path: object, advice: str) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"got {reprlib.repr(path)}, but {advice}")
+    return os.fsdecode(path)

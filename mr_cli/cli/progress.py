@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from rich import progress
+from rich.table import Column
 from rich.text import Text
 
 from mr_cli.base.text import printable
@@ -10,13 +11,20 @@ from mr_cli.cli.tables import terminal
 from mr_cli.engine.report import Count
 
 
+class _TimeLeft(progress.TimeRemainingColumn):
+    def render(self, task: progress.Task) -> Text:
+        return Text.assemble(super().render(task), " left") if task.time_remaining else Text()
+
+
 class Bars:
     def __init__(self) -> None:
         self._progress = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(bar_width=16),
-            progress.TextColumn("{task.fields[counts]}", markup=False),
-            progress.TimeElapsedColumn(),  # It moves even while one long call is under way.
+            progress.TextColumn("{task.fields[counts]}", markup=False, table_column=Column()),
+            # It moves even while one long call is under way.
+            progress.TimeElapsedColumn(Column(no_wrap=True)),
+            _TimeLeft(table_column=Column(no_wrap=True)),
             console=terminal(stderr=True),
             transient=True,
             redirect_stdout=False,

@@ -11,11 +11,27 @@ from mr_cli.store.records import Counters, Dependencies
 Line = tuple[str, int]  # In one of the job's own files.
 
 
+class Overlap:
+    """The calls of `map` that one task has in flight, as far as a memo's batches need to know."""
+
+    def __init__(self, width: int) -> None:
+        self.calls = width  # A slot that is about to be refilled counts as one.
+        self.refilled = True  # Whether further records wait for a slot.
+        self.batched = False  # Whether one of them has asked a memo that takes batches.
+        self.listener: Callable[[], None] = lambda: None
+
+    def drain(self, calls: int) -> None:
+        """No call is left to begin, and so many are still in flight."""
+        self.calls, self.refilled = calls, False
+        self.listener()
+
+
 class MapCall(NamedTuple):
     """What belongs to one call of `map`, and not to those that overlap with it."""
 
     counters: Counters
-    record: Any
+    records: tuple[Any, ...]  # Its own. A gathered batch works for those of several calls.
+    overlap: Overlap
 
 
 class MemoCall:

@@ -1,11 +1,11 @@
 """The list that a worker keeps of what its job has read and written."""
 
 import os
-import sys
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from mr_cli.base import masking
 from mr_cli.base.text import masked
 from mr_cli.dependencies import hooks
 from mr_cli.dependencies.calls import Line, map_call
@@ -204,8 +204,8 @@ class Recorder:
             return False
         # To one call, the input of another that overlaps with it is a side file.
         call = map_call.get()
-        return len(self.inputs) == 1 or not call or str(call.record) == path
+        return len(self.inputs) == 1 or not call or path in map(str, call.records)
 
 
 def _holds_secret(path: str) -> bool:
-    return sys.modules["mr_cli.base.masking"].found_in(os.fsencode(path)) is not None
+    return masking.found_in(os.fsencode(path)) is not None

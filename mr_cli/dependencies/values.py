@@ -27,6 +27,7 @@ from typing import Any
 
 from xxhash import xxh3_128, xxh3_128_digest
 
+from mr_cli.base import masking
 from mr_cli.dependencies.places import OWN
 from mr_cli.store.pages import typed_digest_of
 from mr_cli.store.results import Results
@@ -75,16 +76,15 @@ class Encoder:
         kind = type(value)
         if kind is str:
             if len(value) < _LONGEST_PATH and len(self.texts) < _MOST_TEXTS:
-                self.texts.append(without_secrets(value))
-            text = self._text(without_secrets(value))
+                self.texts.append(masking.named(value))
+            text = self._text(masking.named(value))
             return _tagged(b"s", text.encode("utf-8", "surrogatepass"))
         if kind is int:
             return b"i%x;" % value
         if kind is bytes:
-            masking = sys.modules.get("mr_cli.base.masking")
-            secret = masking and masking.found_in(value)
+            secret = masking.found_in(value)
             return _tagged(
-                b"b", os.fsencode(without_secrets(os.fsdecode(value))) if secret else value
+                b"b", os.fsencode(masking.named(os.fsdecode(value))) if secret else value
             )
         if kind in _NUMBERS:
             return _tagged(b"r", repr(value).encode())
@@ -299,12 +299,6 @@ def enclosed(function: Any) -> list[Any]:
         with suppress(ValueError):  # The variable has no value yet.
             found.append(cell.cell_contents)
     return found
-
-
-def without_secrets(text: str) -> str:
-    """A process that knows no secret has not loaded `masking`."""
-    masking = sys.modules.get("mr_cli.base.masking")
-    return masking.named(text) if masking and hasattr(masking, "named") else text
 
 
 def _attributes(value: Any) -> Iterator[tuple[str, Any]]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 
+from mr_cli.base import masking
 from mr_cli.dependencies import hooks
 from mr_cli.dependencies.look import ALL_VARIABLES, PASSING_VARIABLES, UNMATCHED
 from mr_cli.dependencies.places import LIBRARY
@@ -68,8 +69,6 @@ class Variables:
         recorder, raw = self._recorder, os.environb.get(os.fsencode(name), b"")
         if (name, raw) in self._announced:
             return
-        from mr_cli.base import masking
-
         masking.add(name, value := os.fsdecode(raw))
         if self._announce_on is not None:
             os.write(self._announce_on, masking.announcement(name, value))

@@ -238,7 +238,7 @@ class Phases:
             return step if trying else batches.paced(step, job.executor.slots)
 
         self._listener.phase(self._stage.name, "map", tally.splits)
-        self._listener.advance(0, tally.counts())
+        self._listener.advance(0, tally.counts(self._tracker.memos))
         with self.timed("map"):
             for units, done in dispatch(job, self.segments, paced, queue, divided, lanes):
                 self._tracker.note(done.observations, mapping=True)
@@ -252,7 +252,8 @@ class Phases:
                     raise done.error
                 for unit, mapped in zip(units, done.outcomes):
                     ended = done.ongoing_from is None
-                    self._listener.advance(tally.advance(unit, mapped, ended), tally.counts())
+                    splits = tally.advance(unit, mapped, ended)
+                    self._listener.advance(splits, tally.counts(self._tracker.memos))
                     if ended:
                         yield unit, mapped
                     else:

@@ -55,11 +55,13 @@ class Count(NamedTuple):
     """How far a phase has got, in units that mean something to a user."""
 
     done: int
-    total: int
+    total: int | None
     noun: str
     estimated: bool = False
 
     def __str__(self) -> str:
+        if self.total is None:
+            return counted(self.done, self.noun)
         return f"{self.done:,} of {'about ' * self.estimated}{counted(self.total, self.noun)}"
 
 

@@ -63,6 +63,9 @@ class Run:
                         self._store.tidy(failed=True)
                         self._store.record_run(dict(self._report.failed(error)))
                 raise
+            except KeyboardInterrupt:
+                self._job.executor.cancel()  # It lets paid calls end, unless interrupted again.
+                raise
 
     def _execute(self) -> None:
         job, store, report = self._job, self._store, self._report

@@ -4,6 +4,7 @@ from collections import Counter
 
 from mr_cli.engine.plan import Planned
 from mr_cli.engine.report import Count
+from mr_cli.protocol.job import MemoUse
 from mr_cli.protocol.steps import FileSplits, Mapped, MapUnit
 
 
@@ -35,9 +36,16 @@ class MapTally:
         self._finished(unit, finished + others)
         return splits + len(others)
 
-    def counts(self) -> list[Count]:
+    def counts(self, memos: MemoUse) -> list[Count]:
         inputs = Count(min(self._done_inputs, self._inputs), self._inputs, "input")
-        return [inputs, *[Count(self._done_records, self._records, "record")] * bool(self._records)]
+        counts = [
+            inputs,
+            *[Count(self._done_records, self._records, "record")] * bool(self._records),
+        ]
+        if memos:
+            hits, calls = map(sum, zip(*memos.values()))
+            counts += [Count(calls, None, "call"), Count(hits, None, "hit")]
+        return counts
 
     def _finished(self, unit: MapUnit, positions: list[int]) -> None:
         self._done_inputs += len(positions)

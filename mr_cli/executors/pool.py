@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 
 from mr_cli.base import machine
 from mr_cli.base.errors import MrunError
-from mr_cli.base.text import masked
+from mr_cli.base.masking import masked, without_announcements
 from mr_cli.executors import spawn
 from mr_cli.executors.base import ATTEMPTS
 from mr_cli.protocol.call_status import CallStatus
@@ -23,7 +23,7 @@ from mr_cli.protocol.pipes import receive, send
 from mr_cli.protocol.tasks import Done, Task
 
 _EXIT_SECONDS = 0.5  # For an idle worker to flush the job's files and end by itself.
-_PAID_CALL_SECONDS = 60  # How long a failed run waits for its memos' calls in flight.
+_SILENT_SECONDS = 0.2  # A wait for calls in flight that lasts longer is announced.
 # About how long a worker takes to start, and the work that one worker does in that time.
 _ALONE_SECONDS, _MANY_FILES, _MUCH_BYTES = 0.06, 500, 2 << 20
 _MOST_DEATHS = 8 * ATTEMPTS  # Of one task, in whatever calls.
@@ -49,6 +49,7 @@ class _Worker:
         self.call_status: CallStatus | None = None
         self.status: int | None = None
         self.warm = False
+        self.torn = False  # Whether a signal came in the middle of its reply.
         self.pipes = {self.process.replies, self.process.output}  # Those worth waiting on.
         self._echo = echo
         self._unfinished = b""
@@ -74,8 +75,6 @@ class _Worker:
                 self.pipes.discard(self.process.output)
             self._unfinished += data
         if b"\0secret " in self._unfinished:
-            from mr_cli.base.masking import without_announcements
-
             self._unfinished = without_announcements(self._unfinished)
         lines, newline, rest = self._unfinished.rpartition(b"\n")
         if rest and (everything or len(rest) > _LONGEST_LINE):
@@ -123,7 +122,8 @@ class Pool:
         self._timeout: float | None = None
         self._failed_loads = 0
         self._grace = 0.0
-        self._seconds = 0.0  # Spent waiting for tasks.
+        self._seconds = 0.0  # For how long tasks have waited for a busy worker.
+        self._alone, self._eager = _ALONE_SECONDS, True
 
     @property
     def memory(self) -> int | None:
@@ -132,7 +132,7 @@ class Pool:
 
     def load(self, ref: JobRef) -> JobSpec | SideInputWanted:
         self.close()
-        self._ref = ref
+        self._ref, began = ref, time.monotonic()
         answer: JobSpec | SideInputWanted | None = None
         while answer is None:
             self._grow(1)
@@ -140,11 +140,16 @@ class Pool:
         if isinstance(answer, JobSpec):
             self._ref = ref._replace(sources=answer.sources)
             self._timeout = answer.settings.timeout
-            self._grace = (self._timeout or _PAID_CALL_SECONDS) if answer.memos else 0
+            self._grace = answer.settings.grace if answer.memos else 0
+            # With CONCURRENCY one worker is the rule, and another may load a second model.
+            self._eager = not answer.settings.concurrency
+            self._alone = max(_ALONE_SECONDS, 0 if self._eager else time.monotonic() - began)
         return answer
 
     def expect(self, files: int, size: int) -> None:
-        self._grow(self.slots if files >= _MANY_FILES or size > _MUCH_BYTES else 1)
+        self._grow(
+            self.slots if self._eager and (files >= _MANY_FILES or size > _MUCH_BYTES) else 1
+        )
         for worker in self._workers:
             if not worker.warm:
                 worker.warm = True
@@ -175,7 +180,12 @@ class Pool:
             self._workers.remove(worker)
             worker.dismiss()
         try:
-            _await_replies(workers, grace)
+            waited = [worker for worker in workers if not worker.torn]
+            if grace and (waited := _await_replies(waited, min(grace, _SILENT_SECONDS))):
+                self._echo(
+                    f"waiting up to {grace:g} s for the memos' calls in flight. Ctrl-C drops them."
+                )
+                _await_replies(waited, grace - _SILENT_SECONDS)
         finally:
             deadline = time.monotonic() + _EXIT_SECONDS
             for worker in workers:
@@ -195,18 +205,16 @@ class Pool:
                 worker.begin(attempt, monitored=bool(self._timeout or attempt.deaths))
         running = sum(bool(worker.attempt and worker.attempt.task) for worker in self._workers)
         # One worker is done with a small job before a second one would be ready.
-        self._grow(
-            running + len(self._queue) if self._seconds > _ALONE_SECONDS else bool(self._queue)
-        )
+        self._grow(running + len(self._queue) if self._seconds > self._alone else bool(self._queue))
 
     def _next(self) -> tuple[Task | None, Any]:
         """Wait for a worker to answer or die. There is no task for a load, or for a death."""
         patience = min(self._timeout / 4, 0.1) if self._timeout else 0.5
         while True:
-            began, early = time.monotonic(), self._queue and self._seconds <= _ALONE_SECONDS
+            began, early = time.monotonic(), self._queue and self._seconds <= self._alone
             pipes = [pipe for worker in self._workers for pipe in worker.pipes]
             ready = _readable(pipes, min(patience, _ALONE_SECONDS / 4) if early else patience)
-            if any(worker.attempt and worker.attempt.task for worker in self._workers):
+            if early and any(worker.attempt and worker.attempt.task for worker in self._workers):
                 self._seconds += time.monotonic() - began
             if early:
                 self._dispatch()
@@ -226,7 +234,9 @@ class Pool:
         try:
             if not answered:
                 raise EOFError
+            worker.torn = True
             answer = receive(worker.process.replies)
+            worker.torn = False
         except EOFError:
             self._replace(worker)
             return None, None
@@ -278,14 +288,15 @@ class Pool:
         self._queue.appendleft(attempt)
 
 
-def _await_replies(workers: list[_Worker], seconds: float) -> None:
-    """A dismissed worker with memos replies as soon as none of their calls is in flight."""
+def _await_replies(workers: list[_Worker], seconds: float) -> list[_Worker]:
+    """Return those that have not replied. A dismissed one does once no memo's call is in flight."""
     deadline = time.monotonic() + seconds
     while workers and (left := deadline - time.monotonic()) > 0:
         ready = _readable([pipe for worker in workers for pipe in worker.pipes], left)
         workers = [w for w in workers if w.process.replies not in ready or _hands_in(w)]
         for worker in workers:
             worker.relay(everything=False)
+    return workers
 
 
 def _hands_in(worker: _Worker) -> bool:

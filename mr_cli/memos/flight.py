@@ -1,4 +1,4 @@
-"""Letting a worker's paid calls end when its run has failed elsewhere."""
+"""Letting a worker's paid calls end, though their record or their run has ended."""
 
 import select
 import threading
@@ -12,7 +12,7 @@ from mr_cli.protocol.pipes import send
 
 
 class Flight:
-    """Counts the requests that hold claims."""
+    """Counts the requests that hold claims, or wait for a batch."""
 
     def __init__(self, supervised: bool) -> None:
         self.busy = True  # Whether the coordinator is waiting for this worker's answer.
@@ -33,16 +33,20 @@ class Flight:
         finally:
             with self._changed:
                 self._requests -= 1
-                self._changed.notify()
+                self._changed.notify_all()
+
+    def await_landing(self, seconds: float | None) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._requests, seconds)
 
     def _await_dismissal(self) -> None:
         """The coordinator closes the one pipe, and kills the worker after its next answer."""
         poll = select.poll()
-        poll.register(REQUESTS, 0)  # A hang-up is reported unasked.
+        poll.register(REQUESTS, select.POLLHUP)  # Linux reports it unasked, but macOS does not.
         poll.poll()
         with self._changed:
             self._dismissed = True
-            self._changed.wait_for(lambda: not self._requests)
+        self.await_landing(None)
         if self.busy:
             with suppress(OSError):
                 send(REPLIES, None)

@@ -50,7 +50,7 @@ class Reads:
         if not read.native and read.stack[:1] != [None]:
             self.direct.add(read.key)
         if kind in PATH_KINDS and kind != "program":
-            naming = [call for call in calls if self._is_named(name, call)]
+            naming = [call for call in calls if self.is_named(name, call)]
             for call in naming:
                 call.named.setdefault(read.key, read.seen)
             if naming or self._recorder.path(name) in self._recorder.inputs:
@@ -69,7 +69,7 @@ class Reads:
     def named_earlier(self, call: MemoCall) -> Dependencies:
         """The files that a call's arguments name. A cache may have kept it from opening them."""
         found = (self._by_word.get(os.path.basename(word), {}) for word in call.words)
-        return {k: seen for some in found for k, seen in some.items() if self._is_named(k[1], call)}
+        return {k: seen for some in found for k, seen in some.items() if self.is_named(k[1], call)}
 
     def _keepers(
         self, stack: Iterable[tuple[str, int] | None], kind: str, definitions: Definitions
@@ -101,7 +101,7 @@ class Reads:
             for word in {last, os.path.splitext(last)[0]}:
                 self._by_word[word][read.key] = read.seen
 
-    def _is_named(self, name: str, call: MemoCall) -> bool:
+    def is_named(self, name: str, call: MemoCall) -> bool:
         """By a string that is its end, with or without its extension, or by a `Path`."""
         path = self._recorder.path(name)
         ends = path, os.path.splitext(path)[0]

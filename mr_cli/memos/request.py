@@ -1,5 +1,6 @@
 """One caller's request to a memo: finding its answers, and claiming and keeping those it lacks."""
 
+import copy
 import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -23,6 +24,9 @@ from mr_cli.memos.references import Name
 from mr_cli.memos.session import Session
 
 T = TypeVar("T")
+_Naming = tuple[
+    list[str], list[str]
+]  # The texts and the paths in an argument, which may name files.
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.05
 _MORE_OFFERED = 1024  # Keys beyond one batch, in case other callers hold the first ones.
@@ -50,7 +54,12 @@ class Request:
         self._encoder = encoder = ArgumentEncoder(session.job.sources.loaded, self._path)
         try:
             rest = parameters.encode(encoder, given, named, start=items is not None)
-            firsts = [b""] if items is None else [arguments.encode(encoder, i) for i in items]
+            self._common = self._naming(0)
+            self.kind, firsts, namings = memo.identity + rest, [b""] if items is None else [], []
+            for item in items or ():
+                paths = len(encoder.paths)
+                firsts.append(arguments.encode(encoder, item))
+                namings.append(self._naming(paths))
         except (arguments.Incomparable, RecursionError) as error:
             what = "a value so deeply nested" if isinstance(error, RecursionError) else error
             raise MrunError(
@@ -59,10 +68,11 @@ class Request:
             ) from None
         self._keys = [xxh3_128_digest(memo.identity + first + rest) for first in firsts]
         self.missing = dict(zip(self._keys, items or [None]))  # With the item of each.
+        self._namings = dict(zip(self._keys, namings))
         self._held: list[bytes] = []
         self._new: list[Answer] = []  # Given, and not yet kept.
         self._known: dict[bytes, Answer] = {}
-        self._bought = 0
+        self._bought: set[bytes] = set()
         self._pause = _FIRST_PAUSE
 
     def find(self) -> None:
@@ -100,7 +110,7 @@ class Request:
     @contextmanager
     def calling(self, batched: bool) -> Iterator[list[Any]]:
         """Surrounds the call. Put what it returns into the list."""
-        memo, session, call = self._memo, self._session, self._call()
+        memo, session, call = self._memo, self._session, self._call(self._held)
         session.tally(memo.name, 0, len(self._held))
         returned: list[Any] = []
         session.job.observer.hear_kernel()
@@ -113,10 +123,10 @@ class Request:
             in_flight.discard(call)
             memo_call.reset(outer)
         results = checked(memo.name, returned[0], len(self._held)) if batched else returned
-        basis, counts = session.unobserved(self._basis_of, call), call.counts
-        for key, result in zip(self._held, results):
+        bases, counts = session.unobserved(self._bases_of, call), call.counts
+        for key, basis, result in zip(self._held, bases, results):
             self._give(Answer(key, basis, counts, self._pickled(result)))
-            self._bought += 1
+            self._bought.add(key)
             counts = {}  # Those of a batch stay with its first item.
 
     def release(self) -> None:
@@ -127,9 +137,18 @@ class Request:
             self._stored(self._session.answers.release, held, new, bases)
             checker.saved.update(basis.id for basis in bases)
 
+    def share(self, key: bytes, batch: "Request") -> None:
+        """Take an answer from a request that was made for the items of several."""
+        if key in batch._known:
+            self._known[key] = batch._known[key]
+            del self.missing[key]
+        if key in batch._bought:  # For any later owner of the item, it is a hit.
+            batch._bought.remove(key)
+            self._bought.add(key)
+
     def answers(self) -> list[Any]:
         """A copy for each item. Even the caller that paid gets what a later one would."""
-        self._session.tally(self._memo.name, len(self._keys) - self._bought, 0)
+        self._session.tally(self._memo.name, len(self._keys) - len(self._bought), 0)
         outer, copies = memo_call.get(), []
         for key in self._keys:
             answer = self._known[key]
@@ -181,13 +200,34 @@ class Request:
             return answers[0]
         return None
 
-    def _call(self) -> MemoCall:
-        encoder = self._encoder
+    def _naming(self, earlier_paths: int) -> _Naming:
+        """Of what has been encoded since the last time."""
+        texts, self._encoder.texts = self._encoder.texts, []
+        return texts, self._encoder.paths[earlier_paths:]
+
+    def _call(self, keys: list[bytes]) -> MemoCall:
         call = MemoCall(memo_call.get(), {(self._memo.name, key) for key in self._held})
         call.absorbed = self._memo.builder.absorbed
-        call.words = {os.path.normpath(text) for text in encoder.texts if text and "\n" not in text}
-        call.folders = tuple(f"{os.path.abspath(path)}/" for path in encoder.paths)
+        namings = [self._common, *(self._namings[key] for key in keys if self._namings)]
+        texts = (text for some, _ in namings for text in some if text and "\n" not in text)
+        call.words = set(map(os.path.normpath, texts))
+        call.folders = tuple(f"{os.path.abspath(path)}/" for _, some in namings for path in some)
         return call
+
+    def _bases_of(self, call: MemoCall) -> list[bytes]:
+        """For each key. An answer does not rest on a `Path` or an input that is another item's."""
+        recorder, reads = self._session.job.observer.recorder, self._session.reads
+        inputs = call.words & recorder.inputs.keys()
+        if len(self._held) == 1 or not (inputs or call.folders):
+            return [self._basis_of(call)] * len(self._held)
+        paths = {os.path.normpath(path) for key in self._held for path in self._namings[key][1]}
+        shared, bases = call.words - inputs - paths, []
+        for key in self._held:
+            own, alone = copy.copy(call), self._call([key])
+            own.words, own.folders = shared | alone.words, alone.folders
+            own.named = {k: seen for k, seen in call.named.items() if reads.is_named(k[1], own)}
+            bases.append(self._basis_of(own))
+        return bases
 
     def _basis_of(self, call: MemoCall, more: Iterable[Name] = ()) -> bytes:
         memo = self._memo
@@ -209,7 +249,7 @@ class Request:
             *self._arguments, self._session.paths.content
         ):
             if self._keys[at] in self.missing:
-                call = self._call()
+                call = self._call([self._keys[at]])
                 call.read = dict.fromkeys(read, LOOK_HERE)
                 basis = self._basis_of(call, self._memo.adoption.names)
                 self._give(Answer(self._keys[at], basis, counts, old.value))

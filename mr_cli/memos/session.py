@@ -17,11 +17,12 @@ from mr_cli.job.loader import Job
 from mr_cli.memos.arguments import Paths
 from mr_cli.memos.bases import Today
 from mr_cli.memos.flight import Flight
+from mr_cli.memos.gathering import Gathering
 from mr_cli.memos.local import LocalAnswers, local_answers
 from mr_cli.memos.memo import Decorated, Memo
 from mr_cli.memos.reads import Lasting, Reads
 from mr_cli.memos.records import Answers
-from mr_cli.protocol.job import JobRef, MemoState, MemoUse
+from mr_cli.protocol.job import PAID_CALL_SECONDS, JobRef, MemoState, MemoUse
 
 T = TypeVar("T")
 
@@ -39,6 +40,7 @@ class Session:
         self._latest: Today | None = None
         self._phase = ""
         self._use: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0])
+        self._gathering: Gathering | None
         self._start_afresh(job.supervised)
         self.answers = self.unobserved(_answers, job.ref)
         os.register_at_fork(after_in_child=self._start_afresh)
@@ -109,6 +111,19 @@ class Session:
         if isinstance(self.answers, LocalAnswers):
             self.answers.drop_removed()
 
+    def await_calls(self) -> None:
+        """A call may outlive the record that began it, as when another in a `gather` raises."""
+        self.flight.await_landing(self.grace())
+
+    def grace(self) -> float:
+        """How long to wait for a call that nobody wants any more."""
+        return PAID_CALL_SECONDS if self.job.context.loading else self.job.settings.grace
+
+    def gathering(self) -> Gathering:
+        with self._lock:
+            self._gathering = self._gathering or Gathering()
+            return self._gathering
+
     def end_task(self) -> MemoUse:
         for memo in list(self._memos):
             self.unobserved(memo.forget_own_files)
@@ -164,6 +179,7 @@ class Session:
     def _start_afresh(self, supervised: bool = False) -> None:
         self._lock = threading.RLock()
         self.flight = Flight(supervised)
+        self._gathering = None
 
     def _hear(self, read: Read) -> None:
         with self._lock:

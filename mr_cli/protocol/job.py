@@ -5,6 +5,8 @@ from typing import NamedTuple
 from mr_cli.store.records import Dependencies, KeyColumns
 from mr_cli.store.results import Snapshot
 
+PAID_CALL_SECONDS = 60
+
 MemoUse = dict[str, tuple[int, int]]  # The hits and the calls of each memo.
 
 
@@ -54,6 +56,11 @@ class Settings(NamedTuple):
     def frames(self) -> bool:
         """Whether it is a table job, whose pairs are the rows of frames."""
         return self.tables or self.parts
+
+    @property
+    def grace(self) -> float:
+        """How long a memo's call may go on once its record or its run has ended."""
+        return self.timeout or PAID_CALL_SECONDS
 
 
 class Observations(NamedTuple):

@@ -26,7 +26,7 @@ class Done(NamedTuple):
     outcomes: list[Any]  # For the first units of the task.
     error: MrunError | None
     observations: Observations
-    busy: bool = False  # Whether the task lasted a while, and kept its core busy.
+    busy: bool = False  # Whether more workers would have helped its calls in flight.
     # If the task goes on: the number of the unit that these outcomes begin with. They tell what
     # has been done so far, so that a kill does not lose it.
     ongoing_from: int | None = None

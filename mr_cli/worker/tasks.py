@@ -48,18 +48,23 @@ def run_task(task: Task, job: Job, answer_early: Callable[[Done], None] | None =
         observations = job.end_task(task.phase, steps.on_map_side(task.step), error)
         return Done(outcomes, error, observations, ongoing_from=ongoing_from)
 
+    def last(outcomes: list[Any], error: MrunError | None) -> Done:
+        if job.memos:
+            job.memos.await_calls()
+        return done(outcomes, error)
+
     def hand_in(first: int, outcomes: list[Any]) -> None:
         assert answer_early
         answer_early(done(outcomes, None, first))
         job.begin_task(task.phase)
 
     if not isinstance(task.step, steps.MapStep):
-        return done(*_each_unit(task, job, writer))
+        return last(*_each_unit(task, job, writer))
     from mr_cli.worker.map.task import MapTask
 
     # It may have several units under way at once.
     mapping = MapTask(task.step, job, writer, hand_in if answer_early and task.may_go_on else None)
-    return done(*mapping.run(task.units))._replace(busy=mapping.budget.busy())
+    return last(*mapping.run(task.units))._replace(busy=mapping.budget.busy())
 
 
 def _each_unit(task: Task, job: Job, writer: SegmentWriter) -> tuple[list[Any], MrunError | None]:

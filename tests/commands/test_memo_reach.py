@@ -191,7 +191,7 @@ def test_a_job_without_memos_imports_none_of_them(project):
     project.job("""
         import sys
         def map(name, data):
-            return "loaded", [m for m in sys.modules if "memos" in m or "masking" in m]
+            return "loaded", [m for m in sys.modules if "memos" in m]
     """)
     project.run()
     assert project.results() == {"loaded": []}

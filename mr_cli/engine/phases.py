@@ -143,8 +143,8 @@ class Phases:
         skips.check_share(settings, after, splits)
         return after
 
-    def check(self, step: steps.CheckStep, unit: steps.CheckUnit) -> bool:
-        ((_, shown),) = self._run("check", step, deque([unit]), 1)
+    def check(self, unit: steps.CheckUnit) -> bool:
+        ((_, shown),) = self._run("check", steps.CheckStep(), deque([unit]), 1)
         return bool(shown)
 
     def reduce(self, verdict: Verdict, before: list[Batch], after: list[Batch]) -> list[Reduced]:

@@ -3,7 +3,7 @@
 from mr_cli.engine.phases import Phases
 from mr_cli.engine.plan import Planned
 from mr_cli.engine.stage import LoadedJob
-from mr_cli.protocol.steps import CheckStep, CheckUnit
+from mr_cli.protocol.steps import CheckUnit
 from mr_cli.store.records import Batch
 
 _BATCHES = 2
@@ -18,8 +18,7 @@ def check_rules(
     same code and batches are still new.
     """
     settings, store = job.spec.settings, job.stage.store
-    pieces = settings.tables and settings.format != "path"  # Such an input is never cut.
-    if not (settings.combines or pieces) or (store.state.checked and not new_code):
+    if not (settings.combines or settings.pieces) or (store.state.checked and not new_code):
         return True
     tried = set() if new_code else {batch.content for batch in store.committed()}
     sample = [
@@ -27,4 +26,4 @@ def check_rules(
         for batch, plan in zip(batches, planned)
         if batch.content not in tried and any(node.keys for node in batch.merged.nodes)
     ]
-    return bool(sample) and phases.check(CheckStep(pieces), CheckUnit(sample[:_BATCHES]))
+    return bool(sample) and phases.check(CheckUnit(sample[:_BATCHES]))

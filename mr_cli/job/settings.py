@@ -99,6 +99,7 @@ def read(
         unreduces=get("unreduce") is not None,
         tables=tables,
         parts=parts,
+        pieces=tables and get("map_table") is not None and reading.format != "path",
     )
     if settings.frames:
         table_settings.check(settings, namespace)

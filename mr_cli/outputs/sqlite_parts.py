@@ -13,7 +13,7 @@ from mr_cli.outputs.json_text import line
 from mr_cli.outputs.parts import Entry, PartsOutput, PartTable, entries_of, part_tables
 from mr_cli.outputs.sqlite_cells import stored_column
 from mr_cli.outputs.sqlite_columns import RESULT, check_distinct, mark, quoted, stored_columns
-from mr_cli.outputs.sqlite_tables import additions
+from mr_cli.outputs.sqlite_tables import additions, free_rowid_name, put_back, set_aside
 from mr_cli.store.pages import typed_digest_of
 from mr_cli.store.parts import decoded
 from mr_cli.store.records import Page
@@ -68,8 +68,7 @@ class _PartWriter:
         if held and {e.schema for e in held if e.rows} != {e.schema for _, e in entries}:
             held = None  # The table's types may have changed, and with them any part's cells.
         if not self._is_defined():
-            self._define()
-            held = []
+            held = None if self._define() else []
         if held is None:
             right = [one for one in entries if self._holds(*one)]
             self._delete_all_but([entry for _, entry in right])
@@ -83,19 +82,32 @@ class _PartWriter:
             if _identity(entry) not in was:
                 self._connection.executemany(insert, self._rows(page, entry))
 
-    def _define(self) -> None:
-        """SQLite cannot change a column's type, so the table is made anew."""
+    def _define(self) -> bool:
+        """SQLite cannot change a column's type, so the table is made anew.
+
+        Tell whether it still has its rows. Those stay if the user's triggers may have seen them.
+        """
         title = self._table.title
-        for column in stored_columns(self._connection, title):
+        stored = stored_columns(self._connection, title)
+        for column in stored:
             if column.is_users:
                 raise MrunError(
                     f"your column {column.name} in {title} would be lost, since the rows of"
                     " reduce_table are replaced whole. Move it to a table of your own."
                 )
         kept = additions(self._connection, title)
+        old = [column.name for column in stored]
+        moved = [quoted(name) for name in self._schema if name in old] if kept else []
+        if moved:
+            moved += free_rowid_name([*old, *self._schema])
+            set_aside(self._connection, title, moved)
+        elif kept:
+            self._execute(f"DELETE FROM {self._name}")
         self._execute(f"DROP TABLE IF EXISTS {self._name}")
         for definition in self._definitions():
             self._execute(definition)
+        if moved:
+            put_back(self._connection, title, moved)
         for name, statement in kept.items():
             try:
                 self._execute(statement)
@@ -103,6 +115,7 @@ class _PartWriter:
                 raise MrunError(
                     f"your {name} does not fit the new results in {title} ({error}). Drop it."
                 ) from None
+        return bool(moved)
 
     def _definitions(self) -> list[str]:
         title, keys = self._table.title, ", ".join(map(quoted, self._table.key_names))

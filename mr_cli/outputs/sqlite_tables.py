@@ -25,7 +25,7 @@ from mr_cli.store.records import Page
 
 Fragments = list[tuple[Page, Fragment]]
 
-_ROWID_NAMES = ("rowid", "_rowid_", "oid")  # A column may have taken any of them.
+_ROWID_NAMES = ("rowid", "_rowid_", "oid")
 # For a column that no cell gives a type, by the kind that a table job's frames have.
 _STATED_TYPES = {"null": "", "bool": "INTEGER", "int": "INTEGER", "bytes": "BLOB"}
 _STATED_TYPES |= {"float": "REAL", "Decimal": "REAL"}
@@ -42,6 +42,24 @@ def views_on(connection: sqlite3.Connection, table: str) -> list[str]:
     """The definitions of the user's views that may read a table."""
     views = connection.execute("SELECT sql FROM main.sqlite_master WHERE type = 'view'")
     return [sql for (sql,) in views if _mentions(sql, table)]
+
+
+def free_rowid_name(columns: list[str]) -> list[str]:
+    """A name for the rowid that none of the columns has taken, if there is one."""
+    return [name for name in _ROWID_NAMES if folded(name) not in map(folded, columns)][:1]
+
+
+def set_aside(connection: sqlite3.Connection, table: str, columns: Iterable[str]) -> None:
+    """Copy some quoted columns of a table that is about to be made anew."""
+    rows = f"SELECT {', '.join(columns)} FROM main.{quoted(table)}"
+    connection.execute(f"CREATE TABLE temp.aside AS {rows}")
+
+
+def put_back(connection: sqlite3.Connection, table: str, columns: Iterable[str]) -> None:
+    """Call it before the user's triggers are made again, since they have seen these rows."""
+    into = f"main.{quoted(table)} ({', '.join(columns)})"
+    connection.execute(f"INSERT INTO {into} SELECT * FROM temp.aside")
+    connection.execute("DROP TABLE temp.aside")
 
 
 class TableWriter:
@@ -178,16 +196,16 @@ class TableWriter:
         moved = self._set_rows_aside() if self._additions or self._users else []
         self._execute(f"DROP TABLE IF EXISTS {self._name}")
         self._execute(definition)
-        if moved:  # The triggers have seen these rows already, so they come back after them.
-            self._execute(f"INSERT INTO {self._name} ({', '.join(moved)}) SELECT * FROM temp.aside")
+        if moved:
+            put_back(self._connection, self._table.title, moved)
         self._restore(self._additions)
         for name in unused:
             self._execute(f"UPDATE {self._name} SET {name} = NULL WHERE {name} NOT NULL")
 
     def _set_rows_aside(self) -> list[str]:
-        """Delete the rows whose keys have gone, and copy the others to the temporary table `aside`.
+        """Delete the rows whose keys have gone, and set the others aside.
 
-        Return the new table's columns that those of `aside` belong in.
+        Return the new table's columns that they belong in.
         """
         table, ours = self._table, [column for column in self._stored if not column.is_users]
         keys = [column for column in ours if column.is_key] or [
@@ -215,13 +233,10 @@ class TableWriter:
         for column in self._stored:
             if (column.is_users or folded(column.name) in staying) and not column.is_computed:
                 moves[quoted(column.name)] = quoted(column.name)
-        taken = {folded(name) for name in (*table.names, *(c.name for c in self._stored))}
-        rowid = next((name for name in _ROWID_NAMES if folded(name) not in taken), None)
-        if rowid and self._types[: table.width] != ["INTEGER"]:
-            moves[rowid] = rowid
-        self._execute("DROP TABLE IF EXISTS temp.aside")
-        selected = ", ".join(moves.values())
-        self._execute(f"CREATE TABLE temp.aside AS SELECT {selected} FROM {self._name}")
+        if self._types[: table.width] != ["INTEGER"]:  # Such a key is the rowid itself.
+            taken = [*table.names, *(column.name for column in self._stored)]
+            moves |= {name: name for name in free_rowid_name(taken)}
+        set_aside(self._connection, table.title, moves.values())
         return list(moves)
 
     def _load(self) -> None:

@@ -51,6 +51,7 @@ class Settings(NamedTuple):
     unreduces: bool
     tables: bool = False  # Its inputs are read as frames, since it has no `map`.
     parts: bool = False  # It has `reduce_table` in place of `reduce`.
+    pieces: bool = False  # It has a `map_table` of its own, which may get an input in pieces.
 
     @property
     def frames(self) -> bool:

@@ -138,8 +138,6 @@ class Mapped(NamedTuple):
 class CheckStep(NamedTuple):
     """Raises if the job breaks a rule. Gives whether its sample could have shown that."""
 
-    pieces: bool  # Whether `map_table` may get an input in pieces.
-
 
 class CheckUnit(NamedTuple):
     batches: list[tuple[Batch, FileSplits | ResultSplits]]  # Each has some pairs.

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from mr_cli import MrunError
+from mr_cli import MrunError, results
 from mr_cli.engine.report import Listener
 from mr_cli.engine.session import Session
 from mr_cli.engine.stage import Setup
@@ -212,6 +212,13 @@ def test_a_right_combine_passes(project, value, combine, more):
         ("rows.with_columns(pl.col('x').cum_sum())", "reduce = pl.sum('x')"),
         ("rows.group_by('k').agg(pl.mean('n'))", "reduce = pl.mean('n')"),
         ("rows.group_by('k').len()", ""),
+        ("rows.unique('id')", "def reduce_table(key, rows): return rows"),
+        (
+            "rows.head(5)",
+            "KEY_COLUMNS = []\ndef reduce_table(key, rows): return rows.select(pl.len())",
+        ),
+        ("rows.select('n')", "KEY_COLUMNS = []\ncombine = pl.mean('n')"),
+        ("rows.select('n').unique()", "KEY_COLUMNS = []\ncombine = pl.sum('n')"),
         ("rows.filter(pl.col('n') == 27).unique()", "reduce = pl.len()"),
     ],
 )
@@ -251,6 +258,12 @@ def test_a_wrong_table_job_is_refused(project, returned, below):
         ("rows.select('k', pl.concat_list('id'))", "combine = pl.col('id').explode().unique()"),
         ("rows.sort('x', descending=True)", "reduce = pl.median('n')"),
         ("rows.select(k='id', n='n').unique()", ""),
+        ("rows.unique('id')", "def reduce_table(key, rows): return rows.unique('id')"),
+        ("rows.select(pl.sum('x', 'n'))", "KEY_COLUMNS = []\ncombine = pl.sum('x', 'n')"),
+        (
+            "rows.select('n').unique()",
+            "KEY_COLUMNS = []\ndef reduce(key, v): return min(map(str, v))",
+        ),
         ("rows.with_columns(x=__import__('random').random())", "reduce = pl.sum('x')"),
         ("rows.pivot('k', index='id', values='n').select(k='id')", "reduce = pl.len()"),
     ],
@@ -294,6 +307,32 @@ def test_a_job_is_checked_once_there_is_a_sample(project, job, nothing, telling)
     assert "check" not in run(project).phases
     project.input("b", telling)
     assert refusal(project) == refusal(project)
+
+
+def test_the_rewrite_of_map_table_gives_it_each_input_whole(project):
+    project.input("a.csv", ROWS + ROWS.partition("\n")[2] * 5000)  # It is cut into pieces.
+    project.input("b.csv", ROWS)
+    job = TABLE_JOB.format("rows.unique('id').select(n=pl.len(), k=pl.lit(name))", "")
+    project.job(job)
+    rewrite = textwrap.dedent(refusal(project).partition("a later job:\n")[2])
+    project.job(job + rewrite)
+    run(project)
+    assert results(str(project.root / "jobs/job.py"), root=project.root).frame().rows() == [
+        (name, 40, name) for name in ("a.csv", "b.csv")
+    ]
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "FORMAT = 'csv'\ndef reduce_table(key, rows): return rows.unique()",
+        "FORMAT = 'path'\ndef map_table(name, path): return pl.read_csv(path).head(1)",
+    ],
+)
+def test_a_job_that_gets_no_pieces_has_no_check(project, job):
+    project.input("a.csv", ROWS)
+    project.job(f"import polars as pl\nKEY_COLUMNS = ['k']\n{job}")
+    assert "check" not in run(project).phases
 
 
 def test_a_new_reduce_can_make_an_early_step_wrong(project):

@@ -332,6 +332,19 @@ def test_sqlite_replaces_only_the_changed_keys_and_mends_edits(orders):
     assert "job.sqlite" not in files(orders)
 
 
+def test_sqlite_fires_no_trigger_for_a_change_of_type_alone(orders):
+    job(orders, "rows", "sqlite")
+    run(orders)
+    query(orders, "CREATE TABLE log (id)")
+    query(orders, "CREATE TRIGGER t AFTER INSERT ON job BEGIN INSERT INTO log VALUES (new.id); END")
+    rows = query(orders, "SELECT rowid, * FROM job")
+    job(orders, "rows.cast({'cents': float})", "sqlite")
+    run(orders)
+    assert query(orders, "SELECT DISTINCT typeof(cents) FROM job") == [("real",)]
+    assert query(orders, "SELECT rowid, * FROM job") == rows
+    assert query(orders, "SELECT * FROM log") == []
+
+
 def test_later_jobs_get_frames_or_dicts(orders):
     head = 'import polars as pl\nAFTER = "job.py"\nOUTPUT = "csv"\nKEY_COLUMNS = ["day"]\n'
     rest = 'def map_table(name, rows): return rows.drop("id")\ncombine = pl.sum("cents")'

@@ -16,7 +16,7 @@ from mr_cli.worker.map.table_mapper import SplitRows, pairs_of
 from mr_cli.worker.reduce.part_reducer import tables_of
 from mr_cli.worker.rules.expressions import TableCombining
 from mr_cli.worker.rules.likeness import alike, largest_fraction
-from mr_cli.worker.rules.trying import NoAnswerError, refusal, text_of, tried
+from mr_cli.worker.rules.trying import NoAnswerError, refusal, renamed, text_of, tried
 from mr_cli.worker.tables.frames import Frame, joined
 
 _ROWS = 32
@@ -26,14 +26,24 @@ _WHOLE_ROWS = 128
 _GROWTH = 16  # Of the sample, while `map_table` gives nothing for it.
 _KEYS = 4  # For which answers are compared, of those whose rows differ.
 
-_ADVICE = (
+_BY_KEY = (
     "A large input comes in pieces, so map_table must treat each row on its own. Move a step such"
-    " as unique, rank, head or group_by to reduce_table, which gets all of a key's rows, and"
-    " remove any combine or reduce:"
+    " as unique, rank, head or group_by to reduce_table, which gets all of a key's rows, and stands"
+    " in place of combine and reduce:",
+    "def reduce_table(key, rows):\n    return rows.unique(maintain_order=True)  # Your step.",
 )
-_REWRITE = """\
-def reduce_table(key, rows):
-    return rows.unique(maintain_order=True)  # Your step goes here."""
+_BY_INPUT = """\
+import polars as pl
+
+KEY_COLUMNS = ["input"]
+
+{}
+
+def map_table(name, rows):
+    return rows.with_columns(input=pl.lit(name))
+
+def reduce_table(name, rows):
+    return whole_input(name, rows.drop("input"))"""
 
 
 def check_pieces(job: Job, reader: SplitReader, at: int) -> bool:
@@ -53,6 +63,13 @@ def check_pieces(job: Job, reader: SplitReader, at: int) -> bool:
             if not error.is_free:
                 return True
     return False
+
+
+def _advice(job: Job) -> tuple[str, ...]:
+    if not (own := renamed(job, "map_table", "whole_input")):
+        return _BY_KEY
+    whole = "Or give your function each input whole, and leave any totals to a later job:"
+    return (*_BY_KEY, whole, _BY_INPUT.format(own))
 
 
 def _samples(table: pl.DataFrame) -> Iterator[pl.DataFrame]:
@@ -95,8 +112,7 @@ class _Pieces:
                 f"map_table changes the answer for the key {label(key)}, with {sample}"
                 + f" taken {copies} times" * (copies > 1),
                 dict(zip(("in one piece", "in several"), map(text_of, answers))),
-                _ADVICE,
-                _REWRITE,
+                *_advice(self._job),
             )
         return True
 

@@ -22,7 +22,7 @@ def check(step: CheckStep, job: Job, writer: SegmentWriter, unit: CheckUnit) -> 
     try:
         # `combine` comes first, since the answers that `map_table` leads to go through it.
         shown = not job.settings.combines or _check_combine(job, writer.segments, unit)
-        return (not step.pieces or _check_map_table(job, writer.segments, unit)) and shown
+        return (not job.settings.pieces or _check_map_table(job, writer.segments, unit)) and shown
     except RecursionError:  # A value contains itself, so none can be compared.
         return True
     finally:

@@ -170,10 +170,13 @@ class _Collector:
             for source, match in matcher.matches.items()
             if source.live and match.copy.entry.inode not in (None, source.status.st_ino)
         }
+        # A copy that the index does not list is known only by its log's name.
+        by_name = {os.path.basename(log): log for log in sorted(logs)}
         sought = {
             copy: log
             for copy in chain(matcher.free(), rivals)
-            if (log := copy.entry.log or "") in logs and copy.entry.state == CopyState.OPEN
+            if (log := copy.entry.log or by_name.get(copy.log_name, "")) in logs
+            and copy.entry.state == CopyState.OPEN
         }
         known = len(self._rotations)
         self._rotations |= dict.fromkeys(find_strays(sought, rivals, listing.paths))

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import chain
 from stat import S_ISREG
 
@@ -128,9 +129,11 @@ class _Folder:
 
     def changed_logs(self) -> set[str]:
         """The logs whose files are not those of the listing. A folder's stamp shows any rename."""
-        if not self.error and stamp_now(self._path) != self._stamp:
-            was, now = self.places, _places(self._sources())
-            self._changed = {log for log in was.keys() | now if was.get(log) != now.get(log)}
+        with suppress(OSError):  # The folder may have been removed.
+            if self.error or stamp_now(self._path) == self._stamp:
+                return self._changed
+        was, now = self.places, _places(self._sources())
+        self._changed = {log for log in was.keys() | now if was.get(log) != now.get(log)}
         return self._changed
 
     def list(self) -> Iterable[SourceFile]:

@@ -113,6 +113,13 @@ def test_a_rotation_is_found_whatever_its_name(logs, monkeypatch, name):
     assert taken(logs, live) == texts
 
 
+def test_a_rotation_is_found_without_the_index(logs):
+    taken(logs, live := append(logs / "app.log", b"1\n"))
+    shutil.rmtree(logs.with_name("copies") / ".collect")
+    append(live, b"2\n").rename(logs / "app.log-202613")
+    assert taken(logs, append(live, b"3\n")) == [b"1\n2\n", b"3\n"]
+
+
 def test_neither_a_neighbour_nor_a_backup_is_taken_for_a_rotation(logs):
     live = append(logs / "app.log", b"header\n")
     taken(logs, live)

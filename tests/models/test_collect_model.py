@@ -16,6 +16,7 @@ STYLES = [
     {*filter(None, parts)}
     for parts in product(["", "copytruncate"], ["", "compress", "delaycompress"], ["", "dateext"])
 ] + [{"compress", "new mtime"}, {"delaycompress", "new mtime"}]
+STYLES += [{"unlisted", how} for how in ("create", "compress", "delaycompress", "copytruncate")]
 
 
 class Killed(BaseException):
@@ -56,6 +57,12 @@ class History:
         self.numbers, self.seen, self.rotation = count(), {}, iter(())
 
     def run(self):
+        if "unlisted" in self.log.style:  # The first rotation shows what their names are like.
+            self.log.write(b"first\n")
+            self.collect()
+            self.log.rotate()
+            self.clock.sleep(1000)
+            self.collect()
         missed = 0
         for _ in range(8):
             for data in self.pieces():
@@ -95,6 +102,8 @@ class History:
         if self.random.random() >= chance:
             return
         fault = self.random.choice(["none", "none", "kill", "rotation", "lost", "damaged"])
+        if fault in ("lost", "damaged") and "unlisted" in self.log.style:
+            return  # Only the index knows such names.
         if fault == "lost":
             shutil.rmtree(self.folder / ".collect", ignore_errors=True)
         elif fault == "damaged":

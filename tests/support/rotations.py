@@ -100,7 +100,9 @@ class Log:
         """Rotate, and yield at each moment at which another process could look."""
         if "delaycompress" in self.style and self.rotated:
             yield from self._compress()
-        if "dateext" in self.style:
+        if "unlisted" in self.style:
+            target = Path(f"{self.path}_week{len(self.texts)}")
+        elif "dateext" in self.style:
             target = Path(f"{self.path}-{2026010100 + len(self.texts)}")
         else:
             target = Path(f"{self.path}.1")

@@ -143,6 +143,12 @@ class Phases:
         skips.check_share(settings, after, splits)
         return after
 
+    def first_split(self, name: str, stamp: Stamp) -> plan.Splits:
+        """Cut the beginning of a file again, so that its unpacked bytes are in the store."""
+        step = steps.CutStep(self._stage.options.input, self._shape.split_bytes, 1, True)
+        ((_, cuts),) = self._run("check", step, deque([steps.CutUnit(name, stamp, [], {})]), 1)
+        return dict(cuts)
+
     def check(self, unit: steps.CheckUnit) -> bool:
         ((_, shown),) = self._run("check", steps.CheckStep(), deque([unit]), 1)
         return bool(shown)

@@ -110,7 +110,7 @@ class Run:
             reason = "the types of the columns changed, so every key is reduced"
             verdict = verdict._replace(reason=reason, refold=True)
             self._tell(reason)
-        checked = check_rules(job, phases, planned, after, new_code=verdict.rereduce)
+        checked = check_rules(job, phases, planned, after, known, new_code=verdict.rereduce)
         reduced = phases.reduce(verdict, before, after)
         report["reduced"] = sum(outcome.keys for outcome in reduced)
         state, changed = phases.sort(store.state, reduced, afresh=verdict.rereduce)

@@ -1,8 +1,10 @@
 """A job whose results would depend on how its work is divided is refused, and no other is."""
 
+import gzip
 import re
 import textwrap
 from contextlib import closing
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
 
@@ -335,8 +337,13 @@ def test_a_job_that_gets_no_pieces_has_no_check(project, job):
     assert "check" not in run(project).phases
 
 
-def test_a_new_reduce_can_make_an_early_step_wrong(project):
-    project.input("a.csv", ROWS)
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.zip"])
+def test_a_new_reduce_can_make_an_early_step_wrong(project, name):
+    path = project.input(name, gzip.compress(ROWS.encode()) if name.endswith(".gz") else ROWS)
+    if name.endswith(".zip"):
+        with ZipFile(path, "w", ZIP_DEFLATED) as archive:
+            archive.writestr("b.csv", ROWS)
+            archive.writestr("a.csv", ROWS)
     project.job(TABLE_JOB.format("rows.unique()", "reduce = pl.max('n')"))
     run(project)
     project.job(TABLE_JOB.format("rows.unique()", "reduce = pl.sum('n')"))

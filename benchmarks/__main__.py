@@ -21,6 +21,7 @@ from benchmarks import (
     tables,
     update,
     watch,
+    whole_tables,
     wide,
 )
 from benchmarks.peers import CORES
@@ -33,6 +34,7 @@ SUITES = {
     "outputs": outputs.run,
     "slow": slow.run,
     "tables": tables.run,
+    "whole_tables": whole_tables.run,
     "dependencies": dependencies.run,
     "wide": wide.run,
     "watch": watch.run,

@@ -88,6 +88,22 @@ def orders(rng: Generator, number: int, count: int) -> bytes:
     ).encode()
 
 
+def versions(rng: Generator, number: int, count: int) -> bytes:
+    """A day's orders, of which one in ten corrects an order of the two weeks before."""
+    back = np.minimum(rng.integers(1, 15, count), number) * (rng.random(count) < 0.1)
+    days = (np.datetime64("2026-01-01") + number - back).astype(str)
+    ids = 10**8 + (number - back) * count + np.where(back, draw(rng, count, count), range(count))
+    start = 1_767_225_600_000 + number * 86_400_000
+    times = start + np.arange(count) * 1000 + draw(rng, count, 1000)
+    columns = (ids.tolist(), days.tolist(), times.tolist())
+    return "".join(
+        f"{order},{day},{time},customer-{customer:07},{cents}\n"
+        for order, day, time, customer, cents in zip(
+            *columns, draw(rng, count, 100_000), draw(rng, count, 100_000)
+        )
+    ).encode()
+
+
 def items(rng: Generator, number: int, count: int) -> bytes:
     amounts = enumerate(draw(rng, count, 1_000))
     return "".join(f"item-{number}-{i} {amount}\n" for i, amount in amounts).encode()
@@ -122,6 +138,7 @@ DATASETS = {
     "docs": Dataset(".json", 20_000, 58, document),
     "logs": Dataset(".jsonl", 4, 500_000, requests, files_grow=True),
     "orders": Dataset(".csv", 100, 20_000, orders, header=b"order,customer,day,product,price\n"),
+    "versions": Dataset(".csv", 365, 46_600, versions, header=b"id,day,updated,customer,cents\n"),
     "index": Dataset(".txt", 500, 1_100, prose),
     "archive": Dataset(".jsonl.gz", 1, 2_000_000, packed_requests, files_grow=True),
     "items": Dataset(".txt", 1_000, 1_000, items),

@@ -54,7 +54,26 @@ def with_polars(job: str, glob: str, output: str) -> None:
     results.sink_ndjson(output)
 
 
+def whole_table(job: str, glob: str, output: str) -> None:
+    """`latest` and `regions` in DuckDB. The second reads the Parquet files of the first."""
+    import duckdb
+
+    queries = {
+        "latest": """COPY (
+            FROM read_csv($glob, header = true, auto_detect = false, columns = {id: 'BIGINT',
+                day: 'DATE', updated: 'BIGINT', customer: 'VARCHAR', cents: 'BIGINT'})
+            QUALIFY row_number() OVER (PARTITION BY day, id ORDER BY updated DESC) = 1
+        ) TO $output (FORMAT parquet, PARTITION_BY day, OVERWRITE)""",
+        "regions": """COPY (
+            SELECT region, sum(cents) AS cents FROM read_parquet($glob)
+            JOIN 'regions.parquet' USING (customer) GROUP BY region ORDER BY region
+        ) TO $output (FORMAT csv)""",
+    }
+    duckdb.execute("SET preserve_insertion_order = false; SET enable_progress_bar = false")
+    duckdb.execute(queries[job], {"glob": glob, "output": output})
+
+
 PEERS = {"DuckDB": with_duckdb, "Polars": with_polars}
 
 if __name__ == "__main__":
-    PEERS[sys.argv[1]](*sys.argv[2:])
+    (PEERS | {"whole": whole_table})[sys.argv[1]](*sys.argv[2:])

@@ -93,14 +93,14 @@ def _as_parquet(inputs: Path) -> Path:
 
 def _first_run(options: Options, project: Project, table: Table) -> tuple[float, float]:
     """Add a row to the table, and return the seconds of mrun and of DuckDB."""
-    peak = _largest_process(project)
+    peak = largest_process(project)
     peers = (partial(_peer, project, peer) for peer in table_peers.PEERS)
     times = options.medians(project.first_run, *peers)
     table.add(project.name, *map(duration, times), f"{times[0] / times[1]:.2f}", megabytes(peak))
     return times[0], times[1]
 
 
-def _largest_process(project: Project) -> float:
+def largest_process(project: Project) -> float:
     peak = 0.0
     with background(project.command("run"), project.root) as running:
         while running.process.poll() is None:

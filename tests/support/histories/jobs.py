@@ -153,4 +153,5 @@ class Code(NamedTuple):
         if self.strategy in TABLE_STRATEGIES and not for_model:
             body = TABLE_STRATEGIES[self.strategy][0].format(**fields)
             job = TABLE_JOB.format(body=body, **fields)
+            job = job.replace('"files"', '"parquet"') if "reduce_table" in body else job
         return {"job": job, "later": LATER.format(self.table_output), "both": BOTH}

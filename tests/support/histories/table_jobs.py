@@ -59,8 +59,6 @@ def reduce(key, values):
         """
     return rows.select(**keys, n=number, source=pl.lit(name))
 
-OUTPUT = OUTPUT.replace("files", "parquet")
-
 def reduce_table(key, rows):
     count("values", len(rows))
     if len(rows) % 4:

@@ -13,17 +13,23 @@ from mr_cli.engine.tree import ENDS_A_SPAN, gather
 from mr_cli.formats import Split
 from mr_cli.protocol.steps import (
     WHOLE,
+    BatchSplits,
     Cut,
     FileSplits,
+    PartSplits,
     ResultSplits,
     RowChanges,
     SortUnit,
 )
 from mr_cli.store.leaves import leaf_key, short_key
+from mr_cli.store.pages import typed_digest_of
 from mr_cli.store.pickles import stable_pickle
 from mr_cli.store.records import KnownSplits, Page, SplitName
 
 Splits = Mapping[str, Cut]  # For each input that is not mapped whole.
+
+_BYTES_PER_ROW = 12  # The least that a row of a part counts for, since Parquet may take far less.
+_PAGES_PER_SPLIT = 16  # On average, if they hold small parts.
 
 
 class Planned(NamedTuple):
@@ -34,7 +40,7 @@ class Planned(NamedTuple):
     last: SplitName
     size: int
     length: int
-    splits: FileSplits | ResultSplits
+    splits: BatchSplits
     keys: list[bytes]  # Of the leaves of those splits that were cut, as the catalog has them.
 
 
@@ -45,7 +51,7 @@ def batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -> list
     planned: list[Planned] = []
     for stage in sorted((earlier.stage for earlier in job.after), key=lambda stage: stage.stem):
         if stage.store.state.parts:
-            planned += _part_batches(stage, named, tables)
+            planned += _part_batches(job, stage, named)
             continue
         # A table job maps a page as one split, whose columns go by the earlier job's names.
         columns = stage.store.state.key_columns if tables else None
@@ -58,20 +64,27 @@ def batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -> list
     return planned
 
 
-def _part_batches(stage: Stage, named: bool, tables: bool) -> Iterator[Planned]:
-    """A batch for each table of each page."""
+def _part_batches(job: LoadedJob, stage: Stage, named: bool) -> Iterator[Planned]:
+    """`map` gets a batch for each page. A table job gets neighbouring pages as one split."""
     from mr_cli.outputs.parts import part_tables
 
+    tables = job.spec.settings.tables
     for name, table in part_tables(stage.results()).items():
-        for _, group in groupby(table.entries, lambda entry: entry[0].first):
-            pages = [page for page, _ in group]
-            page, length = pages[0], 1 if tables else len(pages)
-            splits = ResultSplits(
-                stage.stem, stage.store.segments, page, named, None, name, table.schema
-            )
-            identity = xxh3_128_digest(page.typed_digest + table.schema + splits.name.encode())
-            first, last = (splits.name, page.first), (splits.name, page.last)
-            yield Planned(identity, first, last, page.size, length, splits, [])
+        by_page = [list(group) for _, group in groupby(table.entries, lambda one: one[0].first)]
+        pages = [group[0][0] for group in by_page]
+        sizes = [
+            max(page.size, _BYTES_PER_ROW * sum(entry.rows for _, entry in group))
+            for page, group in zip(pages, by_page)
+        ]
+        codes = [xxh3_64_intdigest(page.first.encode("utf-8", "surrogatepass")) for page in pages]
+        least = 1 / _PAGES_PER_SPLIT if tables else ENDS_A_SPAN
+        for span in gather(codes, [max(size / job.shape.split_bytes, least) for size in sizes]):
+            some = pages[span]
+            splits = PartSplits(stage.stem, stage.store.segments, some, named, name, table.schema)
+            identity = xxh3_128_digest(typed_digest_of(some) + table.schema + splits.name.encode())
+            first, last = (splits.name, some[0].first), (splits.name, some[-1].last)
+            length = 1 if tables else len(by_page[span.start])
+            yield Planned(identity, first, last, sum(sizes[span]), length, splits, [])
 
 
 def _file_batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -> list[Planned]:

@@ -12,6 +12,7 @@ from mr_cli.store.pages import VALUES, Abridged, Rows, column
 from mr_cli.store.parts import ONLY_TABLE, Part
 from mr_cli.store.records import KeyColumns, Page
 from mr_cli.store.results import Snapshot
+from mr_cli.store.segments import Segments
 
 
 class Entry(NamedTuple):
@@ -57,8 +58,21 @@ class PartsOutput(Output):
         ), None
 
 
+class PageParts:
+    """Reading parts in order decodes each page once."""
+
+    def __init__(self, segments: Segments) -> None:
+        self._segments = segments
+        self._open: tuple[Page | None, list[bytes]] = None, []
+
+    def part(self, page: Page, entry: Entry) -> Part:
+        if self._open[0] is not page:
+            self._open = page, column(self._segments, page, VALUES)
+        return parts.decode(self._open[1][entry.row])[entry.table]
+
+
 class PartTable:
-    """One table of a snapshot. Reading its parts in order decodes each page once."""
+    """One table of a snapshot."""
 
     def __init__(self, results: Snapshot, name: str, entries: list[tuple[Page, Entry]]) -> None:
         self.results, self.name, self.title = results, name, name or results.job
@@ -67,12 +81,7 @@ class PartTable:
         # A part without rows may have guessed its types, so it counts only if all are like that.
         owners = ((entry.schema, entry.python_key()) for _, entry in self.entries or entries[:1])
         self.schema = parts.common_schema(owners) if entries else results.columns[name]
-        self._open: tuple[Page | None, list[bytes]] = None, []
-
-    def part(self, page: Page, entry: Entry) -> Part:
-        if self._open[0] is not page:
-            self._open = page, column(self.results.segments, page, VALUES)
-        return parts.decode(self._open[1][entry.row])[self.name]
+        self.part = PageParts(results.segments).part
 
     def frame(self, page: Page, entry: Entry) -> Any:
         return self.part(page, entry).frame(self.schema)

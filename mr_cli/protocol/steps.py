@@ -83,13 +83,24 @@ class ResultSplits(NamedTuple):
     page: Page
     named: bool  # Whether `map` gets `(job name, key)`.
     key_columns: KeyColumns = None  # The earlier job's, if a table job reads it.
-    # If the page holds parts: the table to read, and its schema.
-    table: str = ""
-    schema: bytes = b""
+
+
+class PartSplits(NamedTuple):
+    """The parts that some pages hold of one table of an earlier job with `reduce_table`."""
+
+    job: str
+    segments: Segments
+    pages: list[Page]
+    named: bool  # Whether `map` gets `(job name, key)`.
+    table: str
+    schema: bytes  # Of the whole table.
 
     @property
     def name(self) -> str:
         return f"{self.job}/{self.table}" if self.table else self.job
+
+
+BatchSplits = FileSplits | ResultSplits | PartSplits
 
 
 class Records(NamedTuple):
@@ -105,7 +116,7 @@ class MapUnit(NamedTuple):
     """A batch to be mapped, or some of its splits, or some records of one."""
 
     listing: bytes
-    splits: FileSplits | ResultSplits
+    splits: BatchSplits
     positions: Sequence[int]  # Of the splits to be looked at.
     bases: list[Batch]  # Older batches whose leaves or nodes may serve.
     whole: bool  # Whether to go on and merge all the batch's leaves.
@@ -140,7 +151,7 @@ class CheckStep(NamedTuple):
 
 
 class CheckUnit(NamedTuple):
-    batches: list[tuple[Batch, FileSplits | ResultSplits]]  # Each has some pairs.
+    batches: list[tuple[Batch, BatchSplits]]  # Each has some pairs.
 
 
 class ReduceStep(NamedTuple):

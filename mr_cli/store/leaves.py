@@ -61,7 +61,7 @@ class Leaf(NamedTuple):
         return pickle.dumps((self.pairs.packed(), self.pairs.frozen, self[1:]), 5)
 
 
-StoredLeaf = Leaf | bytes | Verbatim  # `write_leaves` takes only a small one unencoded.
+StoredLeaf = Leaf | bytes | Verbatim
 
 
 class LeafInfo(NamedTuple):
@@ -163,6 +163,7 @@ def together(small: Sequence[Any]) -> Leaf:
 
 def write_leaves(writer: SegmentWriter, leaves: Sequence[StoredLeaf]) -> Pack:
     """A blob for each large leaf, and a last one with their positions and all the small leaves."""
+    leaves = [one.encode() if type(one) is Leaf and not one.small else one for one in leaves]
     large: dict[int, Any] = {at: leaf for at, leaf in enumerate(leaves) if type(leaf) is not Leaf}
     small = together([leaf for leaf in leaves if type(leaf) is Leaf] if large else leaves)
     return writer.add([*large.values(), pickle.dumps((list(large), small.pairs.packed()), 5)])

@@ -2,7 +2,12 @@
 
 from mr_cli.job.loader import Job
 from mr_cli.outputs.json_text import dumps
-from mr_cli.protocol.steps import FileSplits, RecordsStep, ResultSplits, Sourced, ValuesStep
+from mr_cli.protocol.steps import (
+    BatchSplits,
+    RecordsStep,
+    Sourced,
+    ValuesStep,
+)
 from mr_cli.store.keys import Key, hash_prefix, hashes, token
 from mr_cli.store.leaves import StoredLeaves, decode_leaf
 from mr_cli.store.nodes import NodeReader
@@ -26,7 +31,7 @@ def values(step: ValuesStep, job: Job, writer: SegmentWriter, batch: Batch) -> l
 
 
 def records(
-    step: RecordsStep, job: Job, writer: SegmentWriter, splits: FileSplits | ResultSplits
+    step: RecordsStep, job: Job, writer: SegmentWriter, splits: BatchSplits
 ) -> list[Sourced]:
     keys, reader = _emitted_keys(step.values), reader_of(splits, job, writer.segments)
     mapper, found = mapper_of(job, reader), list[Sourced]()

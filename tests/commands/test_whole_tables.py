@@ -10,8 +10,9 @@ import duckdb
 import pandas as pd
 import polars as pl
 import pytest
-from harness import visible_files
+from harness import eventually, visible_files
 from polars.testing import assert_frame_equal
+from terminal import screen
 
 from mr_cli import MrunError, results
 from mr_cli.engine.report import Listener
@@ -448,3 +449,52 @@ def test_a_key_too_large_for_memory_advises_a_finer_one(project):
     job(project)
     assert "Choose a finer key" in failure(project, memory="10MB")
     assert run(project).mapped == 0
+
+
+def test_a_terminal_shows_rows_as_tables(orders):
+    job(orders, '{"all": rows, "sums": rows.select(pl.sum("cents"))}')
+    run(orders)
+    words = screen(orders, "mrun show job").split()
+    assert {"all", "sums", "day", "cents", "41"} <= set(words)
+    assert "41" not in screen(orders, "mrun show job 2026-01-02").split()
+    assert "41" in screen(orders, "mrun show job --top 1 --by cents").split()
+
+
+def test_watch_keeps_the_parts_current(orders):
+    orders.start("watch", "job")
+    part = orders.root / "fs/result/job/day=2026-01-03/data.parquet"
+    eventually(lambda: len(files(orders)) == 2)
+    orders.input("3.csv", "id,day,cents\n4,2026-01-03,40\n")
+    eventually(part.exists)
+    assert pl.read_parquet(part).rows() == [(4, 40)]
+
+
+def test_slow_calls_of_map_are_kept_when_their_file_grows(project, calls):
+    project.job("""
+        import time
+        from till import paid
+        FORMAT = "lines"
+        KEY_COLUMNS = []
+        CONCURRENCY = 4
+
+        def map(name, line):
+            paid(line)
+            time.sleep(0.01)
+            return (), {"n": int(line)}
+
+        def reduce_table(key, rows):
+            return rows
+    """)
+    for count, new in [(9, 9), (11, 2)]:
+        project.input("a", "".join(f"{n}\n" for n in range(count)))
+        project.run()
+        assert len(calls()) == new
+        assert kept(project).frame()["n"].to_list() == list(range(count))
+
+
+def test_map_table_may_drop_only_what_reduce_table_would(orders):
+    above = "def map_table(name, rows): return rows.unique()"
+    job(orders, "rows.unique()", above=above)
+    run(orders)
+    job(orders, "rows.select(pl.len())", above=above)
+    assert "map_table changes the answer" in failure(orders)

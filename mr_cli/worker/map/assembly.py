@@ -70,7 +70,9 @@ class Assembly:
         raised = tuple(skip.offset for skip in leaf.skips or () if skip.raised)
         made_in = self._step.run if leaf.ranges or raised else b""
         info = LeafInfo(*head, made_in, raised, slow and bool(leaf.ranges))
-        self._new[at], self._index[at] = self._encoded(at, leaf), info
+        # The rows of `reduce_table` are stored as a node, unless the leaf is handed in by itself.
+        self._new[at] = leaf if self._job.settings.parts else self._encoded(at, leaf)
+        self._index[at] = info
         merger, self._merger = self._merger, None  # If `combine` raises, the merger is spoilt.
         if merger and all(map(self._index.__contains__, range(merger.added, at))):
             self._merge(merger, at)

@@ -1,16 +1,16 @@
 """Making a job's reader and mapper. Those of a table job need Polars, so they load on demand."""
 
 from mr_cli.job.loader import Job
-from mr_cli.protocol.steps import FileSplits, ResultSplits
+from mr_cli.protocol.steps import BatchSplits, FileSplits, PartSplits
 from mr_cli.store.segments import Segments
 from mr_cli.worker.map.mapper import Mapper
 from mr_cli.worker.map.readers import FileReader, ResultReader, SplitReader
 
 
-def reader_of(splits: FileSplits | ResultSplits, job: Job, segments: Segments) -> SplitReader:
+def reader_of(splits: BatchSplits, job: Job, segments: Segments) -> SplitReader:
     if isinstance(splits, FileSplits):
         return FileReader(splits, job, segments)
-    if splits.schema:
+    if isinstance(splits, PartSplits):
         from mr_cli.worker.map.part_readers import PartPageReader, PartReader
 
         return PartPageReader(splits) if job.settings.tables else PartReader(splits)

@@ -68,7 +68,7 @@ def write_rows(writer: SegmentWriter, first: SplitName, leaves: list[Leaf], sche
             groups, chunks = _chunked(pl.concat(marked, rechunk=True), width, count)
             index.append(groups)
             count = groups[-1].chunk + 1
-            yield from (chunk.write_ipc_stream(None).getvalue() for chunk in chunks)
+            yield from map(_encoded, chunks)
         yield pickle.dumps([list(map(tuple, groups)) for groups in index], 5)
         bare = list(leaves)
         for at in frames:
@@ -147,6 +147,11 @@ def _chunked(
         filled += rows
     places = keys[_PLACES].explode()
     return groups, (table[places[a:b]] for a, b in zip(stops, [*stops[1:], len(table)]))
+
+
+def _encoded(chunk: pl.DataFrame) -> bytes:
+    """Arrow's older layout of text is smaller than Polars' own, and quicker to write."""
+    return chunk.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getvalue()
 
 
 def _table(blob: bytes) -> pl.DataFrame:

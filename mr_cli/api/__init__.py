@@ -6,12 +6,15 @@ import sys
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mr_cli.base import config
 from mr_cli.base.errors import UsageError
 from mr_cli.engine.report import Listener, Report
 from mr_cli.job import context
+
+if TYPE_CHECKING:
+    from mr_cli.outputs.results import TableResults
 
 Path = str | os.PathLike[str]
 Job = Path | ModuleType
@@ -34,7 +37,7 @@ def run(job: Job, *inputs: Path, **options: Any) -> Report:
         return session.run(config.find_job(_word(job), options))
 
 
-def results(job: Job, **options: Any) -> Mapping[Any, Any]:
+def results(job: Job, **options: Any) -> "TableResults":
     """A job's results, with their Python types, as a lazy and read-only mapping.
 
     At the top level of a job this is a side input: `job` is relative to that job's file, and is

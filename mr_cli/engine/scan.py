@@ -17,6 +17,7 @@ from mr_cli.inputs.folder import Folder, Listed
 from mr_cli.inputs.patterns import Matcher
 from mr_cli.protocol.steps import StampStep
 from mr_cli.store.records import InputFolders
+from mr_cli.store.results import Snapshot
 
 _SAMPLE_LOOKS_AT = 2000  # Files, so that `try` starts at once in a huge folder.
 _SHARED_FILES = 30_000  # Fewer are stamped here sooner than workers could start.
@@ -34,7 +35,9 @@ def scan(job: LoadedJob, expect: bool = False) -> Inputs:
     """Requires the job's store to be open. With `expect`, all that it finds will be mapped."""
     check_no_feedback(job)
     if job.after:
-        return Inputs(sum(other.stage.results().rows for other in job.after), {}, InputFolders())
+        return Inputs(
+            sum(_results(other.stage.results()) for other in job.after), {}, InputFolders()
+        )
     setup, folder = job.stage.setup, folder_at(job.stage.options.input)
     if setup.selection:
         found = {name: stamp for more in selected(job).values() for name, stamp in more.items()}
@@ -46,6 +49,13 @@ def scan(job: LoadedJob, expect: bool = False) -> Inputs:
         # A watch looks again and again, and will take the line as soon as it is there.
         _mark_growing(folder, found, lambda text: setup.listener.note(text, int(setup.watching)))
     return Inputs(len(found), found, check_folders(job, folder, found))
+
+
+def _results(results: Snapshot) -> int:
+    """With `reduce_table`, each part that has rows counts."""
+    if results.parts:
+        return sum(bool(entry.rows) for page in results.pages for entry in page.summary)
+    return results.rows
 
 
 def selected(job: LoadedJob) -> dict[str, dict[str, Stamp]]:

@@ -1,12 +1,15 @@
 """The functions that a job may call, and the state behind them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mr_cli.base.errors import UsageError
 from mr_cli.dependencies.calls import map_call, memo_call
 from mr_cli.protocol.job import JobRef
+
+if TYPE_CHECKING:
+    from mr_cli.outputs.results import TableResults
 
 T = TypeVar("T")
 
@@ -20,13 +23,13 @@ class Context:
         self.ref = ref
         self.loading = True
         self.parameters: dict[str, object] = {}
-        self.side_inputs: dict[str, Mapping[Any, Any]] = {}
+        self.side_inputs: dict[str, TableResults] = {}
         # None inside `combine` and `unreduce`, and where each call has counters of its own.
         self.counters: dict[str, int] | None = {}
         # Hears each request for a parameter or a side input, by its kind and name.
         self.on_request: Callable[[str, str], None] = lambda kind, name: None
 
-    def side_input(self, job: str) -> Mapping[Any, Any]:
+    def side_input(self, job: str) -> "TableResults":
         if job not in self.side_inputs:
             if not self.loading:
                 raise UsageError(f"call results({job!r}) at the job's top level")

@@ -137,7 +137,7 @@ class Mapped(NamedTuple):
     rest: list[int]  # The positions of the stale splits that were not begun.
     records: list[Records]
     progress: list[Progress]
-    files: list[str]  # The inputs that were mapped, if they are files.
+    files: list[str]  # The inputs that were mapped, if they are files or parts.
     results: int  # Their number, if they are results of an earlier job.
 
     def without_news(self) -> "Mapped":

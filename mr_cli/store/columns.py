@@ -1,5 +1,7 @@
 """What is done to Polars columns both before they are stored and after."""
 
+import re
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Any
 
@@ -12,6 +14,7 @@ Schema = tuple[tuple[str, Any], ...]
 # Polars rounds a product to the places of its factors, so a Decimal column gets many places.
 DECIMAL_PLACES = 18
 _SPARE_ZEROS = r"(\.\d\d\d*?)0+$"
+_ZONES = re.compile(r"time_zone='([^']*)'").findall  # Those in the text of a type, at any depth.
 
 
 def schema_of(table: pl.DataFrame) -> Schema:
@@ -50,19 +53,54 @@ def agree(one: Any, other: Any) -> bool:
         fields = one.to_schema()
         return all(agree(fields.get(field.name, pl.Null), field.dtype) for field in other.fields)
     if isinstance(one, pl.Datetime) and isinstance(other, pl.Datetime):
-        return one.time_zone == other.time_zone
+        return bool(_in_utc(one) == _in_utc(other))
     if not all(dtype.is_numeric() or dtype == pl.Boolean for dtype in (one, other)):
         return False
     return not any(a.is_decimal() and b.is_float() for a, b in ((one, other), (other, one)))
 
 
-def conformed(table: pl.DataFrame, schema: Schema) -> pl.DataFrame:
-    """The table with just these columns and types. A column that it lacks is null."""
-    if schema_of(table) == schema:
-        return table
+def with_inner(dtype: Any, change: Callable[[Any], Any]) -> Any:
+    """The type, with `change` applied to any types that it holds."""
+    if isinstance(dtype, pl.List):
+        return pl.List(change(dtype.inner))
+    if isinstance(dtype, pl.Array):
+        return pl.Array(change(dtype.inner), dtype.size)
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({field.name: change(field.dtype) for field in dtype.fields})
+    return dtype
+
+
+def joined(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """One table after another, in types that hold them all. Requires that their types `agree`."""
+    first, *others = every = list(tables)
+    schema = schema_of(first)
+    if all(schema_of(table) == schema for table in others):
+        return pl.concat(every) if others else first
+    zones: dict[str, set[tuple[str, ...]]] = {}
+    for name, dtype in {column for table in every for column in schema_of(table)}:
+        if found := tuple(_ZONES(str(dtype))):
+            zones.setdefault(name, set()).add(found)
+    if mixed := {name for name, found in zones.items() if len(found) > 1}:
+        every = [
+            table_of([c.cast(_in_utc(c.dtype)) if c.name in mixed else c for c in table])
+            for table in every
+        ]
     try:
-        both = pl.concat([pl.DataFrame(schema=schema), table], how="diagonal_relaxed")
+        return pl.concat(every, how="diagonal_relaxed")
     except pl.exceptions.InvalidOperationError as error:  # As decimals with other places.
         reason = str(error).partition("\n")[0]
-        raise MrunError(f"a column has values that no one type holds: {reason}.") from None
-    return both
+        raise MrunError(
+            f"the inputs give a column values that no one type holds: {reason}."
+            " Cast it in map_table."
+        ) from None
+
+
+def conformed(table: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+    """The table in a schema that holds its own. A column that it lacks is null."""
+    return table if schema_of(table) == schema else joined([pl.DataFrame(schema=schema), table])
+
+
+def _in_utc(dtype: Any) -> Any:
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone:
+        return pl.Datetime(dtype.time_unit, "UTC")
+    return with_inner(dtype, _in_utc)

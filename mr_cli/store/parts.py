@@ -91,7 +91,7 @@ def common_schema(owners: Iterable[tuple[bytes, Any]]) -> bytes:
         return next(iter(firsts))
     import polars as pl
 
-    from mr_cli.store.columns import agree, schema_of
+    from mr_cli.store.columns import agree, joined, schema_of
 
     seen: dict[str, dict[Any, Any]] = {}  # For each column, its types and the first key of each.
     for schema, key in firsts.items():
@@ -104,4 +104,4 @@ def common_schema(owners: Iterable[tuple[bytes, Any]]) -> bytes:
                     )
             seen[name].setdefault(dtype, key)
     empty = [pl.DataFrame(schema=decoded(schema)) for schema in firsts]
-    return stable_pickle(schema_of(pl.concat(empty, how="diagonal_relaxed")))
+    return stable_pickle(schema_of(joined(empty)))

@@ -133,6 +133,18 @@ def test_a_time_keeps_its_zone(project, zone):
     assert project.results() == {"2026-03-01": {"n": 1}}
 
 
+def test_inputs_with_other_zones_meet_in_utc(project):
+    moment = datetime(2026, 3, 1, 22, tzinfo=NEW_YORK)
+    for name, zone in [("a", "America/New_York"), ("b", "Asia/Tokyo")]:
+        times = pa.array([moment], pa.timestamp("us", zone))
+        pq.write_table(pa.table({"k": [1], "at": times}), project.root / f"fs_map/{name}.parquet")
+    for below in ('combine = pl.max("at")', "def reduce_table(k, rows): return rows.unique()"):
+        job(project, below=below, above="", format="parquet")
+        run(project)
+        column = results(project.root / "jobs/job.py").frame()["at"]
+        assert (column.dtype.time_zone, column.to_list()) == ("UTC", [moment])
+
+
 @pytest.mark.parametrize("output", ["parquet", "csv", "jsonl", "sqlite"])
 def test_every_type_passes_through_reduce_table_and_an_update(project, output):
     cells = {

@@ -86,6 +86,22 @@ def test_a_table_job_updates_on_the_cluster_what_it_began_here(project, flag):
     assert b"2024-01-30,Chilled,4,4.76\n" in project.published()["result/daily_sales.csv"]
 
 
+def test_parts_made_on_the_cluster_are_those_made_here(project, flag):
+    project.job("""
+        FORMAT, KEY_COLUMNS = "csv", ["day"]
+        def reduce_table(day, rows): return rows.reverse()
+    """)
+    project.job(
+        'AFTER, KEY_COLUMNS = "job.py", []\ndef reduce_table(k, rows): return rows', "later"
+    )
+    project.input("a.csv", "day,n\nmon,1\ntue,2\n")
+    project.run(job="later")
+    project.input("b.csv", "day,n\ntue,3\n")
+    assert project.reports(flag, job="later")["job"]["reduced"] == 1
+    assert len(project.published()) == 3
+    project.mrun("verify", "later")
+
+
 def test_numpy_sums_alike_whatever_the_thread_variables(project, flag):
     project.input("a", "")
     project.job("""

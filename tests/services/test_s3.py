@@ -150,6 +150,18 @@ def test_a_table_job_reads_parquet_from_a_bucket_and_keeps_its_store_there(proje
     assert bucket.results() == {"1": {"n": 7}}
 
 
+def test_parts_are_kept_and_published_in_a_bucket(project, bucket):
+    project.job("""
+        FORMAT, OUTPUT, KEY_COLUMNS = "csv", "csv", ["k"]
+        def reduce_table(k, rows): return rows.reverse()
+        """)
+    bucket.put({"input/a.csv": b"k,n\na/b,1\n", "input/b.csv": b"k,n\ngone,2\n"})
+    project.run(*bucket.flags)
+    bucket.put({"input/b.csv": b"k,n\na/b,3\n"})
+    assert project.run(*bucket.flags)["mapped"] == 1
+    assert bucket.objects("output/job") == {"k=a%2Fb/data.csv": b"k,n\na/b,3\na/b,1\n"}
+
+
 def test_large_packed_and_oddly_named_objects_give_the_local_results(project, bucket, relay):
     inputs = {
         "large.txt": b"".join(b"w%d %s\n" % (n % 9, b"x" * 99) for n in range(60_000)),

@@ -2,6 +2,7 @@
 
 import re
 from io import BytesIO
+from typing import Any
 
 import polars as pl
 import pyarrow
@@ -18,9 +19,14 @@ def frame(
     data: bytes, folders: dict[str, str | None], columns: Columns | None
 ) -> pl.DataFrame | None:
     """`folders` has the values that the file's `key=value` folders give to every row."""
-    if any(map(_FOREIGN, map(str, pyarrow.ipc.open_stream(data).schema.types))):
+    stream = pyarrow.ipc.open_stream(data)
+    schema = pyarrow.schema(map(_with_named_zone, stream.schema))
+    if any(map(_FOREIGN, map(str, schema.types))):
         return None
-    table = pl.read_ipc_stream(BytesIO(data))
+    if schema.types == stream.schema.types:
+        table = pl.read_ipc_stream(BytesIO(data))
+    else:
+        table = pl.DataFrame(stream.read_all().cast(schema))
     found = []
     for name in columns or dict.fromkeys([*table.columns, *folders]):
         if name in table.columns:
@@ -29,3 +35,12 @@ def frame(
             column = pl.Series(name, [folders.get(name)], pl.String).new_from_index(0, len(table))
         found.append(typed(column, columns[name]) if columns else column)
     return table_of(found)
+
+
+def _with_named_zone(field: Any) -> Any:
+    """Polars knows zones only by name. That of an offset of whole hours has the other sign."""
+    offset = re.fullmatch(r"([-+]\d\d):00", getattr(field.type, "tz", None) or "")
+    if not offset or not -12 <= (hours := int(offset[1])) <= 14:
+        return field
+    zone = f"Etc/GMT{-hours:+}" if hours else "UTC"
+    return field.with_type(pyarrow.timestamp(field.type.unit, zone))

@@ -230,7 +230,6 @@ class BatchMapper:
 
     def _outcome(self, batch: Batch | None, rest: list[int], records: list[Records]) -> Mapped:
         self._reader.confirm()
-        names = [self._reader.names[at] for at in self._called]
+        files, results = self._reader.inputs(self._called)
         progress, self._called, self._progress = self._progress, set(), []
-        files = [name for name, part in names if type(part) is int]
-        return Mapped(batch, rest, records, progress, files, len(names) - len(files))
+        return Mapped(batch, rest, records, progress, files, results)

@@ -1,6 +1,6 @@
 """The parts of an earlier job's table: as one frame for `map_table`, or row by row for `map`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import polars as pl
@@ -53,6 +53,9 @@ class PartReader(_PartsReader):
         key = (splits.table, *entry.key.values()) if splits.table else entry.python_key()
         return (splits.job, key) if splits.named else key, cells.values_of(self._frame(self._at), 0)
 
+    def inputs(self, positions: Collection[int]) -> tuple[list[str], int]:
+        return [ascii(self.names[at]) for at in positions], 0
+
     def title(self, at: int | None = None) -> str:
         entry = self._entries[self._at if at is None else at]
         return f"the part {label(entry.python_key())} of {self._splits.name}"
@@ -73,6 +76,9 @@ class PartPageReader(_PartsReader):
         return Loaded(
             self.stamps[0], self.stamps[0], 8 * sum(page.size for page in self._splits.pages)
         )
+
+    def inputs(self, positions: Collection[int]) -> tuple[list[str], int]:
+        return [], len(positions) * len(self._entries)
 
     def table(self) -> pl.DataFrame:
         return pl.concat(map(self._frame, range(len(self._entries))))

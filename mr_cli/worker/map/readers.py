@@ -1,7 +1,7 @@
 """The splits of a batch as a worker reads them: from files, or from an earlier job's results."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from io import BytesIO
@@ -67,6 +67,10 @@ class SplitReader(ABC):
 
     def raw(self) -> tuple[str, bytes, formats.Split | None, int | None] | None:
         """Of a file's split: its name, its bytes, where it was cut, and the most records wanted."""
+
+    def inputs(self, positions: Collection[int]) -> tuple[list[str], int]:
+        """The inputs of these splits: by name if they may be told of again, and else by number."""
+        return [], len(positions)
 
     def first_line(self) -> int:
         return 1
@@ -193,6 +197,9 @@ class FileReader(SplitReader):
 
     def title(self, at: int | None = None) -> str:
         return self._name if at is None else self.names[at][0]
+
+    def inputs(self, positions: Collection[int]) -> tuple[list[str], int]:
+        return [self.names[at][0] for at in positions], 0
 
     def first_line(self) -> int:
         return self._split.first_line if self._split else 1

@@ -11,7 +11,7 @@ import polars as pl
 
 from mr_cli.base.errors import MrunError
 from mr_cli.store.blocks import Block, Keys
-from mr_cli.store.columns import table_of
+from mr_cli.store.columns import table_of, with_inner
 from mr_cli.store.groups import Groups
 from mr_cli.store.keys import Key
 from mr_cli.store.pickles import stable_pickle
@@ -236,7 +236,7 @@ def _as_lists(dtype: Any) -> Any:
         dtype = pl.List(pl.Struct({"key": dtype.key, "value": dtype.value}))
     elif isinstance(dtype, pl.Array):
         dtype = pl.List(dtype.inner)
-    return types.with_inner(dtype, _as_lists)
+    return with_inner(dtype, _as_lists)
 
 
 def _signs(cells: pl.Expr, dtype: Any) -> pl.Expr | None:

@@ -1,15 +1,15 @@
 """The types of a table job's columns: as they are stored, and as all pieces agree on them."""
 
-from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
 import polars as pl
 
-from mr_cli.base.errors import DriftError, MrunError
+from mr_cli.base.errors import DriftError
 from mr_cli.formats.csv.row import normalized
 from mr_cli.store.columns import Schema as Schema
-from mr_cli.store.columns import agree, table_of
+from mr_cli.store.columns import agree, table_of, with_inner
+from mr_cli.store.columns import joined as joined
 from mr_cli.store.columns import schema_of as schema_of
 from mr_cli.store.keys import InvalidKeyError
 from mr_cli.store.values import InvalidValueError
@@ -54,17 +54,6 @@ def published(table: pl.DataFrame) -> Schema:
         return with_inner(dtype, portable)
 
     return tuple((name, portable(dtype)) for name, dtype in stored(schema_of(table), 0))
-
-
-def with_inner(dtype: Any, change: Callable[[Any], Any]) -> Any:
-    """The type, with `change` applied to any types that it holds."""
-    if isinstance(dtype, pl.List):
-        return pl.List(change(dtype.inner))
-    if isinstance(dtype, pl.Array):
-        return pl.Array(change(dtype.inner), dtype.size)
-    if isinstance(dtype, pl.Struct):
-        return pl.Struct({field.name: change(field.dtype) for field in dtype.fields})
-    return dtype
 
 
 def narrowed(column: pl.Series) -> pl.Series:
@@ -118,21 +107,6 @@ def common(known: Schema, new: Schema) -> Schema:
         if not agree(before.get(name, pl.Null), dtype):
             raise DriftError(name, str(dtype), str(before[name]))
     return schema_of(joined([pl.DataFrame(schema=known), pl.DataFrame(schema=new)]))
-
-
-def joined(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    first, *others = tables
-    schema = schema_of(first)
-    if any(schema_of(table) != schema for table in others):
-        try:
-            return pl.concat([first, *others], how="diagonal_relaxed")
-        except pl.exceptions.InvalidOperationError as error:  # As decimals with other places.
-            reason = str(error).partition("\n")[0]
-            raise MrunError(
-                f"the inputs give a column values that no one type holds: {reason}."
-                " Cast it in map_table."
-            ) from None
-    return pl.concat([first, *others]) if others else first
 
 
 def is_open(dtype: Any) -> bool:

@@ -161,7 +161,8 @@ def _reading(format_: str) -> Iterator[None]:
         raise
     except Exception as error:  # NetworkX lets through whatever a malformed file makes it raise.
         detail = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error)
-        raise CaseError(f"not valid {format_}: {detail[:200].rstrip('.')}") from None
+        detail = detail.replace(_KEY, "key")[:200].rstrip(".")
+        raise CaseError(f"not valid {format_}: {detail}") from None
 
 
 def _check_ids(listed: list[Any], graph: Any) -> None:

@@ -250,6 +250,7 @@ def test_every_format_gives_the_same_graph(suffix, text):
         ("graphml", GRAPHML.format(NODES + NODES), "two nodes have the id"),
         ("graphml", "<graphml><graph/><graph/></graphml>", "more than one graph"),
         ("gml", "graph [ node [ id 0 ]", "not valid GML"),
+        ("gml", "graph [ ? edge [ key 1 ] ]", r"edge \[ key 1"),
         ("gml", "graph [ ]\ngraph [ ]", "more than one graph"),
         ("json", "[]", "expected an object"),
         ("json", '{"nodes": [], "edges": [{"source": 1}]}', "target"),

@@ -28,9 +28,14 @@ class Shape(NamedTuple):
         )
 
     def for_parts(self) -> "Shape":
-        """A large part ends its page, so that changing it rewrites no other."""
+        """A changed batch is stored anew with all its rows, so batches are small.
+
+        A large part ends its page, so that changing it rewrites no other.
+        """
         return self._replace(
-            page_rows=max(self.page_rows // 32, 2), page_bytes=self.page_bytes // 8
+            batch_bytes=2 * self.split_bytes,
+            page_rows=max(self.page_rows // 32, 2),
+            page_bytes=self.page_bytes // 8,
         )
 
 

@@ -327,6 +327,9 @@ def test_sqlite_replaces_only_the_changed_keys_and_mends_edits(orders):
     assert "job.sqlite" in orders.mrun("verify", "job", status=1).stderr
     run(orders)
     assert query(orders, "SELECT * FROM job ORDER BY id") == rows
+    query(orders, "ALTER TABLE job ADD note")
+    assert "your column note in job would be lost" in failure(orders)
+    query(orders, "ALTER TABLE job DROP note")
     query(orders, "DROP TRIGGER t"), query(orders, "DROP TABLE log")
     job(orders)
     run(orders)

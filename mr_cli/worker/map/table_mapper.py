@@ -203,7 +203,7 @@ def _settled(column: pl.Series, is_key: bool) -> pl.Series:
     if (
         isinstance(dtype, pl.Datetime)
         and not dtype.time_zone
-        and column.null_count() == len(column)
+        and 0 < column.null_count() == len(column)
     ):
         # No cell has shown whether the times have a zone, so other pieces decide.
         return pl.Series(column.name, [None] * len(column), pl.Null)

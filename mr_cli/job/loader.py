@@ -47,6 +47,7 @@ class Job:
     reduce_table: Callable[[Any, Any], Any] | None
     combine: Callable[[Any, list[Any]], Any]
     unreduce: Callable[[Any, Any, Any], Any]
+    takes_own_rows = False  # It has neither `map` nor `map_table`.
     supervised = False  # Whether this process is a worker, with pipes to a pool.
     checking = False  # While its rules are checked. Its memos then only give what they know.
     memos: Memos | None = None
@@ -166,6 +167,7 @@ class Job:
             )
         if self.settings.tables:
             self.map = namespace.get("map_table") or _own_rows
+            self.takes_own_rows = self.map is _own_rows
         spec = self._spec(name)
         if settings.is_async(self.map):
             from mr_cli.job.async_map import AsyncMap
@@ -183,7 +185,7 @@ class Job:
         sides = Sides(observer, module, given, self.settings.frames)
         map_side, reduce_side = sides.map_side(), sides.reduce_side()
         self.sees_name = self.settings.format == "path" or (
-            self.map is not _own_rows and sees_name(self.map, self.sources)
+            not self.takes_own_rows and sees_name(self.map, self.sources)
         )
         decoding = self._choose_fields()
         self._reduce_lines = sides.reduce_lines()

@@ -286,6 +286,7 @@ def test_a_part_that_does_not_fit_changes_nothing(orders, returned, message):
         ({"above": "def reduce(k, v): pass"}, "so it takes no reduce"),
         ({"above": 'combine = pl.sum("cents")'}, "so it takes no combine"),
         ({"output": "files"}, "needs OUTPUT to be one of parquet"),
+        ({"keys": '["dya"]'}, ".csv: KEY_COLUMNS has 'dya', but the rows have only"),
         ({"keys": "None"}, "reduce_table needs KEY_COLUMNS"),
         ({"above": 'FORMAT = "path"; del COLUMNS'}, "without map or map_table needs FORMAT"),
     ],
@@ -501,3 +502,11 @@ def test_map_table_may_drop_only_what_reduce_table_would(orders):
     run(orders)
     job(orders, "rows.select(pl.len())", above=above)
     assert "map_table changes the answer" in failure(orders)
+
+
+def test_a_part_cannot_hide_a_secret(orders):
+    orders.env["TOKEN"] = "hunter2-hunter2-hunter2"
+    above = 'from mr_cli import secret\nKEY = secret("TOKEN")'
+    job(orders, 'rows.with_columns(note=pl.lit("it is " + KEY))', above=above)
+    assert "holds the secret TOKEN" in orders.fail()
+    assert files(orders) == {}

@@ -130,6 +130,8 @@ class TableMapper(Mapper):
             return job.failure(error, "map_table", where)
         own = isinstance(error, UnfitError | InvalidKeyError)
         reason = str(error) if own else reason_of(error)
+        if job.takes_own_rows:
+            return MrunError(f"{where}: {reason}")
         return MrunError(f"map_table failed on {where}\n{place_of(job, 'map_table')}\n{reason}")
 
     def _folded(self, pairs: Block) -> Block:
@@ -184,7 +186,8 @@ def pairs_of(job: Job, name: str, returned: Any) -> Block:
         keys, returned = [cells.NO_KEY], returned.with_columns(pl.lit(True).alias(cells.NO_KEY))
     if (names := returned.columns)[: len(keys)] != keys:
         if missing := [key for key in keys if key not in names]:
-            raise UnfitError(f"KEY_COLUMNS has {missing[0]!r}, but it returned only {names}.")
+            found = "the rows have" if job.takes_own_rows else "it returned"
+            raise UnfitError(f"KEY_COLUMNS has {missing[0]!r}, but {found} only {names}.")
         returned = returned[[*keys, *(name for name in names if name not in keys)]]
     try:
         table = types.cast(returned, types.stored(types.schema_of(returned), len(keys)))

@@ -129,6 +129,15 @@ def test_a_night_reads_no_more_after_many_days_than_after_few(project, monkeypat
     assert costs[1] < 1.1 * costs[0]
 
 
+def test_the_store_holds_the_rows_once_and_the_parts_once(project):
+    noise = pl.int_range(200_000, eager=True).hash() // 2  # Eight bytes that nothing compresses.
+    project.input("a.csv", pl.DataFrame({"id": noise, "day": FIRST, "cents": 1}).write_csv())
+    job(project, "rows")
+    run(project)
+    stored = sum(path.stat().st_size for path in project.root.glob("fs/reduce/**/*.seg"))
+    assert 2 * 8 * len(noise) < stored < 2.2 * 8 * len(noise)
+
+
 def test_rows_may_come_from_map(project):
     project.input("a.txt", "x 1\ny 2\nx 3\n")
     project.job("""

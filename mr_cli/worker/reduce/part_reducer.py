@@ -10,10 +10,12 @@ from xxhash import xxh3_128_hexdigest
 from mr_cli.base.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.outputs import json_text
+from mr_cli.protocol.steps import RowChanges
 from mr_cli.store import parts
 from mr_cli.store.blocks import Block
 from mr_cli.store.columns import Schema, schema_of, table_of
 from mr_cli.store.keys import Key, label, tokens
+from mr_cli.store.pages import Rows
 from mr_cli.store.parts import ONLY_TABLE, Part
 from mr_cli.store.pickles import stable_pickle
 from mr_cli.store.records import Counters, ResultColumns
@@ -30,6 +32,8 @@ from mr_cli.worker.tables.expressions import (
     reason_of,
     unmarked,
 )
+
+_LARGE_SPILL_BYTES = 1 << 18
 
 
 class PartReducer(Reducer):
@@ -62,6 +66,15 @@ class PartReducer(Reducer):
                 for column, cell in zip(results[1:], (line, key, value, None)):
                     column.append(cell)
         results.tokens.extend(tokens(results.keys))
+
+    def _changes(self, deleted: Rows, inserted: Rows) -> RowChanges:
+        """Large spills get a segment to themselves, which goes as soon as the run has committed."""
+        if sum(map(len, inserted.values)) < _LARGE_SPILL_BYTES:
+            return super()._changes(deleted, inserted)
+        self._writer.flush()
+        changes = super()._changes(deleted, inserted)
+        self._writer.flush()
+        return changes
 
     def _part(self, key: Key, table: pl.DataFrame) -> Part:
         if self._job.observer.recorder.secrets:  # Parquet's compression would hide one.

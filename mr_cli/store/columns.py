@@ -13,6 +13,9 @@ Schema = tuple[tuple[str, Any], ...]
 
 # Polars rounds a product to the places of its factors, so a Decimal column gets many places.
 DECIMAL_PLACES = 18
+# The type of a column of times that are all null, so that no cell has shown whether they have a
+# zone. Any other type overrules it. Real times are never stored in milliseconds.
+UNKNOWN_TIMES = pl.Datetime("ms")
 _SPARE_ZEROS = r"(\.\d\d\d*?)0+$"
 _ZONES = re.compile(r"time_zone='([^']*)'").findall  # Those in the text of a type, at any depth.
 
@@ -45,7 +48,7 @@ def decimal_texts(column: pl.Series) -> pl.Series:
 
 def agree(one: Any, other: Any) -> bool:
     """Whether some type holds the values of both types."""
-    if one == other or pl.Null in (one, other):
+    if one == other or pl.Null in (one, other) or UNKNOWN_TIMES in (one, other):
         return True
     if isinstance(one, pl.List) and isinstance(other, pl.List):
         return agree(one.inner, other.inner)
@@ -76,8 +79,12 @@ def joined(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
     schema = schema_of(first)
     if all(schema_of(table) == schema for table in others):
         return pl.concat(every) if others else first
+    columns = {column for table in every for column in schema_of(table)}
+    known = {name for name, dtype in columns if dtype not in (pl.Null, UNKNOWN_TIMES)}
+    if any(name in known and dtype == UNKNOWN_TIMES for name, dtype in columns):
+        every = [table_of([_overruled(c) if c.name in known else c for c in t]) for t in every]
     zones: dict[str, set[tuple[str, ...]]] = {}
-    for name, dtype in {column for table in every for column in schema_of(table)}:
+    for name, dtype in columns:
         if found := tuple(_ZONES(str(dtype))):
             zones.setdefault(name, set()).add(found)
     if mixed := {name for name, found in zones.items() if len(found) > 1}:
@@ -98,6 +105,11 @@ def joined(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
 def conformed(table: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     """The table in a schema that holds its own. A column that it lacks is null."""
     return table if schema_of(table) == schema else joined([pl.DataFrame(schema=schema), table])
+
+
+def _overruled(column: pl.Series) -> pl.Series:
+    unknown = column.dtype == UNKNOWN_TIMES
+    return pl.Series(column.name, dtype=pl.Null).clear(len(column)) if unknown else column
 
 
 def _in_utc(dtype: Any) -> Any:

@@ -50,4 +50,4 @@ def common_schema(schemas: Schemas) -> tuple[tuple[str, Any], ...]:
             schema = types.common(schema, pickle.loads(pickled))
         except DriftError as error:
             raise error.at(f"the inputs from {name} on") from None
-    return schema
+    return types.settled(schema)

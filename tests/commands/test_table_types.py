@@ -43,6 +43,20 @@ def test_no_rows_or_only_nulls_keep_their_columns(project, text):
     assert columns == [("k", "TEXT"), ("n", "INTEGER"), ("x", "REAL")]
 
 
+@pytest.mark.parametrize(
+    "below",
+    ['combine = pl.max("at")', 'def reduce_table(k, rows): return rows.select(pl.max("at"))'],
+)
+def test_times_that_are_all_null_are_times_until_a_cell_shows_a_zone(project, below):
+    above = 'from datetime import datetime\nCOLUMNS = {"k": str, "at": datetime}'
+    job(project, below=below, above=above)
+    for name, cell, zone in [("a", "", None), ("b", "2026-01-01T00:00Z", "UTC"), ("c", "", "UTC")]:
+        project.input(f"{name}.csv", f"k,at\nx,{cell}\n")
+        run(project)
+        dtype = results(project.root / "jobs/job.py").frame()["at"].dtype
+        assert dtype == pl.Datetime("us", zone)
+
+
 def test_a_first_cell_may_look_like_a_compressed_stream(project):
     project.input("a.csv", "k,n\nx^3,10\n")
     job(project)

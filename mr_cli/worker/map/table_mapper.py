@@ -13,7 +13,7 @@ from mr_cli.formats.model import BadFileError
 from mr_cli.job.loader import Job
 from mr_cli.outputs.json_text import dumps
 from mr_cli.store.blocks import Block
-from mr_cli.store.columns import table_of
+from mr_cli.store.columns import UNKNOWN_TIMES, table_of
 from mr_cli.store.groups import Groups
 from mr_cli.store.keys import InvalidKeyError, Key, token
 from mr_cli.store.leaves import Leaf
@@ -209,7 +209,7 @@ def _settled(column: pl.Series, is_key: bool) -> pl.Series:
         and 0 < column.null_count() == len(column)
     ):
         # No cell has shown whether the times have a zone, so other pieces decide.
-        return pl.Series(column.name, [None] * len(column), pl.Null)
+        return column.cast(UNKNOWN_TIMES)
     return column
 
 

@@ -7,8 +7,8 @@ import polars as pl
 
 from mr_cli.base.errors import DriftError
 from mr_cli.formats.csv.row import normalized
+from mr_cli.store.columns import UNKNOWN_TIMES, agree, table_of, with_inner
 from mr_cli.store.columns import Schema as Schema
-from mr_cli.store.columns import agree, table_of, with_inner
 from mr_cli.store.columns import joined as joined
 from mr_cli.store.columns import schema_of as schema_of
 from mr_cli.store.keys import InvalidKeyError
@@ -37,7 +37,10 @@ def stored(schema: Schema, width: int) -> Schema:
 @lru_cache(64)
 def widened(schema: Schema, width: int) -> Schema:
     """The types that expressions work on. In 128 bits, no sum of 64-bit integers overflows."""
-    values = tuple((name, _value_type(dtype, wide=True)) for name, dtype in schema[width:])
+    values = tuple(
+        (name, dtype if dtype == UNKNOWN_TIMES else _value_type(dtype, wide=True))
+        for name, dtype in schema[width:]
+    )
     return schema[:width] + values
 
 
@@ -109,8 +112,13 @@ def common(known: Schema, new: Schema) -> Schema:
     return schema_of(joined([pl.DataFrame(schema=known), pl.DataFrame(schema=new)]))
 
 
+def settled(schema: Schema) -> Schema:
+    """Once all pieces are in, times that no cell has shown have no zone."""
+    return tuple((n, pl.Datetime("us") if t == UNKNOWN_TIMES else t) for n, t in schema)
+
+
 def is_open(dtype: Any) -> bool:
     """Whether no value has shown yet what the type is."""
     if isinstance(dtype, pl.Struct):
         return any(is_open(field.dtype) for field in dtype.fields)
-    return is_open(dtype.inner) if isinstance(dtype, pl.List) else bool(dtype == pl.Null)
+    return is_open(dtype.inner) if isinstance(dtype, pl.List) else dtype in (pl.Null, UNKNOWN_TIMES)

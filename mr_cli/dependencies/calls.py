@@ -11,7 +11,7 @@ from mr_cli.store.records import Counters, Dependencies
 Line = tuple[str, int]  # In one of the job's own files.
 
 
-class Overlap:
+class Siblings:
     """The calls of `map` that one task has in flight, as far as a memo's batches need to know."""
 
     def __init__(self, width: int) -> None:
@@ -31,7 +31,7 @@ class MapCall(NamedTuple):
 
     counters: Counters
     records: tuple[Any, ...]  # Its own. A gathered batch works for those of several calls.
-    overlap: Overlap
+    siblings: Siblings
 
 
 class MemoCall:

@@ -59,7 +59,7 @@ def encode(encoder: ArgumentEncoder, value: Any) -> bytes:
 
 
 class Paths:
-    """The files and folders that are given as a `Path`. Requires `Session.unobserved`."""
+    """The files and folders that are given as a `Path`. Requires `JobMemos.unobserved`."""
 
     def __init__(self, job: Job) -> None:
         self._job, self._recorder = job, job.observer.recorder

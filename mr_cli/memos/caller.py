@@ -11,10 +11,10 @@ from mr_cli.base.errors import MrunError
 from mr_cli.dependencies.calls import MapCall, map_call, memo_call
 from mr_cli.job import loader
 from mr_cli.memos.arguments import Parameters
-from mr_cli.memos.gathering import Gathering, Member
+from mr_cli.memos.gathering import Gathering, Waiter
 from mr_cli.memos.memo import Decorated
 from mr_cli.memos.request import Request, checked
-from mr_cli.memos.session import Session
+from mr_cli.memos.session import JobMemos
 
 Given = tuple[Any, ...]
 Named = dict[str, Any]
@@ -28,7 +28,7 @@ class Caller:
         self._parameters, self._paid = Parameters(function), version is not None
         self._memo = None
         if job := loader.current:
-            self._session = Session.of(job)
+            self._session = JobMemos.of(job)
             self._memo = self._session.add(Decorated(function, inner, version))
 
     def call(self, given: Given, named: Named) -> Any:
@@ -46,10 +46,10 @@ class Caller:
             def start(items: list[Any]) -> Future[Any]:
                 return gathering.threads.submit(copy_context().run, batch, items)
 
-            with self._member(
+            with self._waiter(
                 gathering := self._session.gathering(), request, call, start
-            ) as member:
-                gathering.wait(member).result()
+            ) as waiter:
+                gathering.wait(waiter).result()
         self._complete(request, given, named)
         return request.answers() if self._batch else request.answers()[0]
 
@@ -73,11 +73,11 @@ class Caller:
                 loop.call_soon_threadsafe(_detach, batch(items), outcome)
                 return outcome
 
-            with self._member(
+            with self._waiter(
                 gathering := self._session.gathering(), request, call, start
-            ) as member:
+            ) as waiter:
                 await asyncio.sleep(0)  # The other tasks of a `gather` join in this turn.
-                await asyncio.wrap_future(gathering.wait(member))
+                await asyncio.wrap_future(gathering.wait(waiter))
         if request.missing:
             await self._complete_async(request, given, named)
         return request.answers() if self._batch else request.answers()[0]
@@ -90,17 +90,17 @@ class Caller:
         """The call of `map`, if it overlaps with others. Inside a memo a request holds claims."""
         if not self._batch or not (call := map_call.get()) or memo_call.get():
             return None
-        call.overlap.batched = True
+        call.siblings.batched = True
         return call
 
     @contextmanager
-    def _member(
+    def _waiter(
         self,
         gathering: Gathering,
         request: Request,
         call: MapCall,
         start: Callable[[list[Any]], Future[Any]],
-    ) -> Iterator[Member]:
+    ) -> Iterator[Waiter]:
         context = copy_context()
 
         def begin(items: list[Any], records: tuple[Any, ...]) -> Future[Any]:
@@ -108,11 +108,11 @@ class Caller:
             return own.run(start, items)
 
         with self._session.flight.joined():
-            member = gathering.join(request, call, self._batch or 1, begin)
+            waiter = gathering.join(request, call, self._batch or 1, begin)
             try:
-                yield member
+                yield waiter
             finally:
-                gathering.leave(member)
+                gathering.leave(waiter)
 
     def _complete(self, request: Request, given: Given, named: Named) -> Request:
         while request.missing:

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import Any, Protocol
 
-from mr_cli.dependencies.calls import MapCall, Overlap
+from mr_cli.dependencies.calls import MapCall, Siblings
 
 # A call that has not come may be held up by one that has, as by a lock. So a batch goes as it is
 # once nothing has joined it for this long. Each wait in vain halves the next.
@@ -26,7 +26,7 @@ class Asking(Protocol):
 Begin = Callable[[list[Any], tuple[Any, ...]], Future[Any]]
 
 
-class Member:
+class Waiter:
     """A request that waits for its items' batches."""
 
     def __init__(self, request: Asking, call: MapCall, begin: Begin) -> None:
@@ -39,15 +39,15 @@ class Member:
 
 
 class _Group:
-    """The members whose calls differ in nothing but their items."""
+    """The waiters whose calls differ in nothing but their items."""
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self.members: set[Member] = set()
-        self.owners: dict[bytes, list[Member]] = {}  # Of each item that is queued or running.
+        self.waiters: set[Waiter] = set()
+        self.owners: dict[bytes, list[Waiter]] = {}  # Of each item that is queued or running.
         self.queued: dict[bytes, Any] = {}
         self.running = 0  # Batches.
-        self.stirred = 0.0  # When a member last joined, or a batch last ended.
+        self.stirred = 0.0  # When a waiter last joined, or a batch last ended.
 
 
 class Gathering:
@@ -56,50 +56,50 @@ class Gathering:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._groups: dict[bytes, _Group] = {}
-        self._waiting: dict[int, int] = {}  # How many members wait, by the id of their call.
-        self._overlap = Overlap(0)
+        self._waiting: dict[int, int] = {}  # How many waiters wait, by the id of their call.
+        self._siblings = Siblings(0)
         self._patience = _MOST_PATIENCE
         self.threads = ThreadPoolExecutor(sys.maxsize, "batch")  # `_is_due` limits their number.
         threading.Thread(target=self._dispatch, daemon=True).start()
 
-    def join(self, request: Asking, call: MapCall, size: int, begin: Begin) -> Member:
-        member = Member(request, call, begin)
+    def join(self, request: Asking, call: MapCall, size: int, begin: Begin) -> Waiter:
+        waiter = Waiter(request, call, begin)
         with self._changed:
-            self._overlap, call.overlap.listener = call.overlap, self._wake
+            self._siblings, call.siblings.listener = call.siblings, self._wake
             group = self._groups.setdefault(request.kind, _Group(size))
-            group.members.add(member)
+            group.waiters.add(waiter)
             for key, item in request.missing.items():
                 if key not in group.owners:
                     group.queued[key] = item
-                group.owners.setdefault(key, []).append(member)
+                group.owners.setdefault(key, []).append(waiter)
             group.stirred = time.monotonic()
-        return member
+        return waiter
 
-    def wait(self, member: Member) -> Future[None]:
-        """Tell that the member's call has nothing more to add."""
+    def wait(self, waiter: Waiter) -> Future[None]:
+        """Tell that the waiter's call has nothing more to add."""
         with self._changed:
-            if not member.done.done():
-                member.waiting = True
-                self._waiting[id(member.call)] = self._waiting.get(id(member.call), 0) + 1
+            if not waiter.done.done():
+                waiter.waiting = True
+                self._waiting[id(waiter.call)] = self._waiting.get(id(waiter.call), 0) + 1
                 self._changed.notify()
-        return member.done
+        return waiter.done
 
-    def leave(self, member: Member, error: BaseException | None = None) -> None:
+    def leave(self, waiter: Waiter, error: BaseException | None = None) -> None:
         with self._changed:
-            if member.done.done():
+            if waiter.done.done():
                 return
-            group, call = self._groups[member.request.kind], id(member.call)
-            group.members.remove(member)
-            if member.waiting and (others := self._waiting.pop(call) - 1):
+            group, call = self._groups[waiter.request.kind], id(waiter.call)
+            group.waiters.remove(waiter)
+            if waiter.waiting and (others := self._waiting.pop(call) - 1):
                 self._waiting[call] = others
-            for key in member.wanted:
-                group.owners[key].remove(member)
+            for key in waiter.wanted:
+                group.owners[key].remove(waiter)
                 if not group.owners[key] and key in group.queued:
                     del group.owners[key], group.queued[key]
             if error:
-                member.done.set_exception(error)
+                waiter.done.set_exception(error)
             else:
-                member.done.set_result(None)
+                waiter.done.set_result(None)
 
     def _wake(self) -> None:
         with self._changed:
@@ -111,18 +111,18 @@ class Gathering:
                 for kind, group in list(self._groups.items()):
                     while self._is_due(group):
                         self._begin(group)
-                    if not (group.members or group.running):
+                    if not (group.waiters or group.running):
                         del self._groups[kind]
                 idle = any(group.queued and not group.running for group in self._groups.values())
                 self._changed.wait(self._patience if idle else None)
 
     def _is_due(self, group: _Group) -> bool:
-        # Gathering must not put more calls in flight than the members would have made alone.
-        if not group.queued or group.running >= len(group.members):
+        # Gathering must not put more calls in flight than the waiters would have made alone.
+        if not group.queued or group.running >= len(group.waiters):
             return False
         # When a running batch ends, its records make way for new ones.
-        complete = len(self._waiting) >= self._overlap.calls and not (
-            group.running and self._overlap.refilled
+        complete = len(self._waiting) >= self._siblings.calls and not (
+            group.running and self._siblings.refilled
         )
         if complete or len(group.queued) >= group.size:
             self._patience = _MOST_PATIENCE
@@ -134,26 +134,26 @@ class Gathering:
 
     def _begin(self, group: _Group) -> None:
         keys = list(islice(group.queued, group.size))
-        members = list(dict.fromkeys(member for key in keys for member in group.owners[key]))
-        records = tuple(record for member in members for record in member.call.records)
+        waiters = list(dict.fromkeys(waiter for key in keys for waiter in group.owners[key]))
+        records = tuple(record for waiter in waiters for record in waiter.call.records)
         group.running += 1
-        batch = members[0].begin([group.queued.pop(key) for key in keys], records)
-        batch.add_done_callback(lambda _: self._end(group, keys, members, batch))
+        batch = waiters[0].begin([group.queued.pop(key) for key in keys], records)
+        batch.add_done_callback(lambda _: self._end(group, keys, waiters, batch))
 
     def _end(
-        self, group: _Group, keys: list[bytes], members: list[Member], batch: Future[Any]
+        self, group: _Group, keys: list[bytes], waiters: list[Waiter], batch: Future[Any]
     ) -> None:
         answered = None if (error := batch.exception()) else batch.result()
         with self._changed:
             group.running -= 1
             group.stirred = time.monotonic()
-            owners = [(key, member) for key in keys for member in group.owners.pop(key)]
-            for key, member in owners:
-                member.wanted.remove(key)
+            owners = [(key, waiter) for key in keys for waiter in group.owners.pop(key)]
+            for key, waiter in owners:
+                waiter.wanted.remove(key)
                 if answered:
-                    member.request.share(key, answered)
-            for _, member in owners:
-                # Only by asking alone can each of several members learn whether it is at fault.
-                if not (answered and member.wanted):
-                    self.leave(member, error if members == [member] else None)
+                    waiter.request.share(key, answered)
+            for _, waiter in owners:
+                # Only by asking alone can each of several waiters learn whether it is at fault.
+                if not (answered and waiter.wanted):
+                    self.leave(waiter, error if waiters == [waiter] else None)
             self._changed.notify()

@@ -25,7 +25,7 @@ class Decorated(NamedTuple):
 
 
 class Memo:
-    """Its methods require `Session.unobserved`."""
+    """Its methods require `JobMemos.unobserved`."""
 
     today: Today | None = None
     identity: bytes  # It goes into each key.

@@ -21,7 +21,7 @@ from mr_cli.memos.bases import LASTING, OF_CALL
 from mr_cli.memos.memo import Memo
 from mr_cli.memos.records import Answer, Found
 from mr_cli.memos.references import Name
-from mr_cli.memos.session import Session
+from mr_cli.memos.session import JobMemos
 
 T = TypeVar("T")
 _Naming = tuple[
@@ -41,7 +41,7 @@ class Request:
 
     def __init__(
         self,
-        session: Session,
+        session: JobMemos,
         memo: Memo,
         parameters: arguments.Parameters,
         given: tuple[Any, ...],

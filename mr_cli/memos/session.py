@@ -27,7 +27,7 @@ from mr_cli.protocol.job import PAID_CALL_SECONDS, JobRef, MemoState, MemoUse
 T = TypeVar("T")
 
 
-class Session:
+class JobMemos:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.refusal: MrunError | None = None
@@ -52,7 +52,7 @@ class Session:
         follow_into_pools()
 
     @classmethod
-    def of(cls, job: Job) -> "Session":
+    def of(cls, job: Job) -> "JobMemos":
         if not isinstance(job.memos, cls):
             job.memos = cls(job)
         return job.memos

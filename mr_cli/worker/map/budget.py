@@ -2,7 +2,7 @@
 
 import time
 
-from mr_cli.dependencies.calls import Overlap
+from mr_cli.dependencies.calls import Siblings
 from mr_cli.protocol.steps import MapStep
 from mr_cli.worker.map.mapper import SLOW_SECONDS
 
@@ -15,7 +15,7 @@ class Budget:
     def __init__(self, step: MapStep, can_hand_in: bool) -> None:
         """`can_hand_in` tells whether the task can hand work in without ending."""
         self.calls = 0  # Of single records.
-        self.overlap = Overlap(step.width)
+        self.siblings = Siblings(step.width)
         self._step, self._can_hand_in = step, can_hand_in
         self._began, self._processed = time.monotonic(), time.process_time()
 
@@ -32,7 +32,7 @@ class Budget:
 
     def busy(self) -> bool:
         """Whether the task has kept its core busy for a while, and another worker would help."""
-        if self.overlap.batched and self._can_hand_in:
+        if self.siblings.batched and self._can_hand_in:
             return False  # A second worker would load a second model, and halve the batches.
         seconds, processed = time.monotonic() - self._began, time.process_time() - self._processed
         return seconds >= _LEAST_CONCURRENT_SECONDS and processed > _BUSY_SHARE * seconds

@@ -8,15 +8,15 @@ from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from mr_cli.dependencies.calls import MapCall, Overlap, follow_into_pools, map_call
+from mr_cli.dependencies.calls import MapCall, Siblings, follow_into_pools, map_call
 from mr_cli.job.loader import Job
 from mr_cli.worker.map.partial import Call
 
 
 class InFlight:
-    def __init__(self, job: Job, overlap: Overlap) -> None:
+    def __init__(self, job: Job, siblings: Siblings) -> None:
         follow_into_pools()
-        self._job, self._overlap = job, overlap
+        self._job, self._siblings = job, siblings
         self._calls: dict[Call, None] = {}  # In the order in which they began.
         self._ended: SimpleQueue[Call] = SimpleQueue()
         self._lock = threading.Lock()
@@ -36,13 +36,13 @@ class InFlight:
         return None
 
     def _called(self, call: Call) -> None:
-        map_call.set(MapCall(call.counters, (call.record,), self._overlap))
+        map_call.set(MapCall(call.counters, (call.record,), self._siblings))
         call.run(self._job.map)
         self._end(call)
 
     async def _awaited(self, call: Call) -> None:
         assert self._job.async_map
-        map_call.set(MapCall(call.counters, (call.record,), self._overlap))
+        map_call.set(MapCall(call.counters, (call.record,), self._siblings))
         try:
             returned = await self._job.async_map.pairs(call.split.subject, call.record)
         except BaseException as error:

@@ -64,7 +64,7 @@ class MapTask:
         """After an error no call begins. Those in flight end, since they may have been paid for."""
         from mr_cli.worker.map.concurrency import InFlight
 
-        flight, running = InFlight(self._job, overlap := self.budget.overlap), 0
+        flight, running = InFlight(self._job, siblings := self.budget.siblings), 0
         errors: list[MrunError] = []
         failed: list[Call] = []
         due = time.monotonic() + _HAND_IN_SECONDS
@@ -76,7 +76,7 @@ class MapTask:
                     flight.begin(call)
                     running += 1
                 if running < self._step.width:
-                    overlap.drain(running)
+                    siblings.drain(running)
                 if not running:
                     break
                 if call := flight.next_ended(_HAND_IN_SECONDS):

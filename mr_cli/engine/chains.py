@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +11,7 @@ from xxhash import xxh3_128_digest
 
 from mr_cli.base import config
 from mr_cli.base.errors import UsageError, suggestion
+from mr_cli.base.places import lies_in
 from mr_cli.base.text import shown
 from mr_cli.dependencies.compare import differences
 from mr_cli.dependencies.look import WRITTEN, content_seen, look_again
@@ -129,7 +131,10 @@ class Chains(ABC):
         found = [selected(j) for j in target.chain() if j.stage.setup.selection and not j.after]
         for word in self.setup.selection:
             if not any(matches[word] for matches in found):
-                raise UsageError(f"{word} matches no input in {shown(target.stage.options.input)}")
+                place = target.stage.options.input
+                elsewhere = os.path.isdir(word) and not lies_in(word, place)
+                advice = f". To read that folder instead, use --input {shlex.quote(word)}"
+                raise UsageError(f"{word} matches no input in {shown(place)}{advice * elsewhere}")
 
     def _load_workers(
         self, stage: Stage, above: tuple[Stage, ...], lenders: list[LoadedJob]

@@ -1,7 +1,7 @@
 """Refusing a run that would read its own results, or take an absent disk for deleted inputs."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from glob import escape
 
 from mr_cli.base.errors import MrunError, UsageError
@@ -63,6 +63,13 @@ def check_members(job: LoadedJob, inputs: int) -> None:
         raise MrunError(f"no member of the archives matches {patterns}. {_ADVICE}")
 
 
+def _from_input_folder(stage: Stage, patterns: Iterable[str]) -> list[str]:
+    """Those that spell out the way to the input folder, without it."""
+    root, inputs = stage.options.root, stage.options.input
+    inside = (path_within(os.path.join(root, pattern), inputs) for pattern in patterns)
+    return [] if lies_in(root, inputs) else [path or "**" for path in inside if path is not None]
+
+
 def check_folders(job: LoadedJob, folder: Folder, inputs: Collection[str]) -> InputFolders:
     """Compare a folder that has just been scanned with the last commit. Return what to commit."""
     stage, patterns, mounts = job.stage, job.spec.settings.input, Mounts()
@@ -83,6 +90,11 @@ def check_folders(job: LoadedJob, folder: Folder, inputs: Collection[str]) -> In
 
     if not (stage.options.allow_empty or stage.setup.selection):
         before = stage.store.state.folders
+        if not inputs and (meant := _from_input_folder(stage, included(patterns))):
+            raise MrunError(
+                f"no input matches {listed(patterns)}. INPUT starts in"
+                f" {shown(stage.options.input)}, so write {listed(meant)}."
+            )
         for name, point in before.mounts:
             path = f"{folder.place}/{name}"
             # Otherwise the user has turned INPUT, --input or a link elsewhere.

@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from mr_cli.base.errors import ChangedError, DamagedError, MrunError, UsageError, as_mrun_error
-from mr_cli.base.text import listed
+from mr_cli.base.text import counted, listed
 from mr_cli.dependencies.compare import differences
 from mr_cli.dependencies.look import look_again, matches
 from mr_cli.dependencies.tracker import Tracker
@@ -77,7 +77,7 @@ class Run:
         phases = Phases(job, report.phases, tracker)
         phases.retry_skipped = self._demands.retry_skipped
         phases.mapped_files = self._mapped_files
-        counted = phases.mapped
+        earlier = phases.mapped
 
         with phases.timed("scan"):
             inputs = scan(job, expect=verdict.rereduce)
@@ -100,7 +100,7 @@ class Run:
         try:
             after = phases.map(planned, reuse, known)
         finally:
-            report["mapped"] += phases.mapped - counted
+            report["mapped"] += phases.mapped - earlier
         removals = False
         if not verdict.rereduce:
             reasons, removals = reuse.explained(after, phases.mapped_files)
@@ -136,6 +136,12 @@ class Run:
             published = self._commit_and_publish(state, verdict, removals)
         if warning := skips.warning(self._stage.name, skips_of(before), skips_of(after), known):
             self._listener.warn(warning)
+        by_values = not job.spec.settings.frames
+        if verdict.rereduce and report.reduced and by_values and not self._stage.results().rows:
+            self._listener.note(
+                f"{self._stage.name}: {counted(report.reduced, 'key')} gave only None, which is no"
+                " result. Does reduce lack a `return`?"
+            )
         self._conclude(state, after, published, changed if comparable else None)
 
     def _judge(self) -> Verdict:

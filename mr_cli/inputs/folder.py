@@ -86,7 +86,8 @@ class Folder:
         try:
             top = os.stat(self.place)
         except FileNotFoundError:
-            raise MrunError(f"the input folder {shown(self.place)} is missing") from None
+            advice = "If the files lie elsewhere, name their folder with --input."
+            raise MrunError(f"the input folder {shown(self.place)} is missing. {advice}") from None
         barred = set()
         for place in excluded:
             with suppress(OSError):

@@ -48,6 +48,7 @@ class Job:
     combine: Callable[[Any, list[Any]], Any]
     unreduce: Callable[[Any, Any, Any], Any]
     takes_own_rows = False  # It has neither `map` nor `map_table`.
+    _type_hint = ""
     supervised = False  # Whether this process is a worker, with pipes to a pool.
     checking = False  # While its rules are checked. Its memos then only give what they know.
     memos: Memos | None = None
@@ -161,6 +162,7 @@ class Job:
             self.settings, self.reading, self.expressions = settings.read(namespace, used)
         except UsageError as error:
             raise UsageError(f"{title}: {error}") from None
+        self._type_hint = settings.types_given(namespace)
         for function in ("map", "reduce", "reduce_table", "combine", "unreduce"):
             setattr(
                 self, function, None if function in self.expressions else namespace.get(function)
@@ -262,7 +264,8 @@ class Job:
             text = "\n".join([str(error), *getattr(error, "__notes__", ())])
             failure = MrunError(f"{function} failed on {where}: {text}")
         elif self.raised(error):
-            failure = MrunError(f"{function} failed on {where}\n{self.traceback(error)}")
+            hint = self._type_hint if isinstance(error, TypeError | AttributeError) else ""
+            failure = MrunError(f"{function} failed on {where}\n{self.traceback(error)}{hint}")
         else:  # What the call gave back was at fault.
             failure = MrunError(f"{function} failed on {where}: {str(error) or repr(error)}")
         failure.args = (masked(str(failure)),)

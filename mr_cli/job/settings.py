@@ -150,6 +150,17 @@ def _column_names(value: Any) -> tuple[str, ...]:
     return names
 
 
+def types_given(namespace: Mapping[str, Any]) -> str:
+    """A line for an error of types, if the job leaves its records as bytes or its cells as text."""
+    if namespace.get("AFTER") or namespace.get("map") is None:
+        return ""
+    if "FORMAT" not in namespace:
+        return '\nWithout a FORMAT, such as "text", "json" or "csv", map gets each file as bytes.'
+    if namespace["FORMAT"] == "csv" and namespace.get("COLUMNS") is None:
+        return '\nEach cell of a CSV file is text. For numbers, set COLUMNS = {"name": float, …}.'
+    return ""
+
+
 def _check_names(namespace: Mapping[str, Any], used: set[str]) -> None:
     unset = [name for name in _SETTINGS if name not in namespace]
     for name, value in namespace.items():

@@ -163,7 +163,7 @@ def run(job: str | None, inputs: tuple[str, ...], every: bool, keep_on: bool, **
         path = config.find_job(job, flags)
     except UsageError:
         if job == "help":  # It is no command, so that a job may have this name.
-            return mrun([*inputs[:1], "--help"])
+            mrun([*inputs[:1], "--help"])  # This exits.
         if hint := suggestion(job, list(mrun.commands), cutoff=0.7):
             raise UsageError(f"there is no command or job {job}.{hint}") from None
         raise

@@ -214,7 +214,8 @@ class Pool:
             began, early = time.monotonic(), self._queue and self._seconds <= self._alone
             pipes = [pipe for worker in self._workers for pipe in worker.pipes]
             ready = _readable(pipes, min(patience, _ALONE_SECONDS / 4) if early else patience)
-            if early and any(worker.attempt and worker.attempt.task for worker in self._workers):
+            working = any(worker.attempt and worker.attempt.task for worker in self._workers)
+            if working and (self._eager or early):
                 self._seconds += time.monotonic() - began
             if early:
                 self._dispatch()

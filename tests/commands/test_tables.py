@@ -55,7 +55,7 @@ def test_parquet_keeps_types_for_pandas_polars_and_duckdb(project):
     read = pandas.read_parquet(path)
     assert read["at"][1] == datetime(2024, 7, 1, 10, tzinfo=UTC) and read["price"][1] == 3
     query = "SELECT sum(price), max(place.zip), max(counts[4]), max(big) FROM read_parquet(?)"
-    assert duckdb.execute(query, [str(path)]).fetchone() == (Decimal("4.5"), 7, 1, 2**70)
+    assert duckdb.execute(query, [str(path)]).fetchall() == [(Decimal("4.5"), 7, 1, 2**70)]
     project.mrun("verify", "job")
 
 

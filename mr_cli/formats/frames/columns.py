@@ -12,6 +12,7 @@ import polars as pl
 from mr_cli.formats.model import BadFileError, Columns, quoted
 from mr_cli.formats.optional import unwrap
 from mr_cli.outputs.kinds import polars_type_of, series_of
+from mr_cli.outputs.plain import plain
 from mr_cli.store.columns import DECIMAL_PLACES, table_of
 
 _DECIMAL_DIGITS = 38  # The most that Polars holds.
@@ -46,8 +47,8 @@ def column_of(name: str, values: Sequence[Any], declared: Any = None) -> pl.Seri
             raise ValueError("it has a time of day with a zone")
         if kind in (str, int, float, bool, date, time):
             return pl.Series(name, values, DTYPES[kind])
-        if type(next((v for v in values if v is not None), None)).__name__ == "UUID":
-            values = [value and str(value) for value in values]
+        if not isinstance(next((v for v in values if v is not None), ""), (*DTYPES, list, dict)):
+            values = list(map(plain, values))  # A UUID or a URL, say, as a Parquet result has it.
         dtype = polars_type_of(values, DECIMAL_PLACES)
         return series_of(name, values, _as_declared(dtype, declared))
     except (TypeError, ValueError, OverflowError, RuntimeError, pl.exceptions.PolarsError) as error:

@@ -7,7 +7,7 @@ import sys
 
 from mr_cli.executors import spawn
 
-_WITHOUT_WORKERS = {"try", "feed", "collect", "init", "clean", "--help", "-h", "--version"}
+_WITHOUT_WORKERS = {"try", "feed", "collect", "new", "init", "clean", "--help", "-h", "--version"}
 
 
 def main() -> None:

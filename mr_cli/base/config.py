@@ -255,7 +255,7 @@ def _place(value: Any) -> str:
     return os.path.expanduser(str(os.fspath(value)).removeprefix("file://"))
 
 
-def _name(value: Any) -> str:
+def parse_name(value: Any) -> str:
     if not re.fullmatch(r"[^./][^/]{0,119}", str(value)) or not str(value).isprintable():
         raise ValueError(f"{value!r} cannot name a folder: use no slash and no leading dot")
     return str(value)
@@ -306,7 +306,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("full", "wait", "allow_empty", "changes", "json", "quiet"), parse_switch),
     **dict.fromkeys(("retry_skipped", "keep_answers", "no_kernel"), parse_switch),
     "max_calls": _at_least(0, int),
-    "name": _name,
+    "name": parse_name,
     "workers": _at_least(1, int),
     "memory": _size,
     "set": _parameters,

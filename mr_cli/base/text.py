@@ -18,6 +18,11 @@ def printable(text: str) -> str:
     return re.sub(acting, lambda match: ascii(match[0])[1:-1], text)
 
 
+def escaped(text: str) -> str:
+    """The text on one line, with all that cannot be seen spelt as in a Python string."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

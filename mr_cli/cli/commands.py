@@ -124,12 +124,14 @@ def _check_jobs_or_all(jobs: bool, every: bool, flags: dict[str, Any]) -> None:
 def mrun() -> None:
     """MapReduce over a folder of files. Later runs redo only what changed.
 
-    `mrun JOB` is short for `mrun run JOB`. To begin:
+    `mrun JOB` is short for `mrun run JOB`. To begin with your own files:
 
     \b
-      mrun init
-      mrun jobs/pokemon.py
-      mrun show pokemon
+      mrun new sales path/to/folder
+      mrun sales
+      mrun show sales
+
+    Or, for an example with a sample: mrun init
     """
 
 
@@ -302,6 +304,22 @@ def collect(folder: str, files: tuple[str, ...], **flags: Any) -> None:
     from mr_cli.cli.collecting import collect_logs
 
     collect_logs(config.resolve(None, _given(flags)), folder, files)
+
+
+@mrun.command(params=[options.ROOT, options.QUIET])
+@click.argument("name")
+@click.argument("path", required=False, type=click.Path(readable=False))
+def new(name: str, path: str | None, **flags: Any) -> None:
+    """Write jobs/NAME.py for your own files, overwriting nothing.
+
+    PATH is a folder, a file or a quoted glob. The default is fs_map/.
+
+    \b
+    Example: mrun new sales ~/exports
+    """
+    from mr_cli.cli.new import new
+
+    new(name, path, _given(flags))
 
 
 @mrun.command(params=[options.QUIET])

@@ -52,6 +52,11 @@ def named_as_compressed(name: str) -> bool:
     return name.lower().endswith(_COMPRESSED_ENDINGS)
 
 
+def format_meant(word: str) -> str:
+    """The format that a word such as "tsv" stands for, or else the word in lower case."""
+    return _ALSO_KNOWN_AS.get(word.lower(), word.lower())
+
+
 def needing_cuts(stamps: Mapping[str, Stamp], format: str, split_size: int) -> set[str]:
     """The inputs that must be cut into splits, going by their names and sizes.
 
@@ -75,8 +80,7 @@ def check(reading: Reading) -> None:
     """Refuse settings that no file could be read by."""
     format, encoding, columns = reading[:3]
     if format not in FORMATS:
-        word = str(format).lower()
-        hint = suggestion(_ALSO_KNOWN_AS.get(word, word), list(FORMATS))
+        hint = suggestion(format_meant(str(format)), list(FORMATS))
         raise UsageError(f"FORMAT is {format!r}, but must be one of {', '.join(FORMATS)}.{hint}")
     globs = encoding if isinstance(encoding, Mapping) else {"**": encoding}
     for glob, name in globs.items():

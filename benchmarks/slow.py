@@ -163,7 +163,7 @@ def write_index_recipe(root: Path) -> None:
 
     for folder in ("jobs", "model/onnx", "fs_map/docs"):
         (root / folder).mkdir(parents=True)
-    page = (REPOSITORY / "docs/slow-recipes.md").read_text()
+    page = (REPOSITORY / "docs/models.md").read_text()
     for block, path in re.findall(r"^```python\n(# (\S+).*?)^```", page, re.M | re.S):
         (root / path).write_text(block)
     for name in ("tokenizer.json", "onnx/model.onnx"):

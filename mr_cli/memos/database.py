@@ -1,6 +1,6 @@
 """One memo's SQLite database: tables of checksummed rows, which are rebuilt after damage.
 
-docs/slow-work.md gives the format. It is users' data, so any change needs a new version.
+docs/contributing/memos.md gives the format. It is users' data, so any change needs a new version.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""The recipes of docs/whole-tables.md on real data, each against DuckDB doing it all at once."""
+"""The recipes of docs/tables.md on real data, each against DuckDB doing it all at once."""
 
 import re
 import sqlite3
@@ -29,7 +29,7 @@ REPORTS = {
 
 @pytest.fixture
 def recipes(project):
-    page = (REPOSITORY / "docs/whole-tables.md").read_text()
+    page = (REPOSITORY / "docs/tables.md").read_text()
     for block, path in re.findall(r"^```python\n(# (\S+).*?)^```", page, re.M | re.S):
         project.write(path, block)
     return project

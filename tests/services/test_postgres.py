@@ -55,7 +55,7 @@ def address():
 
 
 def test_the_recipe_loads_each_change_once_wherever_it_is_killed(project, address):
-    manual = (REPOSITORY / "docs/chains.md").read_text()
+    manual = (REPOSITORY / "docs/recipes.md").read_text()
     project.write("load.py", re.search(r"^# load\.py\n.*?(?=^```)", manual, re.M | re.S)[0])
     project.job(JOB)
     env = project.env | {"PATH": f"{Path(MRUN).parent}:{project.env['PATH']}"}

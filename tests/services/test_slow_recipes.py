@@ -1,4 +1,4 @@
-"""The jobs of docs/slow-recipes.md, with a real model and a real server."""
+"""The recipes of docs/models.md, with a real model and a real server."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from harness import PYTHON, REPOSITORY
 
 @pytest.fixture
 def recipes(project):
-    page = (REPOSITORY / "docs/slow-recipes.md").read_text()
+    page = (REPOSITORY / "docs/models.md").read_text()
     for block, path in re.findall(r"^```python\n(# (\S+).*?)^```", page, re.M | re.S):
         project.write(path, block)
     return project

@@ -1,6 +1,7 @@
-"""Draws the README's picture from a real session: `python tests/picture.py`."""
+"""Draws the manual's picture from real commands: `python tests/support/picture.py`."""
 
 import io
+import re
 import tempfile
 from pathlib import Path
 
@@ -25,7 +26,8 @@ def picture(project):
         console.print(Text.assemble(("$ ", "green"), (command, "bold")))
         if output := drawn(project, command).rstrip("\n"):
             console.print(Text.from_ansi(output))
-    return console.export_svg(title="mrun", unique_id="mrun")
+    svg = console.export_svg(title="mrun", unique_id="mrun")
+    return re.sub(r" *@font-face \{.*?\}\n", "", svg, flags=re.S)  # They lie on another host.
 
 
 if __name__ == "__main__":

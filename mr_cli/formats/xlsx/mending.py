@@ -10,7 +10,7 @@ from mr_cli.formats.model import RefusedError, quoted
 from mr_cli.formats.xlsx.cells import duration
 from mr_cli.formats.xlsx.styles import Shown
 
-# The limit that docs/csv.md states. Calamine holds every cell up to the last row and column,
+# The limit that docs/formats.md states. Calamine holds every cell up to the last row and column,
 # empty or not, in 32 bytes each.
 MAX_CELLS = 30_000_000
 _CHUNK = 1 << 20  # The XML is searched in chunks, to bound memory. No formula is this long.

@@ -18,7 +18,7 @@ from mr_cli.formats.model import RefusedError
 from mr_cli.formats.xlsx.mending import Mender
 from mr_cli.formats.xlsx.styles import date_styles
 
-MAX_UNPACKED = 1 << 30  # The limit that docs/csv.md states.
+MAX_UNPACKED = 1 << 30  # The limit that docs/formats.md states.
 _LARGEST_STORED = 128 << 20  # A larger copy is compressed, which is slower but bounds memory.
 _SCHEMA = "http://schemas.openxmlformats.org"
 _KINDS = f"{_SCHEMA}/officeDocument/2006/relationships"

@@ -4,7 +4,7 @@ BENCH ?=
 HISTORIES ?= 50
 LOWEST_TESTS ?= tests/commands/test_examples.py tests/commands/test_watch.py
 
-.PHONY: demo test test-slow test-all test-lowest test-newest lint bench soak
+.PHONY: demo test test-slow test-all test-lowest test-newest lint docs bench soak
 
 demo: .venv/installed
 	$(BIN)/mrun jobs/pokemon.py
@@ -38,6 +38,10 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# Open site/index.html afterwards. A broken link or anchor fails the build.
+docs: .venv/installed-docs
+	$(BIN)/mkdocs build
+
 # An editable install has no bytecode yet, unlike the wheel that users get.
 bench: .venv/installed-dev
 	$(BIN)/python -m compileall -q mr_cli
@@ -54,4 +58,8 @@ soak: .venv/installed-dev
 
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+.venv/installed-docs: .venv/installed
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[docs]'
 	touch $@

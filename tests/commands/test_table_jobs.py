@@ -198,6 +198,16 @@ def test_try_refuses_a_job_if_pieces_change_the_answer(project):
     assert "combine changes the answer" in message and "reduce = pl.mean('n')" in message
 
 
+def test_an_earlier_jobs_results_count_as_inputs_one_by_one(project):
+    project.input("a", "")
+    project.job(
+        "OUTPUT = 'none'\ndef map(name, data): return dict.fromkeys(range(5000), 1)", "ones"
+    )
+    project.job("AFTER = 'ones.py'\nKEY_COLUMNS = []\ndef reduce_table(key, rows): return rows")
+    report = project.run()
+    assert report["mapped"] == report["inputs"] == 5000
+
+
 def test_chains_side_inputs_and_memos(project):
     project.input("a.csv", "k,n\nx,1.5\ny,2\nx,3\n")
     job(project, above='COLUMNS = {"k": str, "n": Decimal}')

@@ -1,6 +1,6 @@
 """An earlier job's results as the rows of a table job. A whole page is one split."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from mr_cli.base.errors import MrunError
@@ -32,6 +32,9 @@ class PageReader(SplitReader):
 
     def records(self, bad: Bad) -> tuple[str, Iterable[dict[str, Any]]]:
         return self._splits.job, map(self._row, self._keys, self._values)
+
+    def inputs(self, positions: Collection[int]) -> tuple[list[str], int]:
+        return [], len(positions) * len(self._keys)
 
     def title(self, at: int | None = None) -> str:
         return f"the results of {self._splits.job} from {label(self._keys[0])} on"

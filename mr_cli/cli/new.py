@@ -15,6 +15,7 @@ from mr_cli.base.errors import UsageError
 from mr_cli.base.places import path_within
 from mr_cli.base.text import counted, escaped, is_url, listed, shown
 from mr_cli.dependencies.places import installed
+from mr_cli.formats.model import quoted
 from mr_cli.inputs.patterns import fixed_folder
 from mr_cli.starter import globs
 from mr_cli.starter.files import File, Listing, list_files
@@ -22,7 +23,7 @@ from mr_cli.starter.findings import Findings, find
 from mr_cli.starter.project_file import input_entry
 from mr_cli.starter.source import source
 
-_REFUSALS_SHOWN = 3
+_MOST_SHOWN = 3  # Of each kind of warning.
 
 
 def new(name: str, path: str | None, flags: Mapping[str, Any]) -> None:
@@ -49,7 +50,7 @@ def new(name: str, path: str | None, flags: Mapping[str, Any]) -> None:
                 f"their folder: mrun new {shlex.quote(name)} PATH"
             )
         found = find(Listing(files, listing.complete))
-    others = found.others + [File(file, 0, "") for file in own if file]
+    others = found.others + [File(file) for file in own if file]
     if pattern == "**":
         patterns = globs.input_for(found.files, others, prefix, deep=not listing.complete)
     else:
@@ -117,6 +118,8 @@ def _summary(found: Findings, job: str, place: str, complete: bool, entered: boo
         lines.append(f"That folder is now the job's input in {config.CONFIG_FILE}.")
     if not found.whole and found.columns:
         lines.append(f"Its COLUMNS rest on {counted(found.rows, 'row')}, a part of the data.")
+    elif not found.whole and found.reading.format == "json":
+        lines.append("It has no COLUMNS, since the files are too large or too unlike.")
     if found.others:
         kinds = Counter(file.ending for file in found.others)
         names = [
@@ -131,9 +134,11 @@ def _summary(found: Findings, job: str, place: str, complete: bool, entered: boo
 
 
 def _warnings(found: Findings) -> list[str]:
-    lines = [f"left out {refusal}" for refusal in found.refusals[:_REFUSALS_SHOWN]]
+    lines = [f"left out {refusal}" for refusal in found.refusals[:_MOST_SHOWN]]
     if found.guesses:
         lines.append(f"guessed, so please check: {', '.join(found.guesses)}")
+    remarks = [f"{quoted(c.name)} stays text. {c.remark}" for c in found.columns if c.remark]
+    lines += remarks[:_MOST_SHOWN]
     if found.faults:
         skips = counted(len(found.faults), "bad record")
         lines.append(f"the job skips {skips}. The first is {found.faults[0]}")

@@ -24,8 +24,8 @@ _ending = re.compile(r"(?<=[^/])(\.[a-z][a-z\d]*)(?:[-._]\d[-._\d]*)?\Z", re.IGN
 
 class File(NamedTuple):
     name: str  # As `map` would get it.
-    size: int
-    path: str  # For a member, that of a temporary copy.
+    size: int = 0
+    path: str = ""  # For a member, that of a temporary copy.
     archive: str = ""  # The name of the archive that holds it.
 
     @property

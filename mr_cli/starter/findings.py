@@ -1,7 +1,7 @@
 """Picks the files that a starter job is for, and finds the settings that read them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -17,7 +17,8 @@ from mr_cli.starter.files import File, Listing, spread, weight
 from mr_cli.starter.format import binary_format, format_of
 from mr_cli.starter.sample import MOST_BYTES, Cells, Sample, read_sample
 
-_MOST_FILES = 2_000  # That are read.
+_MOST_FILES = 10_000  # Up to so many are all read, if they are small.
+_SOME_FILES = 1_000  # Otherwise so many are looked into.
 _MOST_COLUMNS = 50  # That are stated.
 _OF_TEXT = ("csv", "xlsx")  # The formats whose cells are text.
 
@@ -25,15 +26,15 @@ _OF_TEXT = ("csv", "xlsx")  # The formats whose cells are text.
 class Findings(NamedTuple):
     files: list[File]
     others: list[File]  # Those that the job leaves out.
-    refusals: list[str]  # Why some of those cannot be read.
     reading: Reading
-    guesses: list[str]  # The settings that the files call for but do not prove.
-    columns: list[Column]
-    more_columns: int  # That are not stated.
-    rows: int
-    listed: bool  # A record is a list of rows.
-    faults: list[str]
     whole: bool  # Every record was read.
+    refusals: Sequence[str] = ()  # Why some of the others cannot be read.
+    guesses: Sequence[str] = ()  # The settings that the files call for but do not prove.
+    columns: Sequence[Column] = ()
+    more_columns: int = 0  # That are not stated.
+    rows: int = 0
+    listed: bool = False  # A record is a list of rows.
+    faults: Sequence[str] = ()
 
 
 def find(listing: Listing) -> Findings:
@@ -43,8 +44,7 @@ def find(listing: Listing) -> Findings:
     files = max(by_ending.values(), key=weight)
     formats.check(reading := Reading(format_of(files)))
     if reading.format == "path":
-        others = [file for file in listing.files if file.ending != files[0].ending]
-        return Findings(files, others, [], reading, [], [], 0, 0, False, [], listing.complete)
+        return _unopened(files, listing)
 
     tried = list(_samples(files, lambda file, size: _first_sample(file, reading, size)))
     samples = _one_table(_readable(tried))
@@ -59,7 +59,7 @@ def find(listing: Listing) -> Findings:
     reading = reading._replace(
         encoding=_encoding(samples),
         dialect=_dialect(samples, found) or None,
-        columns={c.name: c.kind | None if c.optional else c.kind for c in found} or None,
+        columns={column.name: column.declared for column in found} or None,
     )
 
     # The settings of all files together may not suit one of them.
@@ -81,9 +81,19 @@ def find(listing: Listing) -> Findings:
     )
 
 
+def _unopened(files: list[File], listing: Listing) -> Findings:
+    """For FORMAT = "path", under which an archive is one input."""
+    names = {file.archive or file.name for file in files}
+    others = [file for file in listing.files if (file.archive or file.name) not in names]
+    files = [File(name) for name in sorted(names)]
+    return Findings(files, others, Reading("path"), whole=listing.complete)
+
+
 def _samples(files: list[File], read: Callable[[File, int], Sample]) -> Iterator[Sample]:
     """The smallest files come first, and leave to the rest what they do not need of their share."""
-    some, left = sorted(spread(files, _MOST_FILES), key=lambda file: file.size), MOST_BYTES
+    few = len(files) <= _MOST_FILES and sum(file.size for file in files) <= MOST_BYTES
+    some = sorted(files if few else spread(files, _SOME_FILES), key=lambda file: file.size)
+    left = MOST_BYTES
     for at, file in enumerate(some):
         if left > 0:
             yield (sample := read(file, max(left // (len(some) - at), 1)))
@@ -97,9 +107,11 @@ def _first_sample(file: File, reading: Reading, size: int) -> Sample:
 
 
 def _readable(samples: list[Sample]) -> list[Sample]:
-    if readable := [sample for sample in samples if not sample.refusal]:
-        return sorted(readable, key=lambda sample: sample.file)
-    raise MrunError(f"no job was written, since the files cannot be read. {samples[0].refusal}")
+    readable = [sample for sample in samples if not sample.refusal]
+    errors = [error for s in samples for error in (s.refusal, *s.faults) if error]
+    if errors and not any(sample.records for sample in readable):
+        raise MrunError(f"no job was written, since no record can be read. {errors[0]}")
+    return sorted(readable, key=lambda sample: sample.file)
 
 
 def _one_table(samples: list[Sample]) -> list[Sample]:
@@ -131,7 +143,7 @@ def _table(samples: list[Sample]) -> dict[str, Cells]:
     for sample in samples:
         names = _names(sample)
         # A header may spell a name in another way than an earlier file did.
-        spare = [n for n in table if n not in names] if sample.reading.format in _OF_TEXT else []
+        spare = sorted(table.keys() - names) if sample.reading.format in _OF_TEXT else []
         for name in names:
             same = [] if name in table else matches(name, spare)
             table[spare[same[0]] if same else name].add(sample.columns.get(name, Cells()))
@@ -159,9 +171,9 @@ def _columns(samples: list[Sample], table: dict[str, Cells], rows: int) -> list[
 def _unproven(column: Column, format: str, every_file: bool) -> Column:
     """The column with a type that reads whatever the rows that were not read may hold."""
     kind = str if format in _OF_TEXT else object
-    remark = column.remark if column.kind is kind else f"So far: {column.kind.__name__}"
-    absent = not every_file or format not in _OF_TEXT or (column.optional and not column.remark)
-    return column._replace(kind=kind, optional=absent, remark=remark)
+    seen = None if column.kind is kind else column.kind
+    optional = column.optional or not every_file or format not in _OF_TEXT
+    return column._replace(kind=kind, optional=optional, seen=seen)
 
 
 def _encoding(samples: list[Sample]) -> str | dict[str, str]:

@@ -12,6 +12,7 @@ from mr_cli.starter.files import File, spread
 from mr_cli.starter.sample import SPLIT_BYTES, Sample, read_sample
 
 _TRIED_FILES = 8
+_ODD_SHARE = 0.05  # Text has fewer NULs and bad bytes. Some exports leave a few.
 _BY_KIND = {"parquet": "parquet", "workbook": "xlsx"}
 
 
@@ -39,7 +40,9 @@ def binary_format(file: File) -> str | None:
     with suppress(BadFileError, OSError), file.opened() as content:
         if content.kind:
             return _BY_KIND.get(content.kind, "path")
-        if b"\0" in Decoder(Reading("lines"), "utf-8").utf8(content.peek(0, 2 * Decoder.HEAD)):
+        head = Decoder(Reading("lines"), "utf-8").utf8(content.peek(0, 2 * Decoder.HEAD))
+        text = head.decode(errors="replace")
+        if "\0" in text and text.count("\0") + text.count("\ufffd") > _ODD_SHARE * len(text):
             return "path"
     return None
 

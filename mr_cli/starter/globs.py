@@ -42,10 +42,9 @@ def narrowed(pattern: str, wanted: list[File], others: list[File]) -> list[str]:
 
 def _by_ending(files: list[File], folder: str, start: str, deep: bool) -> list[str]:
     deep = deep or any("/" in (file.archive or file.name)[len(folder) :] for file in files)
-    ending = files[0].ending
-    tail = "*" * any(not file.name.lower().endswith(ending) for file in files)
+    grown = {file.ending for file in files if not file.name.lower().endswith(file.ending)}
     top = exactly(folder) + "**/" * deep + (exactly(start) if start else "")
-    return sorted({f"{top}{_into_archive(file)}*{ending}{tail}" for file in files})
+    return sorted({f"{top}{_into_archive(f)}*{f.ending}{'*' * (f.ending in grown)}" for f in files})
 
 
 def _into_archive(file: File) -> str:

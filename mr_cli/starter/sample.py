@@ -27,7 +27,8 @@ class Cells:
 
     count: int = 0  # Of the rows that have the column.
     types: set[type] = field(default_factory=set)
-    values: set[Any] = field(default_factory=set)  # Without lists and dicts.
+    # Each once, in the order of the rows, and without lists and dicts.
+    values: dict[Any, None] = field(default_factory=dict)
 
     def add(self, other: "Cells") -> None:
         self.count += other.count
@@ -118,4 +119,4 @@ def _note_cells(sample: Sample, records: Iterable[Any]) -> None:
     for name, values in columns.items():
         types = set(map(type, values))
         plain = (value for value in values if not isinstance(value, list | dict))
-        sample.columns[name].add(Cells(len(values), types, set(plain)))
+        sample.columns[name].add(Cells(len(values), types, dict.fromkeys(plain)))

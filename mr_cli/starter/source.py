@@ -5,10 +5,13 @@ import textwrap
 from decimal import Decimal
 
 from mr_cli.base.text import counted, escaped
+from mr_cli.formats.csv.row import distinct
 from mr_cli.starter.columns import Column
 from mr_cli.starter.findings import Findings
 
 _WIDTH = 88  # That of the usual formatters.
+_NARROW = 3  # The most columns that a narrow table has.
+_LONG = 12  # A numbered header with more names than this is written as a loop.
 
 _WORDS = r"""
 def map(name, line):
@@ -74,6 +77,8 @@ def _functions(found: Findings) -> tuple[str, str, list[str]]:
         return "The number of records of each type.", "type", [_VALUES, _COUNT]
     key, amount = _key(found), _amount(found)
     pair = f"row[{_literal(key.name)}]" if key else "name"
+    if key and key.seen:  # A row that was not read may have a list there, which is no key.
+        pair = f"str({pair})"
     pair += f", row[{_literal(amount.name)}]{' or 0' * amount.optional}" if amount else ", 1"
     mapping = (_LISTED_ROWS if found.listed else _ROWS).format(pair=pair)
     purpose = f"The number of rows{' and their total' * bool(amount)} for each key."
@@ -82,8 +87,8 @@ def _functions(found: Findings) -> tuple[str, str, list[str]]:
 
 def _key(found: Findings) -> Column | None:
     """The column of text that makes the fewest groups, but more than one."""
-    texts = [c for c in found.columns if c.kind is str and not c.remark]
-    grouping = (column for column in texts if len(column.cells.values - {"", None}) > 1)
+    texts = [c for c in found.columns if (c.seen or c.kind) is str and not c.remark]
+    grouping = (column for column in texts if len(column.cells.values.keys() - {"", None}) > 1)
     return min(grouping, key=_unfitness, default=None)
 
 
@@ -94,11 +99,11 @@ def _unfitness(key: Column) -> tuple[int, int, int]:
 
 
 def _amount(found: Findings) -> Column | None:
-    """The last column with fractions. Whole numbers are often codes, unless there are no others."""
+    """The last column with fractions. Whole numbers are often codes, except in a narrow table."""
     numbers = [column for column in found.columns if column.kind in (int, float, Decimal)]
     amounts = [column for column in numbers if column.kind is not int]
-    if len(numbers) == 1 and numbers[0] is not found.columns[0]:
-        amounts = numbers
+    if not amounts and len(found.columns) <= _NARROW:
+        amounts = [column for column in numbers if column is not found.columns[0]]
     finite = [
         column
         for column in amounts
@@ -127,7 +132,7 @@ def _settings(found: Findings, globs: list[str]) -> list[str]:
     if reading.dialect:
         lines.append(_assignment("DIALECT", reading.dialect))
     if found.columns:
-        if any(column.remark.startswith("So far") for column in found.columns):
+        if any(column.seen for column in found.columns):
             seen = f"Only {counted(found.rows, 'row')} of the data were read."
             lines.append(_comment(f"{seen} State the types that hold for all."))
         lines += ["COLUMNS = {", *map(_column, found.columns)]
@@ -142,7 +147,8 @@ def _settings(found: Findings, globs: list[str]) -> list[str]:
 
 def _column(column: Column) -> str:
     entry = f"    {_literal(column.name)}: {column.kind.__name__}{' | None' * column.optional},"
-    return f"{entry}  # {column.remark}" if column.remark else entry
+    remark = f"So far: {column.seen.__name__}" if column.seen else escaped(column.remark)
+    return f"{entry}  # {remark}" if remark else entry
 
 
 def _comment(text: str) -> str:
@@ -170,6 +176,8 @@ def _literal(value: object) -> str:
     """Like `repr`, with the quotes that formatters prefer."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_literal(k)}: {_literal(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list) and value[_LONG:] and tuple(value) == distinct([], len(value)):
+        return f'[f"column_{{n + 1}}" for n in range({len(value)})]'
     if isinstance(value, list):
         return f"[{', '.join(map(_literal, value))}]"
     if not isinstance(value, str):

@@ -1,4 +1,4 @@
-"""Says how to install the `graph` extra, once one of its libraries is missed."""
+"""Names the packages of the `graph` extra, once one of its libraries is missed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,6 @@ def needed() -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise MrunError(
-            f"Comparing graphs needs mrun's `graph` extra, and {error.name} is missing. Run"
-            " `pip install '.[graph]'` in mrun's folder, or"
-            " `pip install pygraphviz javaobj-py3 networkx numpy scipy`."
-        ) from None
+            f"Comparing graphs needs mrun's `graph` extra, and {error.name} is missing. The extra"
+            " has the packages pygraphviz, javaobj-py3, networkx, numpy and scipy."
+        ) from error

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mr_cli.base import machine
-from mr_cli.base.errors import UsageError, suggestion
+from mr_cli.base.errors import FIRST_JOB, UsageError, suggestion
 from mr_cli.base.layout import Layout
 from mr_cli.base.places import lies_in, path_within
 from mr_cli.base.text import is_url, shown
@@ -117,7 +117,8 @@ def find_job(word: str, flags: Mapping[str, Any]) -> str:
     folder = os.path.dirname(word) or f"{root}/jobs"
     names = os.listdir(folder) if os.path.isdir(folder) else []
     stems = [job_stem(name) for name in names if name.endswith(".py")]
-    raise UsageError(f"there is no job {word}.{suggestion(job_stem(word), stems)}")
+    hint = suggestion(job_stem(word), stems) if stems else f" {FIRST_JOB}"
+    raise UsageError(f"there is no job {word}.{hint}")
 
 
 def input_subfolder(options: Options, folder: str, command: str) -> str:

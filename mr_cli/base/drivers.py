@@ -37,8 +37,14 @@ def connect(url: str) -> tuple[Any, str]:
             files.session.hooks["response"] = [partial(_check_data_node, files.url)]
             files.session.request = partial(files.session.request, timeout=_SILENCE_SECONDS)
     except ImportError as error:
-        wanted = "s3fs` (mrun's s3 extra)" if scheme in S3 else f"fsspec` and its driver ({error})"
-        raise UsageError(f"{scheme}:// needs `pip install {wanted}") from None
+        from mr_cli.base.installing import install_command, needs
+
+        if scheme in S3:
+            raise UsageError(needs(f"{scheme}://", "s3fs", "s3")) from None
+        raise UsageError(
+            f"{scheme}:// needs fsspec and its driver ({error}). Install each as in "
+            f"`{install_command('fsspec')}`."
+        ) from None
     except ValueError as error:
         raise UsageError(without_secrets(f"cannot use {url}: {error}", url)) from None
     except Exception as error:

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from mr_cli.base.text import os_error_text
 
+FIRST_JOB = "`mrun new NAME PATH` writes one for your files, and `mrun init` copies an example."
+
 
 class MrunError(Exception):
     """The job, its data or the disk failed."""

@@ -8,6 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from mr_cli.base.errors import FIRST_JOB
 from mr_cli.base.text import counted, listed, size_text
 from mr_cli.cli import tables
 from mr_cli.cli.tables import plain
@@ -24,7 +25,7 @@ _Run = dict[str, Any]
 def overview(statuses: list[Status], root: str) -> None:
     terminal = tables.terminal()
     if not statuses:
-        return terminal.print(plain(f"There are no jobs in {root}. `mrun init` makes one."))
+        return terminal.print(plain(f"There are no jobs in {root}. {FIRST_JOB}"))
     rows = [
         (
             one["job"],

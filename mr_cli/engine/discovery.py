@@ -10,7 +10,7 @@ from glob import glob
 from typing import NamedTuple
 
 from mr_cli.base.config import absolute, job_stem
-from mr_cli.base.errors import UsageError
+from mr_cli.base.errors import FIRST_JOB, UsageError
 from mr_cli.base.stamps import Stamp, stamp_now
 from mr_cli.base.text import shown
 
@@ -48,7 +48,7 @@ def all_jobs(root: str) -> list[str]:
     """The same, where finding none is a mistake."""
     if paths := jobs_in(root):
         return paths
-    raise UsageError(f"there are no jobs in {shown(f'{root}/jobs')}")
+    raise UsageError(f"there are no jobs in {shown(f'{root}/jobs')}. {FIRST_JOB}")
 
 
 def _is_job(path: str, above: tuple[str, ...] = ()) -> bool:

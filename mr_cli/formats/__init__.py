@@ -106,10 +106,9 @@ def check(reading: Reading) -> None:
 
         module, package, extra = _NEEDS[format]
         if find_spec(module) is None:
-            raise UsageError(
-                f'FORMAT = "{format}" needs {package}. Run `pip install {package}`, or install '
-                f"mrun with its {extra} extra: `pip install '.[{extra}]'` in its checkout."
-            )
+            from mr_cli.base.installing import needs
+
+            raise UsageError(needs(f'FORMAT = "{format}"', package, extra))
 
 
 def _check_encoding(glob: object, encoding: str) -> None:

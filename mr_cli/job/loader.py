@@ -1,13 +1,14 @@
 """A loaded job: its functions, and the wording of their failures."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from importlib import import_module
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Protocol
 
 from mr_cli import formats
-from mr_cli.base.errors import DamagedError, MrunError, UsageError
+from mr_cli.base.errors import FIRST_JOB, DamagedError, MrunError, UsageError
 from mr_cli.base.text import masked
 from mr_cli.dependencies.arguments import sees_name
 from mr_cli.dependencies.compiling import Compiler
@@ -48,7 +49,7 @@ class Job:
     combine: Callable[[Any, list[Any]], Any]
     unreduce: Callable[[Any, Any, Any], Any]
     takes_own_rows = False  # It has neither `map` nor `map_table`.
-    _type_hint = ""
+    _namespace: Mapping[str, Any] = MappingProxyType({})
     supervised = False  # Whether this process is a worker, with pipes to a pool.
     checking = False  # While its rules are checked. Its memos then only give what they know.
     memos: Memos | None = None
@@ -155,14 +156,17 @@ class Job:
                 raise self.memos.refusal from None
             if self.refused(error):
                 raise UsageError(masked(f"{title}: {error}")) from None
-            raise UsageError(f"{title} failed to load\n{self.traceback(error)}") from error
+            text = self.traceback(error) + self._install_hint(error)
+            if not path.endswith(".py"):
+                text += f"\nA job is a Python file. {FIRST_JOB}"
+            raise UsageError(f"{title} failed to load\n{text}") from error
         self.context.loading = self.compiler.loading = False
         used = self.sources.module(path).names_read
         try:
             self.settings, self.reading, self.expressions = settings.read(namespace, used)
         except UsageError as error:
             raise UsageError(f"{title}: {error}") from None
-        self._type_hint = settings.types_given(namespace)
+        self._namespace = namespace
         for function in ("map", "reduce", "reduce_table", "combine", "unreduce"):
             setattr(
                 self, function, None if function in self.expressions else namespace.get(function)
@@ -264,13 +268,24 @@ class Job:
             text = "\n".join([str(error), *getattr(error, "__notes__", ())])
             failure = MrunError(f"{function} failed on {where}: {text}")
         elif self.raised(error):
-            hint = self._type_hint if isinstance(error, TypeError | AttributeError) else ""
+            hint = settings.types_given(self._namespace, error)
             failure = MrunError(f"{function} failed on {where}\n{self.traceback(error)}{hint}")
         else:  # What the call gave back was at fault.
             failure = MrunError(f"{function} failed on {where}: {str(error) or repr(error)}")
-        failure.args = (masked(str(failure)),)
+        failure.args = (masked(str(failure)) + self._install_hint(error),)
         failure.__cause__ = error
         return failure
+
+    def _install_hint(self, error: BaseException) -> str:
+        """A line for an error whose cause is a module that is not installed."""
+        cause = error.__cause__ or error
+        if not isinstance(cause, ModuleNotFoundError) or not cause.name or "." in cause.name:
+            return ""
+        with self.observer.muted():
+            from mr_cli.base.installing import install_command, package_of
+
+            command = install_command(package_of(cause.name) or "PACKAGE")
+        return f"\nTo install a package where mrun finds it, run `{command}`."
 
     def traceback(self, error: BaseException) -> str:
         """The usual text, with only the job's own frames."""

@@ -150,14 +150,19 @@ def _column_names(value: Any) -> tuple[str, ...]:
     return names
 
 
-def types_given(namespace: Mapping[str, Any]) -> str:
+def types_given(namespace: Mapping[str, Any], error: BaseException) -> str:
     """A line for an error of types, if the job leaves its records as bytes or its cells as text."""
-    if namespace.get("AFTER") or namespace.get("map") is None:
+    of_types = isinstance(error, TypeError | AttributeError)
+    if not of_types or namespace.get("AFTER") or namespace.get("map") is None:
         return ""
     if "FORMAT" not in namespace:
         return '\nWithout a FORMAT, such as "text", "json" or "csv", map gets each file as bytes.'
-    if namespace["FORMAT"] == "csv" and namespace.get("COLUMNS") is None:
-        return '\nEach cell of a CSV file is text. For numbers, set COLUMNS = {"name": float, …}.'
+    if namespace["FORMAT"] not in ("csv", "xlsx"):
+        return ""
+    if not (columns := namespace.get("COLUMNS")):
+        return '\nEach cell of a table is text. For numbers, set COLUMNS = {"name": float, …}.'
+    if "'str'" in str(error) and any(kind in (str, str | None) for kind in columns.values()):
+        return "\nA `str` column is text. For numbers, give it `int` or `float` in COLUMNS."
     return ""
 
 

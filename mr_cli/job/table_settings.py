@@ -17,10 +17,9 @@ def expressions(namespace: Mapping[str, Any]) -> dict[str, list[Any]]:
         if namespace.get(name) is not None:
             raise UsageError(f"reduce_table gets all of a key's rows, so it takes no {name}.")
     if find_spec("polars") is None:
-        raise UsageError(
-            f"{'reduce_table' if parts else 'map_table'} needs Polars. Run `pip install polars`,"
-            " or install mrun with its tables extra: `pip install '.[tables]'` in its checkout."
-        )
+        from mr_cli.base.installing import needs
+
+        raise UsageError(needs("reduce_table" if parts else "map_table", "polars", "tables"))
     from polars import Expr
 
     found = {}

@@ -41,7 +41,9 @@ class ParquetOutput(TabularOutput):
 def _pyarrow_path() -> str:
     spec = find_spec("pyarrow")
     if not (spec and spec.origin):
-        raise UsageError('OUTPUT = "parquet" needs pyarrow. Run `pip install pyarrow`.')
+        from mr_cli.base.installing import needs
+
+        raise UsageError(needs('OUTPUT = "parquet"', "pyarrow", "parquet"))
     return spec.origin
 
 

@@ -18,7 +18,9 @@ class TableResults(Results):
     def frame(self, name: str | None = None) -> "pl.DataFrame":
         """All results as a Polars frame. `name` picks one of several tables."""
         if find_spec("polars") is None:
-            raise UsageError("frame() needs Polars. Run `pip install polars`.")
+            from mr_cli.base.installing import needs
+
+            raise UsageError(needs("frame()", "polars", "tables"))
         import polars as pl
 
         if not self.snapshot.parts:

@@ -36,6 +36,7 @@ def test_a_folder_of_data_is_pointed_to_input(project):
     [
         ("", "data.split(',')", "Without a FORMAT"),
         ("FORMAT = 'csv'", "data['amount']", "set COLUMNS"),
+        ("FORMAT = 'csv'; COLUMNS = {'amount': str}", "data['amount']", "`float` in COLUMNS"),
         ("FORMAT = 'text'", "data", None),
     ],
 )
@@ -59,3 +60,15 @@ def test_a_reduce_that_returns_nothing_is_pointed_out(project, command):
     assert "Does reduce lack a `return`?" in project.mrun(command, "job").stderr
     project.job(f"{COUNT}def reduce(key, values):\n    return sum(values)\n")
     assert "return" not in project.mrun(command, "job").stderr
+
+
+@pytest.mark.parametrize("arguments", [["sales"], ["run", "--all"], ["fs_map/a.csv"]])
+def test_a_project_without_a_job_is_pointed_to_new(project, arguments):
+    project.input("a.csv", "shop,amount\n")
+    assert "mrun new NAME PATH" in project.mrun(*arguments, status=2).stderr
+
+
+def test_a_missing_package_is_not_guessed_from_its_module(project):
+    project.input("a", "")
+    project.job(f"import absent_module\n{COUNT}")
+    assert project.fail(status=2).endswith(" PACKAGE`.\n")

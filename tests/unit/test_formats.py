@@ -45,7 +45,7 @@ def test_wrong_settings(reading, words):
 
 def test_missing_parquet_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(UsageError, match="pip install pyarrow"):
+    with pytest.raises(UsageError, match=r"pip install .*pyarrow"):
         formats.check(Reading("parquet", "utf-8", None))
 
 

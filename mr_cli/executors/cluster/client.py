@@ -27,9 +27,9 @@ try:
 
     from mr_cli.executors.cluster import supervisor
 except ImportError:
-    raise UsageError(
-        "--cluster needs `pip install 'dask[distributed]'` (mrun's cluster extra)"
-    ) from None
+    from mr_cli.base.installing import needs
+
+    raise UsageError(needs("--cluster", "dask[distributed]", "cluster")) from None
 
 _CONNECT_SECONDS = 5
 _NO_WORKER_SECONDS = 60

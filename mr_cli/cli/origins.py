@@ -30,13 +30,18 @@ def origins(inspector: Inspector, stage: Stage, word: str, raw: bool) -> Iterato
     first = next(found, None)
     if first is None:
         raise unknown_key(results, word)
-    values = chain([first], found)
+    values: Iterable[Sourced] = chain([first], found)
     if job.after and not job.spec.settings.tables:
         return _from_results(inspector, job, values, raw)
     if raw and job.after:
         return _rows(inspector, job, RecordsStep(step), {value.split for value in values})
     if raw:
-        return _records(job, RecordsStep(step), {value.split[0] for value in values})
+        records = _map_again(job, RecordsStep(step), values)
+        return (_line(r.split[0], line=str(r.line or "null"), record=r.text) for r in records)
+    if job.spec.settings.tables:
+        values = list(values)
+        if not all(value.text for value in values):
+            values = _map_again(job, RecordsStep(step, raw=False), values)
     return (_line(value.split[0], value=value.text) for value in values)
 
 
@@ -70,7 +75,9 @@ def _rows(
         yield _line(row.split[0], record=row.text)
 
 
-def _records(job: LoadedJob, step: RecordsStep, names: set[str]) -> Iterator[bytes]:
+def _map_again(job: LoadedJob, step: RecordsStep, values: Iterable[Sourced]) -> Iterator[Sourced]:
+    """Apply the step to the inputs that the values came from."""
+    names = {value.split[0] for value in values}
     folder, phases = folder_at(job.stage.options.input), Phases(job)
     try:
         # Unpacked splits wait in a temporary folder, since only a run may write to the store.
@@ -80,8 +87,7 @@ def _records(job: LoadedJob, step: RecordsStep, names: set[str]) -> Iterator[byt
             stamps = {name: folder.stamp(name) for name in {file_of(n, known) for n in names}}
             job.stage.inspects_inputs = not known.keys().isdisjoint(stamps)
             units = [batch.splits for batch in plan.batches(job, stamps, phases.split(stamps, {}))]
-            for record in chain.from_iterable(in_order(job, phases.segments, step, units)):
-                yield _line(record.split[0], line=str(record.line or "null"), record=record.text)
+            yield from chain.from_iterable(in_order(job, phases.segments, step, units))
     except ChangedError as error:
         raise MrunError(f"{error} has changed or is gone. Run {job.stage.name} again.") from None
 

@@ -6,6 +6,7 @@ from collections import Counter, deque
 
 from mr_cli.engine.plan import Planned
 from mr_cli.engine.reuse import Reuse
+from mr_cli.protocol.shape import Shape
 from mr_cli.protocol.steps import Mapped, MapStep, MapUnit
 
 _CALLS_AT_RISK = 90  # In all workers together: about the most slow calls that a kill loses.
@@ -34,12 +35,11 @@ class MapQueue:
             for p in self.missing
         )
 
-    def step(self, node_values: int, depth: int, seconds: float) -> MapStep:
+    def step(self, shape: Shape, depth: int, seconds: float) -> MapStep:
         reuse, run = self._reuse, os.urandom(8)
         keys = reuse.all_keys(self.missing)
-        return MapStep(
-            reuse.generation, run, keys, reuse.retry_skipped, node_values, depth, seconds
-        )
+        sizes = shape.node_values, shape.cheap_seconds
+        return MapStep(reuse.generation, run, keys, reuse.retry_skipped, *sizes, depth, seconds)
 
     def paced(self, step: MapStep, slots: int) -> MapStep:
         least = slots / _TASKS_PER_SECOND + (time.monotonic() - self._began) * _SHARE_AT_RISK

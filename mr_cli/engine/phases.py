@@ -123,16 +123,15 @@ class Phases:
         skips.check_number(settings, skipped, splits)
         if batches.missing:
             size = sum(batch.size for batch in planned)
-            if (
-                size > _MUCH_BYTES
-            ):  # Even if little of it is mapped, its reduce phase needs all workers.
+            # Even if little of it is mapped, its reduce phase needs all workers.
+            if size > _MUCH_BYTES:
                 executor.expect(len(batches.missing), size)
             weight = size * _WEIGHT_PER_INPUT_BYTE
             if settings.tables:  # Frames are compact, and most batches fold to little.
                 weight = size // 4 if settings.combines else size * 2
             partitions = weight * _PARTITIONS_PER_BUDGET // self._memory
             depth = max(self._least_depth(), partitions.bit_length())
-            step = batches.step(self._shape.node_values, depth, task_seconds(executor.slots))
+            step = batches.step(self._shape, depth, task_seconds(executor.slots))
             queue = batches.begin()
             for unit, mapped in self._map_tasks(batches, step, queue):
                 queue.extendleft(batches.follow_up(unit, mapped))

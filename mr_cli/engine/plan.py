@@ -138,7 +138,7 @@ def _file_batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -
 
 def split_stamp(split: Split) -> Stamp:
     """It leaves out where the split lies in its file, since that does not change its leaf."""
-    return split.length, leaf_key(split.digest, None, split.context)
+    return split.length, leaf_key(split.digest, None, split.context), split.spooled
 
 
 def known_splits(inputs: Mapping[str, Stamp], splits: Splits) -> dict[str, KnownSplits]:

@@ -12,7 +12,7 @@ from mr_cli.engine import changes
 from mr_cli.engine.members import file_of
 from mr_cli.engine.plan import Planned
 from mr_cli.engine.skips import skips_of
-from mr_cli.store.leaves import short_keys
+from mr_cli.store.leaves import dropped_key, short_keys
 from mr_cli.store.records import Batch, KnownSplits
 from mr_cli.store.store import Store
 
@@ -49,7 +49,7 @@ class Reuse:
         ordered = sorted(missing, key=lambda batch: batch.first)
         wanting: dict[bytes, list[bytes]] = {}
         for batch in missing:
-            for key in batch.keys:
+            for key in (*batch.keys, *map(dropped_key, batch.keys)):
                 wanting.setdefault(key, []).append(batch.listing)
         bases: dict[bytes, list[Batch]] = {batch.listing: [] for batch in missing}
         for old in reversed(self._kept()):  # Of several that hold one key, the latest is enough.

@@ -55,6 +55,7 @@ class MapStep(NamedTuple):
     kept: bytes  # Pickled: the keys, index and leaves of each of the generation's batches.
     retry_skipped: bool
     node_values: int
+    cheap_seconds: float
     depth: int  # That of the partitions, as far as it can be foreseen.
     seconds: float  # What a batch may take, beyond the time that its bytes call for.
     # A task hands in after so many slow calls, but not before these seconds. With 0, never.
@@ -218,7 +219,7 @@ class Sourced(NamedTuple):
 
     split: SplitName
     line: int | None
-    text: str
+    text: str  # Empty for a dropped leaf, which may or may not have values of the key.
 
 
 class ValuesStep(NamedTuple):
@@ -232,6 +233,7 @@ class RecordsStep(NamedTuple):
     """Maps `FileSplits` again to find the records that emit the keys, as a list of `Sourced`."""
 
     values: ValuesStep
+    raw: bool = True  # Otherwise it gives the values that those records emit.
 
 
 Step = (

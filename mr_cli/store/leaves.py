@@ -2,6 +2,8 @@
 
 A *partial* leaf has only the ranges of some records. It is what a slow split hands in, so that
 other workers can do the rest and a kill loses little.
+
+A *dropped* leaf is only in the index. Making it again is about as quick as loading it would be.
 """
 
 import pickle
@@ -22,6 +24,7 @@ from mr_cli.store.segments import Pack, Segments, SegmentWriter, Verbatim, decom
 from mr_cli.store.values import Stored
 
 SHORT_KEY_BYTES = 8  # How much of each leaf's key the catalog holds.
+DROPPED = Verbatim(b"")
 _KEYS, _VALUES = attrgetter("pairs.keys"), attrgetter("pairs.entries")
 
 
@@ -109,7 +112,8 @@ class StoredLeaves:
         if isinstance(contents := pickle.loads(decompressed(last)), RowsElsewhere):
             return [*contents.restored(blobs)]
         places, packed = contents
-        large, small = dict(zip(places, map(Verbatim, blobs))), Block.unpacked(packed, None)
+        large = {at: Verbatim(blob) if blob else DROPPED for at, blob in zip(places, blobs)}
+        small = Block.unpacked(packed, None)
         leaves: list[StoredLeaf] = []
         stop = 0
         for at, info in enumerate(self.index):
@@ -132,6 +136,14 @@ def leaf_key(digest: bytes, name: str | None, context: tuple[Any, ...] = ()) -> 
 def short_key(split_digest: bytes, context: tuple[Any, ...], name: str | None) -> bytes:
     """Of the leaf of a split that was cut from a file."""
     return leaf_key(leaf_key(split_digest, None, context), name)[:SHORT_KEY_BYTES]
+
+
+def dropped_key(key: bytes) -> bytes:
+    """A dropped leaf has a key of its own, so that it serves only a split that can be read again.
+
+    This turns a short key into the short form of that key too.
+    """
+    return bytes([key[0] ^ 0xFF]) + key[1:]
 
 
 def short_keys(joined: bytes) -> list[bytes]:

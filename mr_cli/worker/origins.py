@@ -9,7 +9,7 @@ from mr_cli.protocol.steps import (
     ValuesStep,
 )
 from mr_cli.store.keys import Key, hash_prefix, hashes, token
-from mr_cli.store.leaves import StoredLeaves, decode_leaf
+from mr_cli.store.leaves import DROPPED, Leaf, StoredLeaves, decode_leaf
 from mr_cli.store.nodes import NodeReader
 from mr_cli.store.pages import TOKENS, YIELDED_BY, column
 from mr_cli.store.records import Batch, Node
@@ -22,12 +22,11 @@ def values(step: ValuesStep, job: Job, writer: SegmentWriter, batch: Batch) -> l
     segments, keys = writer.segments, _emitted_keys(step)
     if not any(_has_any(step.results.parts, segments, node, keys) for node in batch.merged.nodes):
         return []
-    leaves = StoredLeaves(segments, batch.infos, batch.leaves)
-    return [
-        Sourced(info.name, None, dumps(thaw(value), True).decode())
-        for info, leaf in zip(leaves.index, leaves.leaves)
-        for value in decode_leaf(leaf).pairs.select(keys).entries
-    ]
+    leaves, found = StoredLeaves(segments, batch.infos, batch.leaves), list[Sourced]()
+    for info, leaf in zip(leaves.index, leaves.leaves):
+        texts = [""] if leaf is DROPPED else _texts(decode_leaf(leaf), keys)
+        found += (Sourced(info.name, None, text) for text in texts)
+    return found
 
 
 def records(
@@ -37,9 +36,17 @@ def records(
     mapper, found = mapper_of(job, reader), list[Sourced]()
     for at, name in enumerate(reader.names):
         reader.load(at)
-        found += (Sourced(name, line, text) for line, text in mapper.emitting(keys))
+        with job.calling(mapper.counters):
+            if step.raw:
+                found += (Sourced(name, line, text) for line, text in mapper.emitting(keys))
+            elif isinstance(leaf := mapper.map(may_stop=False), Leaf):
+                found += (Sourced(name, None, text) for text in _texts(leaf, keys))
         reader.unload()
     return found
+
+
+def _texts(leaf: Leaf, keys: set[Key]) -> list[str]:
+    return [dumps(thaw(value), True).decode() for value in leaf.pairs.select(keys).entries]
 
 
 def _has_any(parts: bool, segments: Segments, node: Node, keys: set[Key]) -> bool:

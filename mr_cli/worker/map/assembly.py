@@ -14,11 +14,13 @@ from mr_cli.protocol.steps import FileSplits, MapStep, MapUnit
 from mr_cli.store.blocks import Block
 from mr_cli.store.keys import Key
 from mr_cli.store.leaves import (
+    DROPPED,
     SHORT_KEY_BYTES,
     Leaf,
     LeafInfo,
     StoredLeaf,
     decode_leaf,
+    dropped_key,
     new_info,
     together,
     write_index,
@@ -28,6 +30,7 @@ from mr_cli.store.nodes import NodeReader
 from mr_cli.store.pickles import stable_pickle
 from mr_cli.store.records import Batch, Merged
 from mr_cli.store.segments import Pack, SegmentWriter
+from mr_cli.worker.map.factory import made_again
 from mr_cli.worker.map.mapper import SLOW_SECONDS
 from mr_cli.worker.map.merger import Merger
 from mr_cli.worker.map.readers import Loaded, SplitReader
@@ -52,6 +55,7 @@ class Assembly:
         self._new: dict[int, StoredLeaf] = {}
         self._reused: dict[int, KeptLeaf] = {}
         self._handed_in: set[int] = set()
+        self._cheap: set[int] = set()  # New leaves that the merged batch will drop.
         self._partial: list[tuple[LeafInfo, StoredLeaf]] = []  # Not yet handed in.
         # While new leaves come in order, each is merged while it is still in the processor's cache.
         eager = unit.whole and not unit.bases and not step.width
@@ -70,8 +74,13 @@ class Assembly:
         raised = tuple(skip.offset for skip in leaf.skips or () if skip.raised)
         made_in = self._step.run if leaf.ranges or raised else b""
         info = LeafInfo(*head, made_in, raised, slow and bool(leaf.ranges))
-        # The rows of `reduce_table` are stored as a node, unless the leaf is handed in by itself.
-        self._new[at] = leaf if self._job.settings.parts else self._encoded(at, leaf)
+        if self._job.settings.parts:  # Its rows are stored as a node, unless it is handed in.
+            self._new[at] = leaf
+        elif self._is_cheap(at, leaf, seconds):
+            self._new[at] = leaf
+            self._cheap.add(at)
+        else:
+            self._new[at] = self._encoded(at, leaf)
         self._index[at] = info
         merger, self._merger = self._merger, None  # If `combine` raises, the merger is spoilt.
         if merger and all(map(self._index.__contains__, range(merger.added, at))):
@@ -109,6 +118,8 @@ class Assembly:
 
     def merged(self) -> Batch:
         index = list(map(self._index.__getitem__, range(len(self._index))))
+        for at in self._cheap:
+            index[at] = index[at]._replace(key=dropped_key(index[at].key))
         content = xxh3_128_digest(b"".join([info.outcome() for info in index]))
         if twin := self._kept.twin(content):
             leaves, merged = twin.leaves, self._renamed(twin)
@@ -118,6 +129,7 @@ class Assembly:
                 self._patch(merger, index)
             self._merge(merger, len(index))
             merged = merger.finish()
+            self._new.update(dict.fromkeys(self._cheap, DROPPED))
             leaves = merger.leaves(merged, self._leaves(range(len(index))))
         # A node's place in the tree follows from names, so its id must too.
         named = stable_pickle(self._reader.names) + content
@@ -127,6 +139,11 @@ class Assembly:
         slowest = [(i.seconds, i.name) for i in nlargest(_SLOWEST, index, attrgetter("seconds"))]
         merged = merged._replace(nodes=tuple(nodes), slowest=slowest)
         return self._batch(index, leaves)._replace(content=content, merged=merged)
+
+    def _is_cheap(self, at: int, leaf: Leaf, seconds: float) -> bool:
+        """Only native code is ever so quick, and only a table job's calls may be repeated."""
+        quick = seconds < len(leaf.pairs) * self._step.cheap_seconds and not leaf.skips
+        return quick and self._job.settings.tables and self._reader.is_at_hand(at)
 
     def _new_merger(self) -> Merger:
         kind: type[Merger] = Merger
@@ -151,11 +168,16 @@ class Assembly:
         for kind, neighbours in groupby(self._leaves(range(merger.added, stop)), type):
             leaves = list(neighbours)
             infos = [self._index[at] for at in range(merger.added, merger.added + len(leaves))]
-            if kind is Leaf and not self._job.settings.parts:  # Then they are small.
+            if kind is Leaf and not self._job.settings.frames:  # Then they are small.
                 merger.add(infos, together(leaves))
             else:
                 for info, leaf in zip(infos, leaves):
-                    merger.add([info], decode_leaf(leaf))
+                    merger.add([info], self._decoded(merger.added, leaf))
+
+    def _decoded(self, at: int, leaf: StoredLeaf) -> Leaf:
+        if leaf is not DROPPED:
+            return decode_leaf(leaf)
+        return made_again(self._job, self._reader, at, self._index[at])
 
     def _batch(self, index: list[LeafInfo], leaves: Pack) -> Batch:
         seconds = sum([info.seconds for info in index])
@@ -190,7 +212,7 @@ class Assembly:
         patchable = self._job.settings.combines and "combine" not in self._job.expressions
         if not (near := patchable and self._kept.near_node(index)):
             return
-        came = zip(near.came, map(decode_leaf, self._leaves(near.came)))
+        came = zip(near.came, map(self._decoded, near.came, self._leaves(near.came)))
         was, now, none = near.went, {index[at].name: leaf.pairs for at, leaf in came}, Block([], [])
         touched: set[Key] = set()
         for name in was.keys() | now.keys():

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from mr_cli.job.loader import Job
 from mr_cli.protocol.steps import Mapped, MapStep, MapUnit, Progress, Records
-from mr_cli.store.leaves import Leaf, Range
+from mr_cli.store.leaves import Leaf, Range, dropped_key
 from mr_cli.store.records import Batch
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.worker.map.assembly import Assembly
@@ -153,7 +153,10 @@ class BatchMapper:
         return None
 
     def _reuse(self, at: int, loaded: Loaded) -> bool:
-        if found := self._kept.find(loaded.key):
+        found = self._kept.find(loaded.key)
+        if not found and self._job.settings.tables and self._reader.is_at_hand(at):
+            found = self._kept.find(dropped_key(loaded.key))
+        if found:
             self._assembly.reuse(at, loaded, found)
         return found is not None
 

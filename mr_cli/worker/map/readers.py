@@ -13,6 +13,7 @@ from xxhash import xxh3_128_digest
 from mr_cli import formats
 from mr_cli.base.errors import ChangedError
 from mr_cli.base.stamps import file_digest, modified
+from mr_cli.base.text import is_url
 from mr_cli.formats.model import Bad
 from mr_cli.inputs import folder_at
 from mr_cli.job.loader import Job
@@ -90,6 +91,10 @@ class SplitReader(ABC):
         line = line or self.line()
         return self.title() if line is None else f"{self.title()}:{line}"
 
+    def is_at_hand(self, at: int) -> bool:
+        """Whether any later run can read the split again, with nothing to fetch or unpack."""
+        return False
+
     def prefetch(self, positions: Sequence[int]) -> None:
         """These splits are about to be loaded."""
 
@@ -118,10 +123,14 @@ class FileReader(SplitReader):
             wanted = ((self.names[at], self.stamps[at][0]) for at in positions)
             self._folder.prefetch({name: size for (name, part), size in wanted if part == WHOLE})
 
+    def is_at_hand(self, at: int) -> bool:
+        cut = self._splits.cut.get(self.names[at])
+        return not (is_url(self._splits.place) or (cut and cut.split.spooled))
+
     def known(self, at: int) -> Loaded | None:
         if self.names[at][1] == WHOLE:
             return None
-        size, digest = self.stamps[at]  # The stamp of a split that was cut from a file.
+        size, digest, _ = self.stamps[at]  # The stamp of a split that was cut from a file.
         return Loaded(digest, self.key(at, digest), size)
 
     def key(self, at: int, digest: bytes) -> bytes:

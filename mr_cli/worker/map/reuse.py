@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from mr_cli.protocol.steps import MapStep
 from mr_cli.store.blocks import Block
 from mr_cli.store.leaves import (
+    DROPPED,
     SHORT_KEY_BYTES,
     LeafInfo,
     StoredLeaf,
@@ -113,6 +114,8 @@ class KeptLeaves:
         old = {(info.name, info.outcome()): at for at, info in enumerate(before.index)}
         came = [at for at, i in enumerate(index) if old.pop((i.name, i.outcome()), -1) < 0]
         if len(came) + len(old) > max(len(index) // 2, 2):
+            return None
+        if any(before.leaves[at] is DROPPED for at in old.values()):
             return None
         went = {name: decode_leaf(before.leaves[at]).pairs for (name, _), at in old.items()}
         return NearNode(bases[-1].merged.nodes[0], went, came)

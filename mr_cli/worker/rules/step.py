@@ -6,9 +6,9 @@ from itertools import islice
 from mr_cli.job.loader import Job
 from mr_cli.protocol.steps import CheckStep, CheckUnit
 from mr_cli.store.blocks import Block
-from mr_cli.store.leaves import Leaf, StoredLeaves, decode_leaf, read_index
+from mr_cli.store.leaves import DROPPED, Leaf, StoredLeaves, decode_leaf, read_index
 from mr_cli.store.segments import Segments, SegmentWriter
-from mr_cli.worker.map.factory import reader_of
+from mr_cli.worker.map.factory import made_again, reader_of
 from mr_cli.worker.rules.combining import Combining
 from mr_cli.worker.rules.values import samples
 
@@ -30,7 +30,7 @@ def check(step: CheckStep, job: Job, writer: SegmentWriter, unit: CheckUnit) -> 
 
 
 def _check_combine(job: Job, segments: Segments, unit: CheckUnit) -> bool:
-    leaves, kind = list(_leaves(segments, unit)), Combining
+    leaves, kind = list(_leaves(job, segments, unit)), Combining
     if job.settings.tables:
         from mr_cli.worker.rules.expressions import TableCombining, check_expressions
 
@@ -56,10 +56,15 @@ def _check_map_table(job: Job, segments: Segments, unit: CheckUnit) -> bool:
     return any(islice(shown(), _SPLITS))
 
 
-def _leaves(segments: Segments, unit: CheckUnit) -> Iterator[Block]:
-    for batch, _ in unit.batches:
+def _leaves(job: Job, segments: Segments, unit: CheckUnit) -> Iterator[Block]:
+    for batch, splits in unit.batches:
         stored = StoredLeaves(segments, batch.infos, batch.leaves)
-        leaves = [leaf for info, leaf in zip(stored.index, stored.leaves) if info.pairs]
-        large = islice((leaf for leaf in leaves if not isinstance(leaf, Leaf)), _LARGE_LEAVES)
-        yield from (leaf.pairs for leaf in leaves if isinstance(leaf, Leaf))
-        yield from (decode_leaf(leaf).pairs for leaf in large)
+        leaves = {at: leaf for at, leaf in enumerate(stored.leaves) if stored.index[at].pairs}
+        yield from (leaf.pairs for leaf in leaves.values() if isinstance(leaf, Leaf))
+        large = (at for at, leaf in leaves.items() if not isinstance(leaf, Leaf))
+        for at in islice(large, _LARGE_LEAVES):
+            if leaves[at] is not DROPPED:
+                yield decode_leaf(leaves[at]).pairs
+            else:
+                yield made_again(job, reader_of(splits, job, segments), at, stored.index[at]).pairs
+                break  # One has rows enough.

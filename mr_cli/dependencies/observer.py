@@ -9,7 +9,7 @@ from __future__ import annotations
 import _imp
 import os
 import sys
-from _thread import get_ident, get_native_id
+from _thread import get_ident
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec
@@ -22,6 +22,7 @@ from mr_cli.dependencies.look import Key
 from mr_cli.dependencies.python_events import AUDITED, PythonEvents
 from mr_cli.dependencies.recorder import Recorder
 from mr_cli.dependencies.sources import Sources
+from mr_cli.dependencies.threads import native_id
 from mr_cli.dependencies.variables import Variables
 from mr_cli.protocol.job import JobRef, Observations
 from mr_cli.store.records import Seen
@@ -98,7 +99,7 @@ class Observer:
         if not muted:
             self._muted.pop(thread, None)
         elif not was:
-            self._muted[thread] = get_native_id()
+            self._muted[thread] = native_id()
         if self.kernel:
             self.kernel.mute(muted)
         return was

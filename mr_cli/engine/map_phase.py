@@ -4,8 +4,8 @@ import os
 import time
 from collections import Counter, deque
 
-from mr_cli.engine.plan import Planned
 from mr_cli.engine.reuse import Reuse
+from mr_cli.protocol.batches import Planned
 from mr_cli.protocol.shape import Shape
 from mr_cli.protocol.steps import Mapped, MapStep, MapUnit
 

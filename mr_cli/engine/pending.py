@@ -13,8 +13,9 @@ from mr_cli.store.records import SplitName
 
 def pending(job: LoadedJob) -> list[str]:
     store, folder = job.stage.store, folder_at(job.stage.options.input)
-    stamps = scan(job).stamps
-    planned = plan.batches(job, stamps, Phases(job).split(stamps, store.state.splits, spool=False))
+    inputs = scan(job)
+    splits = Phases(job).split(inputs.stamps, store.state.splits, spool=False)
+    planned = plan.batches(job, inputs.stamps, splits, inputs.surveyed)
     wanted, before = {p.listing for p in planned}, {b.listing for b in store.committed()}
     came = [batch for batch in planned if batch.listing not in before]
     went = [batch for batch in store.committed() if batch.listing not in wanted]

@@ -23,6 +23,7 @@ from mr_cli.engine.tree import tree_change
 from mr_cli.engine.verdict import Verdict
 from mr_cli.inputs import folder_at
 from mr_cli.protocol import steps
+from mr_cli.protocol.batches import Planned, Splits
 from mr_cli.protocol.steps import Mapped, MapUnit, Reduced
 from mr_cli.store.records import Batch, KnownSplits, Partition, State
 
@@ -69,7 +70,7 @@ class Phases:
 
     def split(
         self, inputs: dict[str, Stamp], known: Mapping[str, KnownSplits], spool: bool = True
-    ) -> plan.Splits:
+    ) -> Splits:
         """Cut the inputs that are large or packed, unless their stamps are the known ones.
 
         `inputs` gains the members of archives. An archive itself has an empty list of splits.
@@ -115,7 +116,7 @@ class Phases:
                 if serves and (digest := known[name].digest):
                     unit.twins[digest] = known[name].splits
 
-    def map(self, planned: list[plan.Planned], reuse: Reuse, splits: skips.Splits) -> list[Batch]:
+    def map(self, planned: list[Planned], reuse: Reuse, splits: skips.Splits) -> list[Batch]:
         """The batch for each planned one. Workers decide which old leaves serve."""
         settings, executor = self._job.spec.settings, self._job.executor
         batches = MapQueue(planned, reuse)
@@ -142,7 +143,7 @@ class Phases:
         skips.check_share(settings, after, splits)
         return after
 
-    def first_split(self, name: str, stamp: Stamp) -> plan.Splits:
+    def first_split(self, name: str, stamp: Stamp) -> Splits:
         """Cut the beginning of a file again, so that its unpacked bytes are in the store."""
         step = steps.CutStep(self._stage.options.input, self._shape.split_bytes, 1, True)
         ((_, cuts),) = self._run("check", step, deque([steps.CutUnit(name, stamp, [], {})]), 1)

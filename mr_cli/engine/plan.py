@@ -1,52 +1,46 @@
 """Gathering splits into batches, and changes into ranges of pages. Nothing here reads or writes."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
-from itertools import groupby, repeat
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
 
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from mr_cli.base.stamps import Stamp
 from mr_cli.engine.stage import LoadedJob, Stage
-from mr_cli.engine.tree import ENDS_A_SPAN, gather
-from mr_cli.formats import Split
+from mr_cli.protocol.batches import ENDS_A_SPAN, Planned, Splits, file_batches, gather
 from mr_cli.protocol.steps import (
-    WHOLE,
-    BatchSplits,
-    Cut,
     FileSplits,
     PartSplits,
+    Planning,
     ResultSplits,
     RowChanges,
     SortUnit,
 )
-from mr_cli.store.leaves import leaf_key, short_key
 from mr_cli.store.pages import typed_digest_of
-from mr_cli.store.pickles import stable_pickle
-from mr_cli.store.records import KnownSplits, Page, SplitName
-
-Splits = Mapping[str, Cut]  # For each input that is not mapped whole.
+from mr_cli.store.records import KnownSplits, Page
 
 _BYTES_PER_ROW = 12  # The least that a row of a part counts for, since Parquet may take far less.
 _PAGES_PER_SPLIT = 16  # On average, if they hold small parts.
 
 
-class Planned(NamedTuple):
-    """A batch that the inputs call for."""
-
-    listing: bytes  # The digest of its splits' names and stamps.
-    first: SplitName
-    last: SplitName
-    size: int
-    length: int
-    splits: BatchSplits
-    keys: list[bytes]  # Of the leaves of those splits that were cut, as the catalog has them.
+def planning_of(job: LoadedJob) -> Planning:
+    place, sample = job.stage.options.input, job.stage.setup.sample
+    most = sample.records if sample else None
+    return Planning(place, job.shape, job.spec.settings.tables, job.spec.sees_name, most)
 
 
-def batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -> list[Planned]:
+def batches(
+    job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits, surveyed: Sequence[Planned] = ()
+) -> list[Planned]:
+    """`surveyed` has the batches of those sections whose files are not in `inputs`."""
     if not job.after:
-        return _file_batches(job, inputs, splits)
+        if any(not cut.splits for cut in splits.values()):
+            # An archive's members may sort into a section that was planned without them.
+            inputs, surveyed = {**inputs, **dict(_stamps_in(surveyed))}, ()
+        rest = file_batches(planning_of(job), inputs, splits)
+        return sorted([*surveyed, *rest], key=attrgetter("first"))
     named, tables = not isinstance(job.spec.settings.after, str), job.spec.settings.tables
     planned: list[Planned] = []
     for stage in sorted((earlier.stage for earlier in job.after), key=lambda stage: stage.stem):
@@ -87,58 +81,10 @@ def _part_batches(job: LoadedJob, stage: Stage, named: bool) -> Iterator[Planned
             yield Planned(identity, first, last, sum(sizes[span]), length, splits, [])
 
 
-def _file_batches(job: LoadedJob, inputs: Mapping[str, Stamp], splits: Splits) -> list[Planned]:
-    stage, shape, sample = job.stage, job.shape, job.stage.setup.sample
-    names: list[SplitName] = []
-    stamps: list[Stamp] = []
-    for is_cut, group in groupby(sorted(inputs), splits.__contains__):
-        neighbours = list(group)
-        for name in neighbours if is_cut else ():
-            names += [(name, number) for number in range(len(splits[name].splits))]
-            stamps += [split_stamp(stored.split) for stored in splits[name].splits]
-        if not is_cut:
-            names += zip(neighbours, repeat(WHOLE))
-            stamps += map(inputs.__getitem__, neighbours)
-
-    codes = [xxh3_64_intdigest(name.encode("utf-8", "surrogatepass")) for name, _ in names]
-    sizes = [stamp[0] for stamp in stamps]
-    least, full = shape.batch_bytes / shape.batch_splits, shape.batch_bytes
-    weights = [(size if size > least else least) / full for size in sizes]
-    # A large file has batches of its own, which end where its content says. They then serve as
-    # they are after it has been renamed or compressed, or has had a line inserted.
-    # In a table job each node costs much, so a file must fill half a batch to count as large.
-    cuts = splits.items() if job.spec.settings.tables else ()
-    shared = {name for name, cut in cuts if 2 * sum(s.split.length for s in cut.splits) < full}
-    for at, (name, number) in enumerate(names) if splits else ():
-        if number != WHOLE and (count := len(splits[name].splits)) > 1:
-            codes[at] = int.from_bytes(stamps[at][1][:8])
-            if name in shared:
-                continue
-            if number == 0 and at:
-                weights[at - 1] = ENDS_A_SPAN
-            if number == count - 1:
-                weights[at] = ENDS_A_SPAN
-
-    planned = []
-    for span in gather(codes, weights):
-        some = names[span]
-        cut = {n: splits[n[0]].splits[n[1]] for n in some if n[1] != WHOLE} if splits else {}
-        keys = [
-            short_key(
-                stored.split.digest, stored.split.context, name if job.spec.sees_name else None
-            )
-            for (name, _), stored in cut.items()
-        ]
-        listing = stable_pickle((some, stamps[span]))
-        files = FileSplits(stage.options.input, listing, cut, sample.records if sample else None)
-        digest, size = xxh3_128_digest(listing), sum(sizes[span])
-        planned.append(Planned(digest, some[0], some[-1], size, len(some), files, keys))
-    return planned
-
-
-def split_stamp(split: Split) -> Stamp:
-    """It leaves out where the split lies in its file, since that does not change its leaf."""
-    return split.length, leaf_key(split.digest, None, split.context), split.spooled
+def _stamps_in(planned: Sequence[Planned]) -> Iterator[tuple[str, Stamp]]:
+    for batch in planned:
+        assert isinstance(batch.splits, FileSplits)
+        yield from ((name, stamp) for (name, _), stamp in zip(*batch.splits.listed()))
 
 
 def known_splits(inputs: Mapping[str, Stamp], splits: Splits) -> dict[str, KnownSplits]:

@@ -10,8 +10,8 @@ from collections.abc import Set
 
 from mr_cli.engine import changes
 from mr_cli.engine.members import file_of
-from mr_cli.engine.plan import Planned
 from mr_cli.engine.skips import skips_of
+from mr_cli.protocol.batches import Planned
 from mr_cli.store.leaves import dropped_key, short_keys
 from mr_cli.store.records import Batch, KnownSplits
 from mr_cli.store.store import Store

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from mr_cli.engine.members import file_of
 from mr_cli.engine.phases import Phases
-from mr_cli.engine.plan import Planned
 from mr_cli.engine.stage import LoadedJob
+from mr_cli.protocol.batches import Planned
 from mr_cli.protocol.steps import CheckUnit, FileSplits
 from mr_cli.store.records import Batch, KnownSplits
 

@@ -82,11 +82,12 @@ class Run:
         with phases.timed("scan"):
             inputs = scan(job, expect=verdict.rereduce)
         report["inputs"] = inputs.number
+        files = len(inputs.stamps)
         splits = phases.split(inputs.stamps, reuse.cuts())
         if archives := sum(not cut.splits for cut in splits.values()):
-            report["inputs"] = len(inputs.stamps) - archives
+            report["inputs"] += len(inputs.stamps) - files - archives
             check_members(job, report["inputs"])
-        planned = plan.batches(job, inputs.stamps, splits)
+        planned = plan.batches(job, inputs.stamps, splits, inputs.surveyed)
         known = plan.known_splits(inputs.stamps, splits)
 
         if verdict.reason != UNFINISHED or not report.reason:  # Else this run is trying again.

@@ -1,8 +1,7 @@
 """Listing a job's inputs."""
 
-import time
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable
+from itertools import repeat
 from typing import NamedTuple
 
 from mr_cli import formats
@@ -11,23 +10,24 @@ from mr_cli.base.stamps import Stamp
 from mr_cli.base.text import is_url
 from mr_cli.engine.dispatch import in_order
 from mr_cli.engine.guards import check_folders, check_no_feedback, written_places
+from mr_cli.engine.plan import planning_of
 from mr_cli.engine.stage import LoadedJob, Sample
 from mr_cli.inputs import folder_at
 from mr_cli.inputs.folder import Folder, Listed
 from mr_cli.inputs.patterns import Matcher
-from mr_cli.protocol.steps import StampStep
+from mr_cli.protocol.batches import Planned, sections
+from mr_cli.protocol.steps import Section, SurveyStep
 from mr_cli.store.records import InputFolders
 from mr_cli.store.results import Snapshot
 
 _SAMPLE_LOOKS_AT = 2000  # Files, so that `try` starts at once in a huge folder.
-_SHARED_FILES = 30_000  # Fewer are stamped here sooner than workers could start.
-_AT_REST_NS = 300 * 10**9  # After this long unmodified, a file is no longer being written.
-_MOST_GROWING = 256  # A folder that has just been copied must not be opened file by file.
+_SURVEYED_FILES = 30_000  # Fewer are stamped here sooner than workers could start.
 
 
 class Inputs(NamedTuple):
     number: int  # Of files, or of the results of the jobs in AFTER.
-    stamps: dict[str, Stamp]
+    stamps: dict[str, Stamp]  # Of the files that are still to be planned.
+    surveyed: list[Planned]  # The batches of the others.
     folders: InputFolders
 
 
@@ -35,20 +35,27 @@ def scan(job: LoadedJob, expect: bool = False) -> Inputs:
     """Requires the job's store to be open. With `expect`, all that it finds will be mapped."""
     check_no_feedback(job)
     if job.after:
-        return Inputs(
-            sum(_results(other.stage.results()) for other in job.after), {}, InputFolders()
-        )
-    setup, folder = job.stage.setup, folder_at(job.stage.options.input)
+        results = sum(_results(other.stage.results()) for other in job.after)
+        return Inputs(results, {}, [], InputFolders())
+    options, setup = job.stage.options, job.stage.setup
+    folder, matcher = folder_at(options.input), Matcher.of_input(job.spec.settings.input)
+    names, surveyed = list[str](), list[Planned]()
     if setup.selection:
         found = {name: stamp for more in selected(job).values() for name, stamp in more.items()}
+    elif setup.sample or options.cluster or is_url(folder.place):
+        found = _matching(job, folder, matcher, expect)
     else:
-        found = _matching(job, folder, Matcher.of_input(job.spec.settings.input), expect)
+        listing, many = _listing(job, folder, matcher, expect)
+        stamps: Iterable[dict[str, Stamp]] = map(folder.stamps, listing)
+        if many:
+            names, surveyed, stamps = _survey(job, listing)
+        found = _collected(job, folder, stamps, expect)
     if setup.sample:
         found = {name: found[name] for name in _sampled(found, setup.sample)}
-    if job.spec.settings.format == "jsonl" and not is_url(folder.place):
-        # A watch looks again and again, and will take the line as soon as it is there.
-        _mark_growing(folder, found, lambda text: setup.listener.note(text, int(setup.watching)))
-    return Inputs(len(found), found, check_folders(job, folder, found))
+    if not is_url(folder.place):
+        _mark_growing(job, folder, found)
+    number = len(found) + sum(batch.length for batch in surveyed)
+    return Inputs(number, found, surveyed, check_folders(job, folder, names or found))
 
 
 def _results(results: Snapshot) -> int:
@@ -75,12 +82,18 @@ def selected(job: LoadedJob) -> dict[str, dict[str, Stamp]]:
 def _matching(
     job: LoadedJob, folder: Folder, matcher: Matcher, expect: bool = False
 ) -> dict[str, Stamp]:
-    stage, found = job.stage, dict[str, Stamp]()
-    shared = None if stage.setup.sample or stage.options.cluster else partial(_shared, job, folder)
-    size = 0
-    for some in folder.scan(matcher, written_places(stage), stage.setup.listener.warn, shared):
+    stage = job.stage
+    stamps = folder.scan(matcher, written_places(stage), stage.setup.listener.warn)
+    return _collected(job, folder, stamps, expect)
+
+
+def _collected(
+    job: LoadedJob, folder: Folder, stamps: Iterable[dict[str, Stamp]], expect: bool
+) -> dict[str, Stamp]:
+    found, size = dict[str, Stamp](), 0
+    for some in stamps:
         found |= some
-        if stage.setup.sample and len(found) >= _SAMPLE_LOOKS_AT:
+        if job.stage.setup.sample and len(found) >= _SAMPLE_LOOKS_AT:
             break
         if expect:  # Workers start while the scan goes on.
             size += sum(stamp[0] for stamp in some.values())
@@ -95,35 +108,51 @@ def _matching(
     return found
 
 
-def _shared(
-    job: LoadedJob, folder: Folder, listing: Iterator[Listed]
-) -> Iterator[dict[str, Stamp]]:
-    """Workers take the stamps, if they are so many that starting them pays."""
-    every, files = [], 0
-    for listed in listing:
-        if not files:  # What they show may start the workers, which then have a head start.
-            yield folder.stamps(listed)
-        else:
-            every.append(listed)
+def _listing(
+    job: LoadedJob, folder: Folder, matcher: Matcher, expect: bool
+) -> tuple[list[Listed], bool]:
+    """Also tells whether the files are so many that workers should survey them."""
+    listing, files = [], 0
+    for listed in folder.listing(matcher, written_places(job.stage), job.stage.setup.listener.warn):
+        listing.append(listed)
         files += len(listed.names)
-    if files < _SHARED_FILES:
-        yield from map(folder.stamps, every)
-    else:
-        job.executor.expect(files, 0)
-        yield from in_order(job, job.stage.store.segments, StampStep(folder.place), every)
+        if expect or files >= _SURVEYED_FILES:  # Workers start while the listing goes on.
+            job.executor.expect(files, 0)
+    return listing, files >= _SURVEYED_FILES
 
 
-def _mark_growing(folder: Folder, found: dict[str, Stamp], note: Callable[[str], None]) -> None:
+def _survey(
+    job: LoadedJob, listing: list[Listed]
+) -> tuple[list[str], list[Planned], list[dict[str, Stamp]]]:
+    """All names, the batches that workers planned, and the stamps of the files that they left."""
+    folders: dict[str, tuple[str, Stamp]] = {}
+    for prefix, names, tail in listing:
+        folders.update(zip(map(prefix.__add__, names), repeat((prefix, tail))))
+    names, stage = sorted(folders), job.stage
+    suspects = folders.keys() if stage.inspects_inputs else stage.store.state.splits.keys()
+    units = [
+        Section(some, list(map(folders.__getitem__, some)), not suspects.isdisjoint(some))
+        for some in map(names.__getitem__, sections(names, job.shape))
+    ]
+    planned, left = [], []
+    for outcome in in_order(job, stage.store.segments, SurveyStep(planning_of(job)), units):
+        if isinstance(outcome, dict):
+            left.append(outcome)
+        else:
+            planned += outcome
+    return names, planned, left
+
+
+def _mark_growing(job: LoadedJob, folder: Folder, found: dict[str, Stamp]) -> None:
     """Find the JSON Lines files that were written lately, and end in half a line."""
-    now = time.time_ns()
-    least, most = now - _AT_REST_NS, now + _AT_REST_NS
-    recent = [(stamp[1], name) for name, stamp in found.items() if least < stamp[1] < most]
-    for _, name in sorted(recent)[-_MOST_GROWING:]:
-        size = found[name][0]
+    setup = job.stage.setup
+    for name in formats.maybe_growing(found, job.spec.settings.format):
         with folder.open(name) as file:
-            if formats.finished_size(file, size) < size:
+            if formats.finished_size(file, size := found[name][0]) < size:
                 found[name] = formats.growing(found[name])
-                note(f"{name} is still being written, so its unfinished last line waits")
+                # A watch looks again and again, and will take the line as soon as it is there.
+                text = f"{name} is still being written, so its unfinished last line waits"
+                setup.listener.note(text, int(setup.watching))
 
 
 def _sampled(names: Iterable[str], sample: Sample) -> list[str]:

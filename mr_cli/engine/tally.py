@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from mr_cli.engine.plan import Planned
 from mr_cli.engine.report import Count
+from mr_cli.protocol.batches import Planned
 from mr_cli.protocol.job import MemoUse
 from mr_cli.protocol.steps import FileSplits, Mapped, MapUnit
 

@@ -1,37 +1,14 @@
-"""How splits gather into batches, and nodes into a tree.
+"""How nodes gather into a tree. Like batches, its branches depend on today's inputs alone."""
 
-Boundaries come from hashes of names, so the grouping of `combine` depends on today's inputs
-alone: never on history, workers, memory or timing. That makes float sums repeat exactly.
-"""
-
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import zip_longest
 
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from mr_cli.base.hunks import hunks
+from mr_cli.protocol.batches import gather
 from mr_cli.protocol.shape import Branch, Schemas, TreeChange
 from mr_cli.store.records import Batch, Node, SplitName
-
-ENDS_A_SPAN = 2  # A span ends once it weighs this much, whatever the hashes say.
-_HASH_RANGE = float(1 << 64)
-
-
-def gather(codes: Iterable[int], weights: Iterable[float]) -> Iterator[slice]:
-    """Gather neighbours into spans that weigh 1 on average, at least 0.5 and at most about 2.
-
-    `codes` are the items' hashes. The heavier an item, the likelier its hash is to end a span.
-    """
-    start = stop = 0
-    total = 0.0
-    for code, weight in zip(codes, weights):
-        stop += 1
-        total += weight
-        if total >= 0.5 and (total >= ENDS_A_SPAN or code < 2 * _HASH_RANGE * weight):
-            yield slice(start, stop)
-            start, total = stop, 0.0
-    if start < stop:
-        yield slice(start, stop)
 
 
 def tree_change(old: list[Node], new: list[Node], fan_out: int | None) -> TreeChange:

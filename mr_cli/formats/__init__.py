@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from mr_cli.base.errors import UsageError, suggestion
 from mr_cli.base.stamps import Stamp
 from mr_cli.formats.compressed import EXTENSIONS, check_size
-from mr_cli.formats.growing import finished_size, growing, is_growing
+from mr_cli.formats.growing import finished_size, growing, is_growing, maybe_growing
 from mr_cli.formats.model import MANY_RECORDS, Reading, Split, advised
 from mr_cli.formats.names import name_context
 from mr_cli.formats.optional import unwrap
@@ -27,6 +27,7 @@ __all__ = [
     "finished_size",
     "growing",
     "is_growing",
+    "maybe_growing",
     "name_context",
 ]
 
@@ -62,6 +63,8 @@ def needing_cuts(stamps: Mapping[str, Stamp], format: str, split_size: int) -> s
 
     A worker may find later that another one is compressed, and then raises `NeedsCuttingError`.
     """
+    if format in ("bytes", "path"):
+        return set()
     if format in ("parquet", "xlsx"):
         return set(stamps)
     if format not in MANY_RECORDS:

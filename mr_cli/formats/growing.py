@@ -1,11 +1,25 @@
 """JSON Lines files that are still being written, whose last line may be only half there."""
 
+import time
+from collections.abc import Mapping
 from typing import BinaryIO
 
 from mr_cli.base.stamps import Stamp
 from mr_cli.formats.signatures import HEAD, kind_of
 
 _GROWING = "growing"
+_AT_REST_NS = 300 * 10**9  # After this long unmodified, a file is no longer being written.
+_MOST_GROWING = 256  # A folder that has just been copied must not be opened file by file.
+
+
+def maybe_growing(stamps: Mapping[str, Stamp], format: str) -> list[str]:
+    """The local files that were written lately."""
+    if format != "jsonl":
+        return []
+    now = time.time_ns()
+    least, most = now - _AT_REST_NS, now + _AT_REST_NS
+    recent = [(stamp[1], name) for name, stamp in stamps.items() if least < stamp[1] < most]
+    return [name for _, name in sorted(recent)[-_MOST_GROWING:]]
 
 
 def growing(stamp: Stamp) -> Stamp:

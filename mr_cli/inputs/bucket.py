@@ -13,7 +13,7 @@ from mr_cli.base.errors import ChangedError, MrunError
 from mr_cli.base.remote import Remote
 from mr_cli.base.stamps import Stamp
 from mr_cli.base.text import redacted
-from mr_cli.inputs.folder import DELTA_LOG, Folder, StampAll
+from mr_cli.inputs.folder import DELTA_LOG, Folder
 from mr_cli.inputs.patterns import Matcher
 
 _RANGE_BYTES = (
@@ -28,11 +28,7 @@ class Bucket(Folder):
         super().__init__(place.rstrip("/"))
 
     def scan(
-        self,
-        matcher: Matcher,
-        excluded: Collection[str],
-        warn: Callable[[str], None],
-        stamp_all: StampAll | None = None,
+        self, matcher: Matcher, excluded: Collection[str], warn: Callable[[str], None]
     ) -> Iterator[dict[str, Stamp]]:
         inner = (place.rstrip("/") for place in excluded)
         barred = tuple(f"{place}/" for place in inner if place.startswith(f"{self.place}/"))

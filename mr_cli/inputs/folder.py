@@ -30,9 +30,6 @@ class Listed(NamedTuple):
     tail: Stamp  # The end of each file's stamp: the ctimes of links to it, and its folder's inode.
 
 
-StampAll = Callable[[Iterator[Listed]], Iterator[dict[str, Stamp]]]
-
-
 class Folder:
     _SMALL_BYTES = 1 << 15  # Larger files are not read ahead.
     # How many files `prefetch` reads. It becomes twice the number that this process used of its
@@ -49,18 +46,16 @@ class Folder:
         self.delta_tables: set[str] = set()  # The folders with a Delta log, each ending in a slash.
 
     def scan(
-        self,
-        matcher: Matcher,
-        excluded: Collection[str],
-        warn: Callable[[str], None],
-        stamp_all: StampAll | None = None,
+        self, matcher: Matcher, excluded: Collection[str], warn: Callable[[str], None]
     ) -> Iterator[dict[str, Stamp]]:
-        """Every matching file with its stamp, some at a time. Nothing in `excluded` is an input.
+        """Every matching file with its stamp, some at a time. Nothing in `excluded` is an input."""
+        return map(self.stamps, self.listing(matcher, excluded, warn))
 
-        `stamp_all` may have other processes call `stamps`.
-        """
-        listing = (listed for listed in self._listing(matcher, excluded, warn) if listed.names)
-        return stamp_all(listing) if stamp_all else map(self.stamps, listing)
+    def listing(
+        self, matcher: Matcher, excluded: Collection[str], warn: Callable[[str], None]
+    ) -> Iterator[Listed]:
+        """The same files, without their stamps."""
+        return (listed for listed in self._walk(matcher, excluded, warn) if listed.names)
 
     def stamps(self, listed: Listed) -> dict[str, Stamp]:
         """The stamp of each listed name that is still a regular file."""
@@ -80,7 +75,7 @@ class Folder:
                     found[prefix + name] = stamp + tail
         return found
 
-    def _listing(
+    def _walk(
         self, matcher: Matcher, excluded: Collection[str], warn: Callable[[str], None]
     ) -> Iterator[Listed]:
         try:

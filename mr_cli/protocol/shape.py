@@ -7,13 +7,15 @@ from mr_cli.store.records import Node, SplitName
 # Each schema that a table job's nodes have, with the first split of the first such node.
 Schemas = tuple[tuple[bytes, SplitName], ...]
 
+_TABLE_SPLITS = 128  # In a batch. An update loads all its leaves, and a frame is slow to load.
+
 
 class Shape(NamedTuple):
     """Typical sizes. Tests shrink them to get deep trees from little data."""
 
     split_bytes: int = 2 << 20
     batch_bytes: int = 4 << 20
-    batch_splits: int = 128
+    batch_splits: int = 512
     node_values: int = 1_000_000
     fan_out: int = 16  # At least 4.
     page_rows: int = 1024
@@ -26,6 +28,7 @@ class Shape(NamedTuple):
         """Native code maps a byte far sooner, and each call of it costs more."""
         return self._replace(
             split_bytes=2 * self.split_bytes,
+            batch_splits=min(self.batch_splits, _TABLE_SPLITS),
             batch_bytes=6 * self.batch_bytes,
             node_values=4 * self.node_values,
         )
@@ -37,6 +40,7 @@ class Shape(NamedTuple):
         """
         return self._replace(
             batch_bytes=2 * self.split_bytes,
+            batch_splits=min(self.batch_splits, _TABLE_SPLITS),
             page_rows=max(self.page_rows // 32, 2),
             page_bytes=self.page_bytes // 8,
         )

@@ -15,10 +15,26 @@ from mr_cli.store.segments import Pack, Segments
 WHOLE = -1  # The number of a split that is a whole file.
 
 
-class StampStep(NamedTuple):
-    """Gives the stamps of the files that are `Listed`, by name."""
+class Planning(NamedTuple):
+    """All that decides a job's batches, besides its inputs."""
 
     place: str
+    shape: Shape
+    tables: bool
+    sees_name: bool
+    most_records: int | None
+
+
+class SurveyStep(NamedTuple):
+    """Gives a section's batches or, if one of its files needs a closer look, their stamps."""
+
+    planning: Planning
+
+
+class Section(NamedTuple):
+    names: list[str]
+    folders: list[tuple[str, Stamp]]  # For each name: the `prefix` and `tail` of its `Listed`.
+    has_suspects: bool  # Whether a file may need cutting though its name and size do not say so.
 
 
 class CutStep(NamedTuple):
@@ -237,7 +253,7 @@ class RecordsStep(NamedTuple):
 
 
 Step = (
-    StampStep
+    SurveyStep
     | CutStep
     | MapStep
     | CheckStep

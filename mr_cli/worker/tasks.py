@@ -14,7 +14,7 @@ from mr_cli.worker.secrets import without_secrets
 
 # For each step, the function that turns a unit into its outcome.
 _FUNCTIONS = {
-    steps.StampStep: ("stamping", "stamps"),
+    steps.SurveyStep: ("surveying", "survey"),
     steps.CutStep: ("cutting", "cut"),
     steps.CheckStep: ("rules.step", "check"),
     steps.ReduceStep: ("reduce.partition", "reduce_partition"),

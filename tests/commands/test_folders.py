@@ -117,7 +117,7 @@ def test_one_of_two_folders_gone_is_an_error(project):
     assert "fs_map/e is missing" in project.fail()
 
 
-def test_a_folder_so_large_that_workers_take_its_stamps(project):
+def test_a_folder_so_large_that_workers_survey_it(project):
     for number in range(31_000):
         project.input(f"{number % 3}/{number}", "")
     assert len(found(project)) == 31_000

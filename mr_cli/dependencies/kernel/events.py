@@ -5,13 +5,14 @@ import ctypes
 import marshal
 import os
 import struct
-from _thread import allocate_lock, get_native_id
+from _thread import allocate_lock
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from mr_cli.dependencies.kernel import parent, seccomp, shared
 from mr_cli.dependencies.look import Status
+from mr_cli.dependencies.threads import native_id
 
 _KEPT_BYTES = 16 << 20  # Of the log. The job's own processes may be reading it too.
 _PUNCH_HOLE = 3
@@ -39,11 +40,11 @@ class Kernel:
             self._table[shared.ACTIVE] = active
 
     def mute(self, muted: bool, thread: int | None = None) -> None:
-        self._table[shared.THREADS + (thread or get_native_id())] = shared.MUTED * muted
+        self._table[shared.THREADS + (thread or native_id())] = shared.MUTED * muted
 
     def told(self, path: bytes, opens: bool) -> None:
         """Python has told of this thread's next call."""
-        self._table[shared.THREADS + get_native_id()] = shared.token(path, opens)
+        self._table[shared.THREADS + native_id()] = shared.token(path, opens)
 
     def waiting(self) -> bool:
         return self._table[shared.LOG_END] != self._taken

@@ -55,8 +55,8 @@ class Outcome(NamedTuple):
 def run(path, *, inline=True, hasty=False, slow=False, abort=None, **options):
     """Run a job's chain.
 
-    With `hasty`, every batch is handed in one split at a time. With `slow`, every split counts as
-    slow after its first record, so that it is mapped record by record.
+    With `hasty`, workers plan the batches, and hand each in one split at a time. With `slow`, every
+    split counts as slow after its first record, so that it is mapped record by record.
     """
     trap, calls, aborted = _Trap(abort), [], False
     recorder = _Recorder(trap)
@@ -64,6 +64,8 @@ def run(path, *, inline=True, hasty=False, slow=False, abort=None, **options):
     with ExitStack() as stack:
         session = stack.enter_context(closing(Session({"allow_empty": True, **options}, setup)))
         stack.enter_context(patch("mr_cli.engine.phases.task_seconds", lambda _: 10 - 11 * hasty))
+        if hasty:
+            stack.enter_context(patch("mr_cli.engine.scan._SURVEYED_FILES", 0))
         if slow:
             stack.enter_context(patch("mr_cli.worker.map.mapper._LONG_CALL_SECONDS", -1))
         if inline:

@@ -14,11 +14,12 @@ from mr_cli.engine.stage import Setup
 from mr_cli.executors.inline import Inline
 from mr_cli.protocol.shape import Shape
 
-# Its result shows the order of the values, and how they were grouped.
+# How its sums are rounded shows the order of the values, and how they were grouped.
 JOB = """
+from math import sin
 FORMAT, OUTPUT = "jsonl", "jsonl"
-def map(name, record): return "all", record["n"]
-def combine(key, values): return values
+def map(name, record): return [(key, sin(key * record["n"])) for key in range(30)]
+def combine(key, values): return sum(values)
 """
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, islice
@@ -107,7 +108,7 @@ def _print(rows: Iterable[Row]) -> None:
         most = room * (_RECORD_LINES if terminal and label == RECORD else 1)
         text = printable(text[: most + 1])
         text = text if len(text) <= most else text[: most - 1] + "…"
-        parts = (text[at : at + room] for at in range(0, len(text), room))
+        parts = textwrap.wrap(text, room, break_on_hyphens=False) if len(text) > room else [text]
         folded = f"\n{' ' * len(label)}".join(parts)
         write([f"{label}{folded}\n".encode()])
 

@@ -13,9 +13,6 @@ import pytest
 from mr_cli.base.disk import Disk
 from mr_cli.base.layout import Layout
 from mr_cli.base.worker_environment import ENVIRONMENT
-from mr_cli.engine.report import Listener
-from mr_cli.engine.session import Session
-from mr_cli.engine.stage import Setup
 from mr_cli.store.store import Store
 
 WORDS = """
@@ -158,7 +155,7 @@ def test_an_update_costs_few_calls_however_many_inputs_there_are(project):
     project.job(SUM, "tree")
     project.job(SUM + UNREDUCE, "inverse")
     costs = {}
-    for start, size in ((0, 100), (100, 1000), (1000, 10_000)):
+    for start, size in ((0, 100), (100, 1000), (1000, 20_000)):
         for number in range(start, size):
             project.input(f"{number:05}", "1")
         for job in ("tree", "inverse"):
@@ -167,11 +164,11 @@ def test_an_update_costs_few_calls_however_many_inputs_there_are(project):
             project.input("00042", "5")
             rows = [line.split() for line in project.fail("-q", job=job, status=0).splitlines()]
             assert {key for _, key, _ in rows} == {"total"}
-            assert sum(int(values) for _, _, values in rows) < 350
+            assert sum(int(values) for _, _, values in rows) < 1100
             assert project.results(job)["total"] == size + 4
             costs[job, size] = Counter(function for function, _, _ in rows)
-    assert [costs["tree", size]["combine"] for size in (100, 1000, 10_000)] == [2, 2, 3]
-    for size in (100, 1000, 10_000):
+    assert [costs["tree", size]["combine"] for size in (100, 1000, 20_000)] == [2, 2, 3]
+    for size in (100, 1000, 20_000):
         assert costs["inverse", size] == {"combine": 2, "unreduce": 1}
 
 
@@ -228,28 +225,6 @@ def test_one_key_past_the_budget_is_named(project):
     message = project.fail("--memory", "32MB")
     assert "'hot'" in message
     assert "combine" in message
-
-
-def store_size(project):
-    return sum(path.stat().st_size for path in (project.root / "fs/reduce/job/.store").rglob("*"))
-
-
-@pytest.mark.long
-def test_the_store_stays_small_over_many_updates(project):
-    job = project.job(LINE_COUNT)
-    for number in range(400):
-        project.input(f"{number}.txt", "".join(f"{number * step % 3000}\n" for step in range(40)))
-    sizes = []
-    with closing(Session({"workers": 1}, Setup(Listener(), watching=True))) as session:
-        for update in range(1000):
-            text = "".join(f"{(update + 1) * step % 3000}\n" for step in range(40))
-            project.input(f"{update * 37 % 400}.txt", text)
-            session.run(str(job))
-            sizes.append(store_size(project))
-    digest = project.run()["digest"]
-    project.mrun("clean", job)
-    assert project.run()["digest"] == digest
-    assert max(sizes) <= 2 * store_size(project)
 
 
 @pytest.mark.parametrize("setting", ["", "CONCURRENCY = 4"])

@@ -24,7 +24,9 @@ class BadRecords:
         if len(self.skips) >= self._allowed:
             where, advice = reader.where(line), "raise" if self._allowed else "set"
             reason = advised(reason, reader.title())
-            raise MrunError(f"{where}: {reason.rstrip('.')}. Fix it, or {advice} MAX_BAD_RECORDS.")
+            raise MrunError(
+                f"{where}: {reason.rstrip('.')}. To skip such records, {advice} MAX_BAD_RECORDS."
+            )
         self.skips.append(LeafSkip(reader.offset(line), reason[:_LONGEST_REASON], False))
 
     def is_the_records(self, error: BaseException) -> bool:

@@ -136,7 +136,7 @@ def chain(size: int) -> Files:
 
 def changes(size: int) -> Files:
     yield "jobs/job.py", ""
-    yield "feed", "".join(f'{{"key":"k{number}","value":{number}}}\n' for number in range(size))
+    yield "feed", "".join(f'{{"key":"k{number}","value":1}}\n' for number in range(size))
 
 
 TO_JSONL = SUM.format(output="jsonl")

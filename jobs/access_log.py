@@ -13,7 +13,11 @@ OUTPUT = "csv"
 KEY_COLUMNS = ["status", "hour"]
 MAX_BAD_RECORDS = 10
 
-REQUEST = re.compile(r'\[(?P<time>[^]]+)\] "(?:[^"\\]|\\.)*" (?P<status>\d{3}) (?P<size>\d+|-)')
+REQUEST = re.compile(
+    r"(?:^(?P<client>\S+) \S+ \S+ )?\[(?P<time>[^]]+)\] "
+    r'"(?=(?:(?P<method>\S+) (?P<path>[^\s"]+))?)(?:[^"\\]|\\.)*" '
+    r"(?P<status>\d{3}) (?P<size>\d+|-)"
+)
 
 Key = tuple[int, str]
 Traffic = tuple[int, int]  # Requests and bytes.

@@ -5,6 +5,7 @@ import re
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from xxhash import xxh3_128_digest
@@ -131,10 +132,13 @@ class Chains(ABC):
         found = [selected(j) for j in target.chain() if j.stage.setup.selection and not j.after]
         for word in self.setup.selection:
             if not any(matches[word] for matches in found):
-                place = target.stage.options.input
-                elsewhere = os.path.isdir(word) and not lies_in(word, place)
-                advice = f". To read that folder instead, use --input {shlex.quote(word)}"
-                raise UsageError(f"{word} matches no input in {shown(place)}{advice * elsewhere}")
+                place, advice = target.stage.options.input, ""
+                if os.path.isdir(word) and not lies_in(word, place):
+                    advice = f". To read that folder instead, use --input {shlex.quote(word)}"
+                with suppress(UsageError):
+                    config.find_job(word, self.flags)
+                    advice = ". A run takes one job, and then inputs. Run each job, or use --all."
+                raise UsageError(f"{word} matches no input in {shown(place)}{advice}")
 
     def _load_workers(
         self, stage: Stage, above: tuple[Stage, ...], lenders: list[LoadedJob]

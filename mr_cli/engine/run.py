@@ -70,7 +70,6 @@ class Run:
     def _execute(self) -> None:
         job, store, report = self._job, self._store, self._report
         self._stage.check_owner()
-        output_named(job.spec.settings.output, job.spec.settings.parts).check()
         verdict = self._judge()
         reuse = Reuse(store, verdict.generation, self._demands.retry_skipped)
         self._tracker = tracker = self._track(verdict)

@@ -22,6 +22,7 @@ from mr_cli.engine.report import Report
 from mr_cli.engine.run import Demands, Run
 from mr_cli.engine.stage import LoadedJob, Setup, Stage
 from mr_cli.executors.base import ATTEMPTS
+from mr_cli.outputs import output_named
 from mr_cli.protocol.job import JobRef
 from mr_cli.store import health
 from mr_cli.store.results import Snapshot
@@ -130,6 +131,7 @@ class Session(Chains):
             # Later jobs are locked before earlier ones, so no two runs wait for each other.
             with store.locked(self.setup.listener.note if wait else None):
                 job = self.load(stage)  # It may have been edited while we waited for the lock.
+                output_named(job.spec.settings.output, job.spec.settings.parts).check()
                 for earlier in job.after:
                     self._update(earlier, wait=True)
                 self._attempt(job)

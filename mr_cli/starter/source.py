@@ -14,6 +14,8 @@ _NARROW = 3  # The most columns that a narrow table has.
 _LONG = 12  # A numbered header with more names than this is written as a loop.
 
 _WORDS = r"""
+# To pick fields out of a log, match each line with a regular expression.
+# `mrun init --example access_log` has one for Apache and nginx.
 def map(name, line):
     for word in re.findall(r"\w+", line.lower()):
         yield word, 1

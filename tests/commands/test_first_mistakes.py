@@ -72,3 +72,19 @@ def test_a_missing_package_is_not_guessed_from_its_module(project):
     project.input("a", "")
     project.job(f"import absent_module\n{COUNT}")
     assert project.fail(status=2).endswith(" PACKAGE`.\n")
+
+
+def test_two_jobs_in_one_run(project):
+    project.input("a", "")
+    for name in ("job", "other"):
+        project.job("def map(name, data): return name, 1", name)
+    assert "A run takes one job, and then inputs." in project.fail("other", status=2)
+
+
+def test_a_line_that_map_fails_on_is_shown(project):
+    project.job("FORMAT = 'lines'\ndef map(name, line): return line, int(line)")
+    project.input("a", "1\n2\nthree\x1b[0m\n")
+    advice = "To skip such records, set MAX_BAD_RECORDS."
+    assert f"The record: 'three\\x1b[0m'\n{advice}" in project.fail()
+    project.input("a", "one\n")  # A job that fails at once is more likely wrong than its data.
+    assert advice not in project.fail()

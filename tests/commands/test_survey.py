@@ -42,13 +42,13 @@ ODD_ONES = {
 def test_the_batches_are_the_same(project, monkeypatch, kind):
     def run(surveyed_files):
         monkeypatch.setattr("mr_cli.engine.scan._SURVEYED_FILES", surveyed_files)
-        shape = Shape(split_bytes=100, batch_bytes=200, batch_splits=2)
+        shape = Shape(split_bytes=100, batch_bytes=400, batch_splits=4)
         with closing(Session({}, Setup(Listener(), shape=shape))) as session:
             session.executor = lambda stage: Inline()
             return session.run(str(job))
 
     job = project.job(JOB)
-    for number in range(60):
+    for number in range(100, 180):
         os.utime(project.input(f"a.zip.{number}", f'{{"n": {number}}}\n'), (0, 0))
     project.input(*ODD_ONES[kind])
     first = run(1000)

@@ -41,6 +41,8 @@ class BadRecords:
         if not self.may_skip(error):
             if self._allowed and self.is_the_records(error):
                 error.add_note(f"This makes more than MAX_BAD_RECORDS = {self._allowed}.")
+            elif (offset or 0) > 1 and self.is_the_records(error):  # Earlier ones were mapped.
+                error.add_note("To skip such records, set MAX_BAD_RECORDS.")
             return None
         kind = "" if self._job.refused(error) else f"{type(error).__name__}: "
         reason = masked(f"{kind}{self._clarified(error)}")[:_LONGEST_REASON]

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from types import GeneratorType
 from typing import Any
 
+from mr_cli.base.text import brief
 from mr_cli.store.keys import Key, check, label
 from mr_cli.store.leaves import Range, new_range
 from mr_cli.store.records import Counters
 from mr_cli.store.values import ATOMS, Stored, freeze
 
 _NOTHING = object()
+_SHOWN_CHARACTERS = 300
 
 
 def call(
@@ -53,6 +55,8 @@ def call(
                 good, counted = len(keys), dict(counters) if counters else None
         except BaseException as caught:
             del keys[good:], values[good:]
+            if type(record) is str:  # Other records may be huge, or lack their unread fields.
+                caught.add_note(f"The record: {brief(record, _SHOWN_CHARACTERS)}")
             error = caught
             break
         length += 1

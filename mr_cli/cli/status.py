@@ -1,8 +1,11 @@
 """`mrun status`: whether jobs are current, and how their runs went."""
 
 import os
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from heapq import nlargest
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from mr_cli.base import config
@@ -32,7 +35,7 @@ def status(job: str | None, check: bool, max_age: str | None, flags: dict[str, A
     check = check or seconds is not None
     located = [locate(job, flags)] if job else _all_jobs(flags)
     options = config.resolve(*located[0]) if job else config.resolve(None, flags)
-    statuses = {one["job"]: one for one in (_status(*place) for place in located)}
+    statuses = {one["job"]: one for one in _statuses(located)}
     ordered = [statuses[name] for name in sorted(statuses)]
     if options.json or not (check and options.quiet):
         _show(ordered, bool(job), options)
@@ -70,31 +73,39 @@ def _all_jobs(flags: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
     return located
 
 
-def _status(path: str, flags: dict[str, Any]) -> Status:
-    with closing(Inspector(flags, Setup(Listener()))) as inspector:
-        stage = inspector.target(path)
-        known = Health()
-        try:
-            _open(inspector, stage)
-            known = health(stage.store.paths)
-            state, reasons = _judged(inspector, stage)
-        except MrunError as error:
-            state, reasons = "error", [str(error)]
-        head = {
-            "job": stage.name,
-            "file": stage.title,
-            "state": state,
-            "current": state == "current",
-        }
-        last = {"last_success": known.succeeded, "last_error": known.error}
-        job = inspector.jobs.get(stage)
-        spec = job.spec if job else None
-        stored = _stored(stage) | _dependencies(stage, spec)
-        for name, memo in spec.memos.items() if spec else ():
-            unused = {"hits": 0, "calls": 0, "bytes": size(stage.memos, name)}
-            stored["memos"][name] = unused | stored["memos"].get(name, {})
-            stored["answers"][name] = memo._asdict() if memo else {}
-        return {**head, "reasons": reasons, **last, **stored}
+def _statuses(located: list[tuple[str, dict[str, Any]]]) -> Iterator[Status]:
+    """Jobs share an inspector where they can, so that one which many read is loaded once."""
+    for flags, places in groupby(located, itemgetter(1)):
+        with closing(Inspector(flags, Setup(Listener()))) as inspector:
+            for path, _ in places:
+                yield _status(inspector, path)
+                inspector.end_workers()
+
+
+def _status(inspector: Inspector, path: str) -> Status:
+    stage = inspector.target(path)
+    known = Health()
+    try:
+        _open(inspector, stage)
+        known = health(stage.store.paths)
+        state, reasons = _judged(inspector, stage)
+    except MrunError as error:
+        state, reasons = "error", [str(error)]
+    head = {
+        "job": stage.name,
+        "file": stage.title,
+        "state": state,
+        "current": state == "current",
+    }
+    last = {"last_success": known.succeeded, "last_error": known.error}
+    job = inspector.jobs.get(stage)
+    spec = job.spec if job else None
+    stored = _stored(stage) | _dependencies(stage, spec)
+    for name, memo in spec.memos.items() if spec else ():
+        unused = {"hits": 0, "calls": 0, "bytes": size(stage.memos, name)}
+        stored["memos"][name] = unused | stored["memos"].get(name, {})
+        stored["answers"][name] = memo._asdict() if memo else {}
+    return {**head, "reasons": reasons, **last, **stored}
 
 
 def _open(inspector: Inspector, stage: Stage) -> None:

@@ -40,6 +40,10 @@ class Chains(ABC):
         self._used: set[Stage] = set()
 
     def close(self) -> None:
+        self.end_workers()
+
+    def end_workers(self) -> None:
+        """They start again if they are needed."""
         for executor in self._executors.values():
             executor.close()
 

@@ -55,7 +55,7 @@ class Inspector(Chains):
             except DamagedError as error:
                 raise MrunError(f"{error}. The next run rebuilds it.") from None
             self._opened.add(stage)
-            stage.check_owner()
+        stage.check_owner()
         return stage.store
 
     def results(self, stage: Stage) -> Snapshot:

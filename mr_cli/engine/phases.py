@@ -32,6 +32,7 @@ _PARTITIONS_PER_BUDGET = 6  # Reducing a partition holds several copies of its v
 _LEAST_KEY_WEIGHT = 32_000_000  # A key of this size is never refused, whatever --memory says.
 _WEIGHT_PER_INPUT_BYTE = 8  # A first estimate. A partition that proves heavier is halved.
 _FEW_NODES = 8  # A tree this small is always updated, so that only changed keys are reduced.
+_MOST_TWINS = 16  # Only small files share their size with more, and those are quick to unpack.
 _MUCH_BYTES = 16 << 20  # Of all inputs.
 _ALL_HASHES = 1 << 20  # The progress of the reduce phase is the share of this that is done.
 
@@ -111,7 +112,8 @@ class Phases:
                 by_size.setdefault(old.stamp[0], []).append(name)
         spec = self._job.spec
         for unit in units:
-            for name in by_size.get(unit.stamp[0], ()):
+            alike = by_size.get(unit.stamp[0], [])[:_MOST_TWINS]
+            for name in [*alike, unit.name] if unit.name in known else alike:
                 serves = name == unit.name or not (spec.sees_name or spec.reads_by_name)
                 if serves and (digest := known[name].digest):
                     unit.twins[digest] = known[name].splits

@@ -93,7 +93,7 @@ class Session(Chains):
             with suppress(MrunError):
                 self.bring_up(self.held(stage), alone=False)
             if not self.setup.watching:
-                super().close()
+                self.end_workers()
         return self._errors
 
     def bring_up(self, target: Stage, alone: bool) -> Report:

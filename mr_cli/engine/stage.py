@@ -107,8 +107,16 @@ class LoadedJob(NamedTuple):
 
     def chain(self) -> list["LoadedJob"]:
         """This job and all that it reads, each once, the earlier ones first."""
-        every = [*(inner for job in self.earlier() for inner in job.chain()), self]
-        return list({job.stage: job for job in every}.values())
+        found: dict[Stage, LoadedJob] = {}
+
+        def visit(job: LoadedJob) -> None:
+            for earlier in job.earlier():
+                if earlier.stage not in found:
+                    visit(earlier)
+            found[job.stage] = job
+
+        visit(self)
+        return list(found.values())
 
     def modules(self) -> dict[str, str]:
         """The job files whose classes its values may have, by module name."""

@@ -102,3 +102,15 @@ def test_a_store_that_lacks_a_segment_is_not_current(project):
     for segment in (project.root / "fs/reduce/job/.store/segments").iterdir():
         segment.unlink()
     assert json.loads(project.mrun("status", "job", "--json").stdout)["state"] != "current"
+
+
+def test_each_job_of_a_chain_is_loaded_once(project):
+    project.input("a", "")
+    noting = "with open('loads.log', 'a') as log: print(__name__, file=log)\n"
+    for number in range(4):
+        after = f"AFTER = 'j{number - 1}.py'\n" * bool(number)
+        project.job(f"{noting}{after}def map(key, value): return key, 1", f"j{number}")
+    project.run(job="j3")
+    (project.root / "loads.log").unlink()
+    assert project.mrun("status").stdout.count("current") == 4
+    assert len((project.root / "loads.log").read_text().split()) == 4

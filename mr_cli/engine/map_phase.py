@@ -8,6 +8,7 @@ from mr_cli.engine.reuse import Reuse
 from mr_cli.protocol.batches import Planned
 from mr_cli.protocol.shape import Shape
 from mr_cli.protocol.steps import Mapped, MapStep, MapUnit
+from mr_cli.store.records import Batch
 
 _CALLS_AT_RISK = 90  # In all workers together: about the most slow calls that a kill loses.
 _TASKS_PER_SECOND = 800  # More would keep the coordinator busy.
@@ -25,6 +26,14 @@ class MapQueue:
         )
         self._reuse = reuse
         self._began = time.monotonic()
+        self._sizes = {batch.listing: batch.size for batch in planned}
+        self._total_size = sum(self._sizes.values())
+        self._done_size = sum(map(self._sizes.__getitem__, self.done))
+        self._done_weight = sum(map(_weight_of, self.done.values()))
+
+    def weight(self) -> int:
+        """The memory that all nodes will take, judged by those that are done."""
+        return self._done_weight * self._total_size // max(self._done_size, 1)
 
     def begin(self) -> deque[MapUnit]:
         used = {batch.id for batch in self.done.values()}
@@ -35,11 +44,11 @@ class MapQueue:
             for p in self.missing
         )
 
-    def step(self, shape: Shape, depth: int, seconds: float) -> MapStep:
+    def step(self, shape: Shape, seconds: float) -> MapStep:
         reuse, run = self._reuse, os.urandom(8)
         keys = reuse.all_keys(self.missing)
         sizes = shape.node_values, shape.cheap_seconds
-        return MapStep(reuse.generation, run, keys, reuse.retry_skipped, *sizes, depth, seconds)
+        return MapStep(reuse.generation, run, keys, reuse.retry_skipped, *sizes, seconds)
 
     def paced(self, step: MapStep, slots: int) -> MapStep:
         least = slots / _TASKS_PER_SECOND + (time.monotonic() - self._began) * _SHARE_AT_RISK
@@ -57,12 +66,14 @@ class MapQueue:
         listing = unit.listing
         if mapped.batch and mapped.batch.content:
             self.done[listing] = mapped.batch
+            self._done_size += self._sizes[listing]
+            self._done_weight += _weight_of(mapped.batch)
             return []
         self._bases[listing] += filter(None, [mapped.batch])
         units = [MapUnit(listing, unit.splits, [], [], False, records=r) for r in mapped.records]
         if mapped.rest:
             units.append(MapUnit(listing, unit.splits, mapped.rest, list(unit.bases), False))
-        self._left[listing] += sum(map(_weight, units)) - _weight(unit)
+        self._left[listing] += sum(map(_items, units)) - _items(unit)
         if self._left[listing]:
             return units
         return [MapUnit(listing, unit.splits, [], list(self._bases[listing]), True)]
@@ -70,7 +81,7 @@ class MapQueue:
 
 def divided(unit: MapUnit, parts: int) -> list[MapUnit]:
     """For idle workers. Each part takes every nth item, since slow ones tend to be neighbours."""
-    parts = min(parts, _weight(unit))
+    parts = min(parts, _items(unit))
     if parts < 2:
         return [unit]
     if records := unit.records:
@@ -81,5 +92,9 @@ def divided(unit: MapUnit, parts: int) -> list[MapUnit]:
     return [unit._replace(positions=unit.positions[at::parts], whole=False) for at in range(parts)]
 
 
-def _weight(unit: MapUnit) -> int:
+def _weight_of(batch: Batch) -> int:
+    return sum(node.weight for node in batch.merged.nodes)
+
+
+def _items(unit: MapUnit) -> int:
     return len(unit.records.indexes if unit.records else unit.positions)

@@ -30,7 +30,7 @@ from mr_cli.store.records import Batch, KnownSplits, Partition, State
 _LEAST_DEPTH = 5  # 32 partitions, so that a few slow keys spread over the cores.
 _PARTITIONS_PER_BUDGET = 6  # Reducing a partition holds several copies of its values.
 _LEAST_KEY_WEIGHT = 32_000_000  # A key of this size is never refused, whatever --memory says.
-_WEIGHT_PER_INPUT_BYTE = 8  # A first estimate. A partition that proves heavier is halved.
+_HEADROOM = 1.5  # Nodes are cut finely enough for the partitions of so many times the inputs.
 _FEW_NODES = 8  # A tree this small is always updated, so that only changed keys are reduced.
 _MOST_TWINS = 16  # Only small files share their size with more, and those are quick to unpack.
 _MUCH_BYTES = 16 << 20  # Of all inputs.
@@ -129,12 +129,7 @@ class Phases:
             # Even if little of it is mapped, its reduce phase needs all workers.
             if size > _MUCH_BYTES:
                 executor.expect(len(batches.missing), size)
-            weight = size * _WEIGHT_PER_INPUT_BYTE
-            if settings.tables:  # Frames are compact, and most batches fold to little.
-                weight = size // 4 if settings.combines else size * 2
-            partitions = weight * _PARTITIONS_PER_BUDGET // self._memory
-            depth = max(self._least_depth(), partitions.bit_length())
-            step = batches.step(self._shape, depth, task_seconds(executor.slots))
+            step = batches.step(self._shape, task_seconds(executor.slots))
             queue = batches.begin()
             for unit, mapped in self._map_tasks(batches, step, queue):
                 queue.extendleft(batches.follow_up(unit, mapped))
@@ -237,13 +232,16 @@ class Phases:
     ) -> Iterator[tuple[MapUnit, Mapped]]:
         """As `_run`, but all that a task has mapped is kept, even if the task then failed."""
         assert self._tracker
-        job, tally = self._job, MapTally(batches.missing)
+        job, tally, memory = self._job, MapTally(batches.missing), self._memory
         # `try` shows one call after another, and never needs to resume.
         trying, concurrency = self._stage.setup.sample, job.spec.settings.concurrency
         lanes = Lanes(concurrency) if concurrency and not trying else None
 
         def paced() -> steps.MapStep:
-            return step if trying else batches.paced(step, job.executor.slots)
+            # Each partition should find its keys in blocks of their own, or it must pick them out.
+            partitions = batches.weight() * _HEADROOM * _PARTITIONS_PER_BUDGET // memory
+            cut = step._replace(depth=max(self._least_depth(), int(partitions).bit_length()))
+            return cut if trying else batches.paced(cut, job.executor.slots)
 
         self._listener.phase(self._stage.name, "map", tally.splits)
         self._listener.advance(0, tally.counts(self._tracker.memos))

@@ -72,8 +72,8 @@ class MapStep(NamedTuple):
     retry_skipped: bool
     node_values: int
     cheap_seconds: float
-    depth: int  # That of the partitions, as far as it can be foreseen.
     seconds: float  # What a batch may take, beyond the time that its bytes call for.
+    depth: int = 0  # That of the partitions, as far as it can be foreseen.
     # A task hands in after so many slow calls, but not before these seconds. With 0, never.
     calls: int = 0
     least_seconds: float = 0

@@ -15,7 +15,7 @@ from operator import iadd
 from typing import Any
 
 from mr_cli.store.key_index import KeyIndex
-from mr_cli.store.keys import HASH_BITS, Key, hash_prefix, hashes, plain
+from mr_cli.store.keys import HASH_BITS, Key, hashes, plain
 from mr_cli.store.pickles import quickly, stable_pickle
 from mr_cli.store.values import any_frozen
 
@@ -145,7 +145,10 @@ class Block:
 
     def within(self, depth: int, prefix: int) -> "Block":
         """The keys whose hash begins with the `depth` bits of `prefix`."""
-        return self._where([hash_prefix(code, depth) == prefix for code in hashes(self.keys)])
+        shift, mask = HASH_BITS - depth, (1 << depth) - 1
+        return self._where(
+            [code >> shift & mask == prefix for code in hashes(self.keys, self.text)]
+        )
 
     def scatter(self, skip: int, depth: int, hashing: Hashes | None = None) -> list["Block"]:
         """Cut the block by `depth` bits of its keys' hashes, after the first `skip` bits."""

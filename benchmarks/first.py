@@ -17,7 +17,7 @@ SLOW_PEERS = {"loop": "Loop", "dask": "Dask bag"}
 def run(options: Options) -> Iterator[Table]:
     peers = {} if options.quick else SLOW_PEERS
     header = ["Workload", "mrun", "Pool", *(f"{n} / Pool" for n in ["mrun", *peers.values()])]
-    table = Table("First run (goal: a mean of at most 0.9, and none above 1.15)", header)
+    table = Table("First run (goal: a mean of at most 0.6, and none above 1)", header)
     ratios = []
     for name in options.chosen(WORKLOADS):
         with workload(name, options.scale) as project:
@@ -40,4 +40,8 @@ def run(options: Options) -> Iterator[Table]:
                 project.inputs[0].with_name(f"access.log.{number}").write_bytes(content)
             mrun, pool = options.medians(project.first_run, partial(project.peer, "pool"))
         table.add("real_log", duration(mrun), duration(pool), f"{mrun / pool:.2f}")
+    if real.available() and options.wants("real_docs"):
+        with real.documents(int(300e6 * options.scale)) as project:
+            mrun, pool = options.medians(project.first_run, partial(project.peer, "pool"))
+        table.add("real_docs", duration(mrun), duration(pool), f"{mrun / pool:.2f}")
     yield table

@@ -16,6 +16,7 @@ import orjson
 from benchmarks import peers
 from benchmarks.datasets import DATASETS, generated
 from benchmarks.processes import Command, program, timed
+from mr_cli.base.stamps import file_digest
 
 JOBS = Path(__file__).parent / "jobs"
 # The workloads that are another job with one more setting: that job, and the line to add to it.
@@ -73,12 +74,20 @@ class Project:
 
     def first_run(self, *options: str) -> float:
         self.forget()
+        self.warm()
         return self.run(*options)
+
+    def warm(self) -> None:
+        """Read the inputs, or the first program to run might pay for bringing them from disk."""
+        for path in (self.root / "fs_map").rglob("*"):
+            if path.is_file():
+                file_digest(str(path))
 
     def peer(self, name: str, *options: str) -> float:
         """Run a peer, check that it agrees with mrun's latest run, and return the seconds."""
         with tempfile.TemporaryDirectory(dir=self.root) as output:
             arguments: Command = [name, self.job, self.root / "fs_map", output, *options]
+            self.warm()
             seconds, _ = timed([sys.executable, peers.__file__, *arguments], self.root)
             if parsed_results(Path(output)) != parsed_results(self.root / "fs/result"):
                 raise click.ClickException(f"{self.name}: mrun and {name} disagree")

@@ -113,6 +113,7 @@ def _peer(project: Project, name: str) -> float:
     """Run a peer, check that it agrees with mrun's latest run, and return the seconds."""
     glob, output = project.inputs[0].with_stem("*"), project.root / "peer.jsonl"
     command = [sys.executable, table_peers.__file__, name, project.name, str(glob), str(output)]
+    project.warm()
     seconds, _ = timed(command, project.root)
     ours = pl.read_ndjson(project.root / f"fs/result/{project.name}.jsonl").unnest("value")
     theirs = pl.read_ndjson(output).unnest("value")

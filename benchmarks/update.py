@@ -75,7 +75,7 @@ def changes(options: Options) -> Iterator[Table]:
 def no_change(options: Options) -> Table:
     table = Table("No change", ["Inputs", "mrun", "`import click`", "Times as long", "Goal"])
     sample = scratch(REPOSITORY / "jobs/pokemon.py", REPOSITORY / "fs_map/pokemon", "pokemon")
-    cases = {"pokemon": (sample, 2.5), "docs": (workload("docs", options.scale), 5)}
+    cases = {"pokemon": (sample, 2.5), "docs": (workload("docs", options.scale), 3)}
     for name in options.chosen(cases):
         case, goal = cases[name]
         with case as project:

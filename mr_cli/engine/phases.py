@@ -89,6 +89,8 @@ class Phases:
                 old = known[name].splits if name in known else []
                 units.append(steps.CutUnit(name, inputs[name], old, {}))
         if units:
+            # Hashing a large file takes as long as starting the workers that come next.
+            self._job.executor.expect(len(units), sum(unit.stamp[0] for unit in units))
             self._add_twins(units, known)
             unchanged = len(cuts)
             units.sort(key=lambda unit: -unit.stamp[0])

@@ -146,9 +146,8 @@ class Block:
     def within(self, depth: int, prefix: int) -> "Block":
         """The keys whose hash begins with the `depth` bits of `prefix`."""
         shift, mask = HASH_BITS - depth, (1 << depth) - 1
-        return self._where(
-            [code >> shift & mask == prefix for code in hashes(self.keys, self.text)]
-        )
+        codes = hashes(self.keys, self.text)
+        return self._where([code >> shift & mask == prefix for code in codes])
 
     def scatter(self, skip: int, depth: int, hashing: Hashes | None = None) -> list["Block"]:
         """Cut the block by `depth` bits of its keys' hashes, after the first `skip` bits."""

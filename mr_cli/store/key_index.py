@@ -1,8 +1,8 @@
 """Text keys as a stored block holds them, so that a few can be found without decoding the rest."""
 
 import re
-from array import array
-from collections.abc import Iterable, Iterator, Set
+import struct
+from collections.abc import Collection, Iterable, Iterator, Set
 from functools import lru_cache
 from itertools import accumulate, pairwise
 from operator import add
@@ -12,6 +12,7 @@ from mr_cli.store.keys import Key
 from mr_cli.store.pickles import SEPARATOR, joined_text
 
 _SEVEN_BITS = bytes(range(128)) * 2
+_WORDS = struct.calcsize("n") // 2  # Of 16 bits, in a hash.
 
 
 class KeyIndex(NamedTuple):
@@ -73,9 +74,9 @@ class KeyIndex(NamedTuple):
         return cls("".join(texts), b"".join(lengths), b"".join(codes))
 
 
-def _codes(keys: Iterable[Key]) -> bytes:
+def _codes(keys: Collection[Key]) -> bytes:
     """The code of each key. It takes the hash's low bits, since a block's keys share the high."""
-    low = memoryview(array("q", list(map(hash, keys)))).cast("B").cast("H")[::4]
+    low = memoryview(struct.pack(f"{len(keys)}n", *map(hash, keys))).cast("H")[::_WORDS]
     return low.tobytes().translate(_SEVEN_BITS)
 
 

@@ -13,9 +13,9 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto --dist loadgroup tests/unit tests/commands
 
-# These compare long histories with a model, or need servers or real models.
+# These need long histories, users' libraries, earlier releases, servers or real models.
 test-slow: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --dist loadgroup tests/models tests/services
+	$(BIN)/pytest -q -n auto --dist loadgroup tests/models tests/real tests/services
 
 test-all: test test-slow
 

@@ -115,7 +115,7 @@ def test_a_job_refuses_in_a_plain_sentence(project):
 
     project.job(REFUSING)
     assert refusal("x", -1, status=2) == "error: jobs/job.py: Allow none or more.\n"
-    assert refusal("x\nodd", 0) == "error: map failed on a:2: That is odd.\n"
+    assert refusal("x\nodd", 0) == "error: map failed on a:2: That is odd.\nThe record: 'odd'\n"
     assert refusal("x\nx", 0).endswith(": Once is enough.\n")
     assert "a:2: That is odd." in refusal("x\nodd", 1, status=0)
     assert project.results() == {"x": 1}

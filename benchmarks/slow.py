@@ -107,7 +107,7 @@ def hits(options: Options) -> Table:
     with project(["one"]) as root:
         for source in (FILLING, HITTING):
             (root / "job.py").write_text(source.format(answers=answers, hits=TIMED_HITS))
-            timed([program("mrun"), "job.py", "-j1"], root)
+            timed([program("mrun"), "job.py", "-j1", "--keep-answers"], root)
         first, each = orjson.loads((root / "fs/result/job/seconds.json").read_bytes())
     table.add(f"{answers:,}", duration(first), f"{each * 1e6:.1f} µs", f"{each / HIT_GOAL:.2f}")
     return table

@@ -4,6 +4,9 @@ A *partial* leaf has only the ranges of some records. It is what a slow split ha
 other workers can do the rest and a kill loses little.
 
 A *dropped* leaf is only in the index. Making it again is about as quick as loading it would be.
+
+A *small* leaf is a few pairs from one record. There may be millions, so each stays the `Range` that
+`map` filled, and those of a batch are stored and merged as one block.
 """
 
 import pickle
@@ -25,7 +28,7 @@ from mr_cli.store.values import Stored
 
 SHORT_KEY_BYTES = 8  # How much of each leaf's key the catalog holds.
 DROPPED = Verbatim(b"")
-_KEYS, _VALUES = attrgetter("pairs.keys"), attrgetter("pairs.entries")
+_KEYS, _VALUES = attrgetter("keys"), attrgetter("values")
 
 
 class LeafSkip(NamedTuple):
@@ -56,15 +59,12 @@ class Leaf(NamedTuple):
     # If the split was slow, or `map` raised on it: pickled lists of its ranges, so that single
     # records can be mapped again.
     ranges: Sequence[bytes] = ()
-    # It is just a few pairs from one record. There may be millions of such leaves, so those of a
-    # batch are stored and merged as one block.
-    small: bool = False
 
     def encode(self) -> bytes:
         return pickle.dumps((self.pairs.packed(), self.pairs.frozen, self[1:]), 5)
 
 
-StoredLeaf = Leaf | bytes | Verbatim
+StoredLeaf = Leaf | Range | bytes | Verbatim
 
 
 class LeafInfo(NamedTuple):
@@ -87,7 +87,6 @@ class LeafInfo(NamedTuple):
 
 # These take a tuple of all fields, which is three times as quick as calling the class.
 new_range: Callable[[tuple[Any, ...]], Range] = partial(tuple.__new__, Range)
-new_leaf: Callable[[tuple[Any, ...]], Leaf] = partial(tuple.__new__, Leaf)
 new_info: Callable[[tuple[Any, ...]], LeafInfo] = partial(tuple.__new__, LeafInfo)
 
 
@@ -121,8 +120,7 @@ class StoredLeaves:
                 leaves.append(large[at])
             else:
                 start, stop = stop, stop + info.pairs
-                pairs = Block(small.keys[start:stop], small.entries[start:stop])
-                leaves.append(new_leaf((pairs, 1, None, None, (), True)))
+                leaves.append(Range(0, 1, small.keys[start:stop], small.entries[start:stop]))
         return leaves
 
 
@@ -153,6 +151,8 @@ def short_keys(joined: bytes) -> list[bytes]:
 def decode_leaf(leaf: StoredLeaf) -> Leaf:
     if isinstance(leaf, Leaf):
         return leaf
+    if isinstance(leaf, Range):
+        return together([leaf])
     packed, frozen, rest = pickle.loads(
         leaf if isinstance(leaf, bytes) else decompressed(leaf.stored)
     )
@@ -175,9 +175,9 @@ def together(small: Sequence[Any]) -> Leaf:
 
 def write_leaves(writer: SegmentWriter, leaves: Sequence[StoredLeaf]) -> Pack:
     """A blob for each large leaf, and a last one with their positions and all the small leaves."""
-    leaves = [one.encode() if type(one) is Leaf and not one.small else one for one in leaves]
-    large: dict[int, Any] = {at: leaf for at, leaf in enumerate(leaves) if type(leaf) is not Leaf}
-    small = together([leaf for leaf in leaves if type(leaf) is Leaf] if large else leaves)
+    leaves = [one.encode() if type(one) is Leaf else one for one in leaves]
+    large: dict[int, Any] = {at: leaf for at, leaf in enumerate(leaves) if type(leaf) is not Range}
+    small = together([leaf for leaf in leaves if type(leaf) is Range] if large else leaves)
     return writer.add([*large.values(), pickle.dumps((list(large), small.pairs.packed()), 5)])
 
 

@@ -39,8 +39,8 @@ def records(
         with job.calling(mapper.counters):
             if step.raw:
                 found += (Sourced(name, line, text) for line, text in mapper.emitting(keys))
-            elif isinstance(leaf := mapper.map(may_stop=False), Leaf):
-                found += (Sourced(name, None, text) for text in _texts(leaf, keys))
+            elif not isinstance(leaf := mapper.map(may_stop=False), list):
+                found += (Sourced(name, None, text) for text in _texts(decode_leaf(leaf), keys))
         reader.unload()
     return found
 

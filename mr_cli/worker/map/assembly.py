@@ -18,6 +18,7 @@ from mr_cli.store.leaves import (
     SHORT_KEY_BYTES,
     Leaf,
     LeafInfo,
+    Range,
     StoredLeaf,
     decode_leaf,
     dropped_key,
@@ -61,19 +62,23 @@ class Assembly:
         eager = unit.whole and not unit.bases and not step.width
         self._merger = self._new_merger() if eager else None
 
-    def add(self, at: int, loaded: Loaded, leaf: Leaf, seconds: float, slow: bool = False) -> None:
+    def add(
+        self, at: int, loaded: Loaded, leaf: Leaf | Range, seconds: float, slow: bool = False
+    ) -> None:
         reader, (digest, key, size) = self._reader, loaded
         if self._job.settings.parts:
             from mr_cli.worker.map.row_merger import with_rows
 
-            leaf = with_rows(self._job, leaf, reader.title(at))
-        head = reader.names[at], reader.stamps[at], digest, key, size, len(leaf.pairs), seconds
-        if leaf.small:
-            self._index[at], self._new[at] = new_info((*head, b"", (), False, True)), leaf
+            leaf = with_rows(self._job, decode_leaf(leaf), reader.title(at))
+        name, stamp = reader.names[at], reader.stamps[at]
+        if isinstance(leaf, Range):
+            fields = name, stamp, digest, key, size, len(leaf.keys), seconds, b"", (), False, True
+            self._index[at], self._new[at] = new_info(fields), leaf
             return
         raised = tuple(skip.offset for skip in leaf.skips or () if skip.raised)
         made_in = self._step.run if leaf.ranges or raised else b""
-        info = LeafInfo(*head, made_in, raised, slow and bool(leaf.ranges))
+        slow = slow and bool(leaf.ranges)
+        info = LeafInfo(name, stamp, *loaded, len(leaf.pairs), seconds, made_in, raised, slow)
         if self._job.settings.parts:  # Its rows are stored as a node, unless it is handed in.
             self._new[at] = leaf
         elif self._is_cheap(at, leaf, seconds):
@@ -168,7 +173,7 @@ class Assembly:
         for kind, neighbours in groupby(self._leaves(range(merger.added, stop)), type):
             leaves = list(neighbours)
             infos = [self._index[at] for at in range(merger.added, merger.added + len(leaves))]
-            if kind is Leaf and not self._job.settings.frames:  # Then they are small.
+            if kind is Range:
                 merger.add(infos, together(leaves))
             else:
                 for info, leaf in zip(infos, leaves):

@@ -112,7 +112,7 @@ class BatchMapper:
             started = clock()
             if not (loaded := self._unless_kept(at) if may_reuse else reader.load(at)):
                 continue
-            mapped: Leaf | list[Range] = []
+            mapped: Leaf | Range | list[Range] = []
             try:
                 singly = step.width or (
                     may_reuse and self._kept.has_ranges(reader.names[at], loaded.key)
@@ -127,7 +127,7 @@ class BatchMapper:
                 reader.unload()
                 raise
             mute(True)
-            if isinstance(mapped, Leaf):
+            if not isinstance(mapped, list):
                 reader.unload()  # This raises if a `path` input has changed, so it comes first.
                 assembly.add(at, loaded, mapped, (now := clock()) - started)
             else:

@@ -8,9 +8,8 @@ from typing import Any
 from mr_cli.base.errors import MrunError
 from mr_cli.job.loader import Job
 from mr_cli.outputs.json_text import dumps
-from mr_cli.store.blocks import Block
 from mr_cli.store.keys import InvalidKeyError, Key, check, plain
-from mr_cli.store.leaves import Leaf, LeafSkip, Range, encode_ranges, new_leaf
+from mr_cli.store.leaves import Leaf, LeafSkip, Range, encode_ranges
 from mr_cli.store.records import Counters
 from mr_cli.worker.map.bad_records import BadRecords
 from mr_cli.worker.map.builder import LeafBuilder
@@ -35,7 +34,7 @@ class Mapper:
         self.bad = BadRecords(job, reader)
         self._careful = bool(job.settings.max_bad_records)
 
-    def map(self, may_stop: bool) -> Leaf | list[Range]:
+    def map(self, may_stop: bool) -> Leaf | Range | list[Range]:
         """The leaf of the loaded split or, if it proves slow, just its first ranges."""
         job, reader = self.job, self.reader
         if self.bad.skips:
@@ -46,8 +45,8 @@ class Mapper:
                 return self._map_many(subject, iter(records), may_stop)
             # A split may well be one record, and millions of them need no clock.
             only, error = call(job.map, subject, records, 0, self.counters, self._careful)
-            if not (error or self.bad.skips) and (leaf := small_leaf(only)):
-                return leaf
+            if not (error or self.bad.skips) and is_small(only):
+                return only
             return leaf_of(job, [self._skipped(error, 0) if error else only], self.bad.in_order())
         except InvalidKeyError as error:
             raise job.failure(error, "map", reader.title()) from None
@@ -101,13 +100,10 @@ class Mapper:
         return Range(at, 1, [], [], error=reason)
 
 
-def small_leaf(only: Range) -> Leaf | None:
-    """Of a split that is one record, if that gave just a few pairs."""
-    _, _, keys, values, counters, frozen, _, _, _ = only
+def is_small(only: Range) -> bool:
+    """Whether the range of a split that is one record can serve as its leaf."""
     # Plain keys are sure to be valid and to pickle, so no later error needs to name the split.
-    if len(keys) < _SMALL_LEAF and not counters and plain(keys):
-        return new_leaf((Block(keys, values, frozen), 1, None, None, (), True))
-    return None
+    return len(only.keys) < _SMALL_LEAF and not only.counters and plain(only.keys)
 
 
 def leaf_of(

@@ -18,7 +18,7 @@ from mr_cli.store.records import Counters
 from mr_cli.worker.map.bad_records import BadRecords
 from mr_cli.worker.map.builder import FOLD_EVERY
 from mr_cli.worker.map.call import call
-from mr_cli.worker.map.mapper import leaf_of, small_leaf, worth_keeping
+from mr_cli.worker.map.mapper import is_small, leaf_of, worth_keeping
 from mr_cli.worker.map.readers import SplitReader
 
 _DIGEST_BYTES = 8
@@ -84,13 +84,13 @@ class PartialSplit:
         offset = self._offsets[at]
         return self.title if offset is None else f"{self.title}:{self._first_line + offset}"
 
-    def leaf(self) -> Leaf:
+    def leaf(self) -> Leaf | Range:
         """Requires that no record is missing."""
         self._encode()
         ranges, skips, number = self._in_order(), self.bad.in_order(), len(self.records)
         if number == 1:
             only = next(ranges)
-            return (None if skips else small_leaf(only)) or leaf_of(self._job, [only], skips)
+            return only if not skips and is_small(only) else leaf_of(self._job, [only], skips)
         keep = any(skip.raised for skip in skips or ()) or worth_keeping(self.seconds, number)
         return leaf_of(
             self._job, ranges, skips, [some for _, some in self._encoded] if keep else ()

@@ -57,7 +57,7 @@ def with_rows(job: Job, leaf: Leaf, title: str) -> Leaf:
             pairs = pairs_of(job, title, _table(job, pairs))
     except (BadFileError, UnfitError, ValueError) as error:
         raise MrunError(f"map failed on {title}: {getattr(error, 'reason', error)}") from None
-    return leaf._replace(pairs=pairs, small=False)
+    return leaf._replace(pairs=pairs)
 
 
 def _table(job: Job, pairs: Block) -> pl.DataFrame:

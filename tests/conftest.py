@@ -1,5 +1,6 @@
 import os
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,16 @@ def pytest_xdist_auto_num_workers():
 def pytest_collection_modifyitems(items):
     """A long test that started last would leave the other cores idle until it ended."""
     items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
+@pytest.fixture(autouse=True)
+def no_timer_outlives_its_test():
+    """A memo's delayed sync would count as a read of a job that the next test runs in-process."""
+    yield
+    for thread in threading.enumerate():
+        if isinstance(thread, threading.Timer):
+            thread.cancel()
+            thread.join()
 
 
 @pytest.fixture

@@ -125,7 +125,8 @@ def seaweed(folder):
     command = [
         *("weed", "server", "-s3", "-dir=.", "-s3.config=s3.json", "-s3.port.iceberg=0"),
         *(f"-ip={HOST}", f"-ip.bind={HOST}", f"-s3.ip.bind={HOST}", "-master.telemetry=false"),
-        *("-volume.max=100", "-master.volumeSizeLimitMB=64", "-volume.minFreeSpace=0"),
+        # Each test has a bucket of its own, and each bucket takes seven volumes.
+        *("-volume.max=1000", "-master.volumeSizeLimitMB=64", "-volume.minFreeSpace=0"),
         *("-master.raftHashicorp", "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
         *(f"{name}={port}" for name, port in zip(names, ports)),
     ]

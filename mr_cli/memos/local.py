@@ -1,26 +1,25 @@
 """A project's folder of memos: each one's answers, and the claims on calls that are in flight."""
 
 import errno
-import fcntl
 import os
 import re
 import shlex
-import shutil
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache, partial
 from itertools import chain
 from typing import TypeVar
 
 from xxhash import xxh3_64_intdigest
 
-from mr_cli.base.disk import Disk
 from mr_cli.base.errors import DamagedError, MrunError, UsageError
 from mr_cli.base.layout import MemoPaths
 from mr_cli.base.text import shown
-from mr_cli.memos.database import SHARED_BASES, Database, Row, Table, Tables
+from mr_cli.memos.database import Database
+from mr_cli.memos.locks import Locks
 from mr_cli.memos.records import Answer, Basis, BasisUse, Definition, Found, Version1Answer
+from mr_cli.memos.tables import SHARED_BASES, Row, Table, Tables
 from mr_cli.store import trust
 from mr_cli.store.records import Seen
 
@@ -40,7 +39,7 @@ class LocalAnswers:
     def __init__(self, paths: MemoPaths) -> None:
         _check_trust(paths)  # As the job loads, since an error in a call may be skipped.
         self._paths = paths
-        self._locks = _Locks(paths)
+        self._locks = Locks(paths)
         self._start_afresh()
         os.register_at_fork(
             before=self._before_fork,
@@ -183,7 +182,7 @@ class LocalAnswers:
                     target.write(lambda tables: tables.add_salvaged(source.path))
                     target.sync()
                     target.empty_log()
-                    self._discard(old)
+                    source.discard()
 
     def count_version1(self, name: str) -> int:
         return self._read(name, lambda tables: tables.count(Table.VERSION1_ANSWERS)) or 0
@@ -228,7 +227,7 @@ class LocalAnswers:
             self._prepare()
             if found := os.path.isdir(self._paths.function(name)):
                 with self._locks.exclusive(name):
-                    self._discard(name)
+                    self._named(name).discard()
             return found
 
     def drop_removed(self) -> None:
@@ -318,14 +317,6 @@ class LocalAnswers:
             self._databases[name] = Database(self._paths.database(name), locked)
         return self._databases[name]
 
-    def _discard(self, name: str) -> None:
-        self._named(name).close()
-        # The database goes first, so that a kill cannot leave it without its log.
-        for path in (f"{self._paths.database(name)}.next", self._paths.database(name)):
-            with suppress(FileNotFoundError):
-                Disk().remove(path)
-        shutil.rmtree(self._paths.function(name))
-
     def _prepare(self) -> None:
         check_format(self._paths)
         if os.path.isdir(self._paths.version1):
@@ -345,69 +336,6 @@ class LocalAnswers:
             database.write(partial(add, group))
         database.sync()
         database.close()
-
-
-class _Locks:
-    """Locks on single bytes of an empty file, which the kernel frees if their holder dies."""
-
-    def __init__(self, paths: MemoPaths) -> None:
-        self._paths = paths
-        self._descriptor: int | None = None
-        self._held: set[int] = set()  # The kernel does not tell one thread from another.
-        self._depth = 0  # How many calls of `exclusive` are under way.
-
-    def forget(self) -> None:
-        """A child inherits none of its parent's locks."""
-        self._held, self._depth = set(), 0
-
-    def open(self) -> int:
-        removed = self._descriptor is not None and not os.fstat(self._descriptor).st_nlink
-        if self._descriptor is not None and removed and not self._depth:
-            os.close(self._descriptor)
-            self._descriptor = None
-        if self._descriptor is None:
-            for folder in (self._paths.folder, self._paths.current):
-                Disk().make_lasting_folder(folder, 0o700)
-            flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
-            self._descriptor = os.open(self._paths.claims, flags, 0o600)
-        return self._descriptor
-
-    def claim(self, name: str, key: bytes) -> bool:
-        assert self._descriptor is not None
-        if (byte := _byte(name, key)) in self._held:
-            return False
-        try:
-            fcntl.lockf(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
-        except OSError as error:
-            if error.errno in (errno.EAGAIN, errno.EACCES):
-                return False
-            raise
-        self._held.add(byte)
-        return True
-
-    def free(self, name: str, keys: list[bytes]) -> None:
-        for byte in (_byte(name, key) for key in keys):
-            if byte in self._held and self._descriptor is not None:
-                fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, byte)
-                self._held.discard(byte)
-
-    @contextmanager
-    def exclusive(self, name: str) -> Iterator[None]:
-        """Wait for the lock on a whole memo, unless this process holds it already."""
-        byte = _byte(name, b"") | 1 << 62  # Beyond those of claims.
-        if byte in self._held:
-            yield
-            return
-        descriptor = self.open()
-        self._depth += 1
-        try:
-            fcntl.lockf(descriptor, fcntl.LOCK_EX, 1, byte)
-            self._held.add(byte)
-            yield
-        finally:
-            self._depth -= 1
-            self._held.discard(byte)
-            fcntl.lockf(descriptor, fcntl.LOCK_UN, 1, byte)
 
 
 @cache
@@ -446,10 +374,6 @@ def _check_trust(paths: MemoPaths) -> None:
                 f"{error}. Its answers are kept. If you trust those users, run"
                 f" `chmod 700 {shlex.quote(shown(folder))}` to go on with them."
             ) from None
-
-
-def _byte(name: str, key: bytes) -> int:
-    return xxh3_64_intdigest(os.fsencode(name) + key) >> 2
 
 
 def _add_basis(tables: Tables, basis: Basis) -> None:

@@ -234,7 +234,10 @@ class Observer:
             self.note_secret(name)
 
     def on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if self.mute(True) or hooks.in_storage_thread():  # That thread stays muted.
+        if get_ident() in self._muted:
+            return
+        self.mute(True)
+        if hooks.in_storage_thread():  # That thread stays muted.
             return
         counts = True
         try:

@@ -1,6 +1,6 @@
 """Picks the code that reads a format, and gives its failures the file's name."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from io import BytesIO
 from itertools import chain
@@ -82,6 +82,11 @@ class Reader:
         self._cursor.count = 1
         return (record,)
 
+    def singles(self, names: list[str], contents: list[bytes]) -> Iterator[tuple[str, object]]:
+        """The name and the record of whole files that are one record each. A fault just raises."""
+        assert self._one
+        return zip(names, map(self._one, names, map(self._single, names, contents)))
+
     def row_group(self, name: str, file: BinaryIO, split: Split) -> bytes | None:
         """The bytes of a Parquet split that is not spooled, or None if the file has changed."""
         from mr_cli.formats import parquet
@@ -97,7 +102,7 @@ class Reader:
         """How many records the latest call gave, once they have all been taken."""
         return self._cursor.count
 
-    def _single(self, name: str, data: bytes, split: Split | None) -> bytes:
+    def _single(self, name: str, data: bytes, split: Split | None = None) -> bytes:
         """The unpacked bytes of a file that is one record."""
         raw = self._raw
         if raw:  # Only the extension counts, since the job may want a file's compressed bytes.

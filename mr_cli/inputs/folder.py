@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, takewhile
 from os import stat  # Bound now, before a worker wraps `os.stat` to observe the job.
 from stat import S_ISDIR, S_ISLNK, S_ISREG
 from typing import BinaryIO, NamedTuple
@@ -143,10 +143,19 @@ class Folder:
         """A whole file as it is now, which was `size` bytes long."""
         if name in self._coming:
             self._read_ahead(dropwhile(name.__ne__, self._coming), 2 * self._used + 1)
-        self._used += 1
-        Folder._prefetch_count = 2 * self._used
+        self._note_used(1)
         data = self._fetched.pop(name, None)
         return self._read(name, size) if data is None else data
+
+    def at_hand(self, names: Iterable[str]) -> list[bytes]:
+        """The first of these files, as far as they have been read ahead."""
+        found = list(map(self._fetched.__getitem__, takewhile(self._fetched.__contains__, names)))
+        self._note_used(len(found))
+        return found
+
+    def _note_used(self, count: int) -> None:
+        self._used += count
+        Folder._prefetch_count = 2 * self._used
 
     def _read_ahead(self, names: Iterable[str], count: int) -> None:
         some = list(islice(names, count))
@@ -156,8 +165,10 @@ class Folder:
         """Each readable file's bytes. System calls are quicker in a row than amid other work."""
         found = {}
         for name, size in sizes.items():
-            with suppress(MrunError):
+            try:  # noqa: SIM105 (`suppress` would add a tenth.)
                 found[name] = self._read(name, size)
+            except MrunError:
+                pass
         return found
 
     def _read(self, name: str, size: int) -> bytes:

@@ -15,8 +15,8 @@ from operator import iadd
 from typing import Any
 
 from mr_cli.store.key_index import KeyIndex
-from mr_cli.store.keys import HASH_BITS, Key, hashes, plain
-from mr_cli.store.pickles import quickly, stable_pickle
+from mr_cli.store.keys import Key, all_of, hash_bits, hashes, plain
+from mr_cli.store.pickles import SEPARATOR, joined_text, quickly, stable_pickle
 from mr_cli.store.values import any_frozen
 
 Keys = Set[Key] | None  # None stands for all keys.
@@ -45,7 +45,7 @@ class Block:
     # Facts that a block's maker may know, and that save a pass over it. None is "unknown".
     frozen: bool | None = None  # Whether any value is frozen.
     text: bool | None = None  # Whether every key is exactly a `str`.
-    uniform = False  # All entries are one object.
+    uniform = False  # All entries are the same.
 
     def __init__(self, keys: list[Key], entries: list[Any], frozen: bool | None = None) -> None:
         self.keys, self.entries, self.frozen = keys, entries, frozen
@@ -84,6 +84,7 @@ class Block:
         whole.frozen = True in known or (None if None in known else False)
         whole.text = all(block.text for block in blocks) or None
         whole.grouped = any(block.grouped for block in blocks)
+        whole.uniform = all(b.uniform and b.entries[0] is entries[0] for b in blocks)
         return whole
 
     def packed(self) -> object:
@@ -145,26 +146,30 @@ class Block:
 
     def within(self, depth: int, prefix: int) -> "Block":
         """The keys whose hash begins with the `depth` bits of `prefix`."""
-        shift, mask = HASH_BITS - depth, (1 << depth) - 1
-        codes = hashes(self.keys, self.text)
-        return self._where([code >> shift & mask == prefix for code in codes])
+        return self._where(
+            [at == prefix for at in hash_bits(hashes(self.keys, self.text), 0, depth)]
+        )
 
     def scatter(self, skip: int, depth: int, hashing: Hashes | None = None) -> list["Block"]:
         """Cut the block by `depth` bits of its keys' hashes, after the first `skip` bits."""
-        keys: list[list[Key]] = [[] for _ in range(1 << depth)]
-        entries: list[list[Any]] = [[] for _ in range(1 << depth)]
+        if not depth:
+            return [self]
         codes = hashing(self.keys) if hashing else hashes(self.keys, self.text)
-        shift, mask = HASH_BITS - skip - depth, (1 << depth) - 1
-        for code, key, entry in zip(codes, self.keys, self.entries):
-            part = code >> shift & mask
-            keys[part].append(key)
-            entries[part].append(entry)
+        ranges = hash_bits(codes, skip, depth)
+        keys = _dealt(self.keys, ranges, depth)
+        if self.uniform:
+            entries = [self.entries[:1] * len(some) for some in keys]
+        else:
+            entries = _dealt(self.entries, ranges, depth)
         return list(map(self._like, keys, entries))
 
-    def parts(self, depth: int) -> list["Block"]:
-        """Cut the block by hash for a node: into `2 ** depth` parts, or more if it is large."""
-        finer = (max(len(self), self.count() // _VALUES_PER_KEY) // self.STORED_KEYS).bit_length()
-        return self.scatter(0, min(max(depth, finer), MOST_DEPTH))
+    def compact(self) -> "Block":
+        """The same block in less memory, with its keys joined if they are text."""
+        if not (self.text and (text := joined_text(self.keys))):
+            return self
+        block = _CompactBlock(text, self.entries, self.frozen)
+        block.grouped, block.uniform = self.grouped, self.uniform
+        return block
 
     def indexed(self) -> "Block":
         """The same block in less memory, with its keys in a `KeyIndex` if they are text."""
@@ -200,7 +205,7 @@ class Block:
         return plain(self.keys) and plain(self.entries, (tuple, list))
 
     def _index(self) -> KeyIndex | None:
-        text = set(map(type, self.keys)) == {str} if self.text is None else self.text
+        text = all_of(str, self.keys) if self.text is None else self.text
         return KeyIndex.of(self.keys) if text else None
 
     def _where(self, kept: list[bool]) -> "Block":
@@ -209,8 +214,22 @@ class Block:
     def _like(self, keys: list[Key], entries: list[Any]) -> "Block":
         """A block of some of these keys and entries, for which the known facts still hold."""
         part = Block(keys, entries, self.frozen)
-        part.grouped, part.text = self.grouped, self.text or None
+        part.grouped, part.text, part.uniform = self.grouped, self.text or None, self.uniform
         return part
+
+
+class _CompactBlock(Block):
+    text = True
+
+    def __init__(self, text: str, entries: list[Any], frozen: bool | None) -> None:
+        self._text, self.entries, self.frozen = text, entries, frozen
+
+    @cached_property
+    def keys(self) -> list[Key]:  # type: ignore[override]
+        return self._text.split(SEPARATOR)
+
+    def __len__(self) -> int:
+        return len(self.entries)
 
 
 class _IndexedBlock(Block):
@@ -255,10 +274,26 @@ class _IndexedBlock(Block):
         return self._keys
 
 
+def node_parts(blocks: list[Block], depth: int) -> list[Block]:
+    """Cut the blocks of equal ranges of hashes into `2 ** depth`, or more if they are large."""
+    keys, values = sum(map(len, blocks)), sum(block.count() for block in blocks)
+    finer = (max(keys, values // _VALUES_PER_KEY) // blocks[0].STORED_KEYS).bit_length()
+    skip = len(blocks).bit_length() - 1
+    more = max(min(max(depth, finer), MOST_DEPTH) - skip, 0)
+    return [part for block in blocks for part in block.scatter(skip, more)]
+
+
+def _dealt(items: list[Any], ranges: Sequence[int], depth: int) -> list[list[Any]]:
+    parts: list[list[Any]] = [[] for _ in range(1 << depth)]
+    for at, item in zip(ranges, items):
+        parts[at].append(item)
+    return parts
+
+
 def _as_array(entries: list[Any]) -> Sequence[Any]:
     """Numbers in an array are unpickled at no cost."""
     kind = type(entries[0])
-    if kind in _ARRAYS and {kind}.issuperset(map(type, entries)):
+    if kind in _ARRAYS and all_of(kind, entries):
         for code in _ARRAYS[kind]:
             with suppress(OverflowError):
                 return array(code, entries)

@@ -2,19 +2,19 @@
 
 import pickle
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from heapq import nlargest
 from itertools import repeat
 from operator import is_, itemgetter
 
-from mr_cli.store.blocks import VALUE_BYTES, Block, Keys
+from mr_cli.store.blocks import VALUE_BYTES, Block, Keys, node_parts
 from mr_cli.store.keys import Key
-from mr_cli.store.values import Stored
+from mr_cli.store.values import EXACT, Stored
 
-_COUNTED = (int, str, bool, type(None))  # Equal values of one of these types are the same to a job.
 _PAIRS_PER_PART = 128  # Pairs wait until each range of hashes will get about so many at once.
 # Keys "repeat much" unless this share of a sample is distinct.
 _SAMPLED, _DISTINCT_SHARE = 2048, 0.6
+_CACHED_KEYS = 1 << 13  # Their groups take about 1 MB, which a core's own cache holds.
 _WEIGHED_KEYS, _WEIGHED_VALUES = 3, 64  # The sample that estimates the largest key's memory.
 
 
@@ -71,9 +71,9 @@ class Groups:
         block.grouped, block.text = True, self.text
         return block
 
-    def parts(self, depth: int) -> list[Block]:
-        """The block, cut for a node."""
-        return self.block().parts(depth)
+    def parts(self, depth: int, made: Callable[["Groups"], Block] | None = None) -> list[Block]:
+        """The block, or that which is `made` of the groups, cut for a node."""
+        return node_parts([made(self) if made else self.block()], depth)
 
     def weights(self) -> Iterable[tuple[Key, int]]:
         """The few keys with the most values, and about the bytes that those take in memory."""
@@ -96,21 +96,21 @@ class Groups:
         first = block.entries[0]
         if not self._counts:
             self._same = first
-        alike = type(first) is type(self._same) and type(first) in _COUNTED and first == self._same
+        alike = type(first) is type(self._same) and type(first) in EXACT and first == self._same
         return alike and (block.uniform or all(map(is_, block.entries, repeat(first))))
 
 
 class ShuffleBuffer(Groups):
-    """Gathers the leaves of a job without `combine`, whose values must all be kept.
+    """Gathers a node's leaves.
 
-    Grouping many keys is slow, since they do not fit the processor's cache, and saves little. So
-    unless keys repeat much, pairs are only scattered, a few leaves at a time. The reduce phase
-    groups them, with a small share of the keys in each partition.
+    Grouping many keys is slow, since they do not fit the processor's cache. So pairs with many keys
+    are scattered first, a few leaves at a time. If they are to be folded, each range of hashes is
+    then grouped by itself. If not, grouping saves little, and is left to the reduce phase.
     """
 
-    def __init__(self, depth: int) -> None:
+    def __init__(self, depth: int, folds: bool) -> None:
         super().__init__()
-        self._depth = depth
+        self._depth, self._folds = depth, folds
         self._waiting: list[Block] = []
         self._pairs = 0
         self._scattered: list[list[Block]] = []
@@ -121,18 +121,56 @@ class ShuffleBuffer(Groups):
         if self._pairs >= _PAIRS_PER_PART << self._depth:
             self._flush()
 
-    def parts(self, depth: int) -> list[Block]:
+    def parts(self, depth: int, made: Callable[[Groups], Block] | None = None) -> list[Block]:
         self._flush()
-        if self._scattered:
-            return list(map(Block.joined, zip(*self._scattered)))
-        return super().parts(depth)
+        if not self._scattered:
+            return super().parts(depth, made)
+        ranges = list(zip(*self._scattered))[::-1]
+        self._scattered = []
+        if not made:
+            return list(map(Block.joined, ranges[::-1]))
+        # Each range is let go once it is grouped, so that the next one has the cache to itself.
+        return node_parts(
+            [made(_grouped(ranges.pop())).indexed() for _ in range(len(ranges))], depth
+        )
 
     def _flush(self) -> None:
-        pairs, self._waiting, self._pairs = Block.joined(self._waiting), [], 0
-        if not self.values and (self._scattered or _mostly_distinct(pairs.keys)):
-            self._scattered.append([part.indexed() for part in pairs.scatter(0, self._depth)])
+        waiting, self._waiting, self._pairs = self._waiting, [], 0
+        if not (pairs := waiting[0] if len(waiting) == 1 else Block.joined(waiting)):
+            return
+        if not (self._scattered or self._has_many_keys(pairs)):
+            return super().add(pairs)
+        if self._counts or self._values:
+            self._scatter(self._taken_pairs())
+        self._scatter(pairs)
+
+    def _has_many_keys(self, pairs: Block) -> bool:
+        if self._folds:  # Only text is quick to hash.
+            return bool(self.text) and len(self._counts or self._values) > _CACHED_KEYS
+        return not self.values and _mostly_distinct(pairs.keys)
+
+    def _scatter(self, pairs: Block) -> None:
+        parts = pairs.scatter(0, self._depth)
+        self._scattered.append(
+            [part.compact() if self._folds else part.indexed() for part in parts]
+        )
+
+    def _taken_pairs(self) -> Block:
+        if self._counts:
+            keys = list(self._counts.elements())
+            block = Block(keys, [self._same] * len(keys), False)
+            block.text, block.uniform = self.text, True
         else:
-            super().add(pairs)
+            block = self.block()
+        self._counts, self._values = Counter(), defaultdict(list)
+        return block
+
+
+def _grouped(blocks: Iterable[Block]) -> Groups:
+    groups = Groups()
+    for block in blocks:
+        groups.add(block)
+    return groups
 
 
 def _mostly_distinct(keys: list[Key]) -> bool:

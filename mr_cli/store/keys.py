@@ -4,10 +4,13 @@ A key's *token* is a string. Equal keys have one token, and tokens sort as their
 numbers, dates, bytes, tuples, then text. An ordinary string is its own token.
 """
 
+import struct
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime
-from itertools import chain
+from functools import cache
+from itertools import chain, islice
+from operator import countOf
 from typing import Any
 
 Key = Any
@@ -15,7 +18,7 @@ HASH_BITS = sys.hash_info.width
 
 _PLAIN = frozenset({str, int, bytes, date, type(None), tuple, list})
 _FLAT = _PLAIN - {tuple, list}
-_TEXT = frozenset({str})
+_HIGHEST_BYTE = slice((HASH_BITS // 8 - 1) * (sys.byteorder == "little"), None, HASH_BITS // 8)
 _COMPLEMENT = str.maketrans("0123456789", "9876543210")
 _EXPONENT_BIAS = 500_000  # Added to a number's exponent, so that it always has six digits.
 _LONG = 1 << 64
@@ -37,13 +40,17 @@ def plain(items: Collection[Any], nesting: tuple[type, ...] = (tuple,)) -> bool:
     return plain(list(chain.from_iterable(items)), nesting)
 
 
+def all_of(kind: type, items: Collection[Any]) -> bool:
+    """Whether there are items, and each has just this type. It beats making a set of the types."""
+    return kind in map(type, islice(items, 1)) and countOf(map(type, items), kind) == len(items)
+
+
 def check(keys: Collection[Key]) -> bool:
     """Raise unless all can be keys. Return whether all are exactly `str`."""
-    kinds = set(map(type, keys))
-    if kinds <= _FLAT:
-        return kinds == _TEXT
-    parts = set(map(type, chain.from_iterable(keys))) if kinds == {tuple} else kinds
-    if not (parts <= _FLAT or plain(keys)):
+    if all_of(str, keys):
+        return True
+    parts = chain.from_iterable(keys) if all_of(tuple, keys) else keys
+    if not (_FLAT.issuperset(map(type, parts)) or plain(keys)):
         for key in keys:
             token(key)
     return False
@@ -56,22 +63,32 @@ def token(key: Key) -> str:
 
 
 def tokens(keys: list[Key]) -> list[str]:
-    if set(map(type, keys)) == {str} and min(keys) >= "\x01":
+    if all_of(str, keys) and min(keys) >= "\x01":
         return keys
     return list(map(token, keys))
 
 
-def hashes(keys: list[Key], text: bool | None = None) -> list[int]:
+def hashes(keys: list[Key], text: bool | None = None) -> Iterator[int]:
     """A hash for each key, which is the same for equal keys. `text` says that all are `str`.
 
     Python's own hash is the quickest by far. Workers fix its seed, and fingerprints include it.
     """
-    return list(map(hash, keys if text else _loose_texts(keys)))
+    return map(hash, keys if text else _loose_texts(keys))
 
 
-def hash_prefix(code: int, depth: int) -> int:
-    """The first `depth` bits of a hash."""
-    return code >> HASH_BITS - depth & (1 << depth) - 1
+def hash_bits(codes: Iterable[int], skip: int, depth: int) -> Sequence[int]:
+    """Of each hash, the `depth` bits that follow the first `skip`. Hashes are signed."""
+    if skip + depth > 8:
+        shift, mask = HASH_BITS - skip - depth, (1 << depth) - 1
+        return [code >> shift & mask for code in codes]
+    # Shifting a long number makes a new object, which is four times as slow as this.
+    codes = tuple(codes)
+    return struct.pack(f"{len(codes)}n", *codes)[_HIGHEST_BYTE].translate(_bits(skip, depth))
+
+
+@cache
+def _bits(skip: int, depth: int) -> bytes:
+    return bytes(byte >> 8 - skip - depth & (1 << depth) - 1 for byte in range(256))
 
 
 def _loose_texts(keys: Sequence[Key]) -> Iterable[str]:

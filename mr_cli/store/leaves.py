@@ -6,15 +6,16 @@ other workers can do the rest and a kill loses little.
 A *dropped* leaf is only in the index. Making it again is about as quick as loading it would be.
 
 A *small* leaf is a few pairs from one record. There may be millions, so each stays the `Range` that
-`map` filled, and those of a batch are stored and merged as one block.
+`map` filled, and those of a batch are stored and merged as one block. Until then, one of them may
+hold the pairs of those that follow it.
 """
 
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
-from itertools import chain
-from operator import attrgetter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial, reduce
+from itertools import accumulate, pairwise
+from operator import attrgetter, iadd
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest
@@ -46,7 +47,7 @@ class Range(NamedTuple):
     values: list[Stored]
     counters: Counters | None = None
     frozen: bool = False  # Whether any value is.
-    uniform: bool = False  # Whether all values are one object, which is then pickled once.
+    uniform: bool = False  # Whether all values are the same.
     error: str | None = None  # If `map` raised, the range is of that one record.
     digests: bytes = b""  # Of the records, to find them in another version of the split.
 
@@ -112,16 +113,10 @@ class StoredLeaves:
             return [*contents.restored(blobs)]
         places, packed = contents
         large = {at: Verbatim(blob) if blob else DROPPED for at, blob in zip(places, blobs)}
-        small = Block.unpacked(packed, None)
-        leaves: list[StoredLeaf] = []
-        stop = 0
-        for at, info in enumerate(self.index):
-            if at in large:
-                leaves.append(large[at])
-            else:
-                start, stop = stop, stop + info.pairs
-                leaves.append(Range(0, 1, small.keys[start:stop], small.entries[start:stop]))
-        return leaves
+        block = Block.unpacked(packed, None)
+        pairs = [info.pairs for at, info in enumerate(self.index) if at not in large]
+        small = small_leaves(block.keys, block.entries, pairs)
+        return [large[at] if at in large else next(small) for at in range(len(self.index))]
 
 
 def leaf_key(digest: bytes, name: str | None, context: tuple[Any, ...] = ()) -> bytes:
@@ -167,16 +162,30 @@ def decode_ranges(encoded: bytes) -> Iterator[Range]:
     return map(new_range, pickle.loads(encoded))
 
 
+def small_leaves(
+    keys: list[Key], values: list[Stored], pairs: Iterable[int], frozen: bool = False
+) -> Iterator[Range]:
+    """A leaf of one record for each number of `pairs`."""
+    for start, stop in pairwise(accumulate(pairs, initial=0)):
+        yield new_range(
+            (0, 1, keys[start:stop], values[start:stop], None, frozen, False, None, b"")
+        )
+
+
 def together(small: Sequence[Any]) -> Leaf:
     """Small leaves, as if their records had been those of one split."""
-    keys, values = (list(chain.from_iterable(map(part, small))) for part in (_KEYS, _VALUES))
+    filled = list(filter(_KEYS, small))
+    keys, values = (reduce(iadd, map(part, filled), list[Any]()) for part in (_KEYS, _VALUES))
     return Leaf(Block(keys, values), len(small))
 
 
 def write_leaves(writer: SegmentWriter, leaves: Sequence[StoredLeaf]) -> Pack:
     """A blob for each large leaf, and a last one with their positions and all the small leaves."""
-    leaves = [one.encode() if type(one) is Leaf else one for one in leaves]
-    large: dict[int, Any] = {at: leaf for at, leaf in enumerate(leaves) if type(leaf) is not Range}
+    large: dict[int, Any] = {
+        at: leaf.encode() if type(leaf) is Leaf else leaf
+        for at, leaf in enumerate(leaves)
+        if type(leaf) is not Range
+    }
     small = together([leaf for leaf in leaves if type(leaf) is Range] if large else leaves)
     return writer.add([*large.values(), pickle.dumps((list(large), small.pairs.packed()), 5)])
 

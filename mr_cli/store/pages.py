@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
+from mr_cli.store.keys import all_of
 from mr_cli.store.pickles import quickly, stable_pickle
 from mr_cli.store.records import Page
 from mr_cli.store.segments import Pack, Segments
@@ -63,7 +64,7 @@ class Rows(NamedTuple):
         yield stable_pickle(quickly(self.tokens, text=True))
         yield b"".join(self.lines) if self.lines[0] else b""
         # A text key is nearly always its own token, and then is not stored a second time.
-        own = {str}.issuperset(map(type, self.keys)) and self.keys == self.tokens
+        own = all_of(str, self.keys) and self.keys == self.tokens
         yield b"" if own else stable_pickle(self.keys)
         yield from map(stable_pickle, self[VALUES:])
 

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from io import BytesIO
 from typing import Any
 
+from mr_cli.store.keys import all_of
+
 SEPARATOR = "\x1e"  # ASCII's record separator, which text seldom holds.
 _MANY = 100  # For fewer keys, joining them saves less than it costs.
 
@@ -32,7 +34,7 @@ def quickly(keys: list[Any], text: bool | None = None) -> object:
     """
     if len(keys) < _MANY:
         return keys
-    text = set(map(type, keys)) == {str} if text is None else text
+    text = all_of(str, keys) if text is None else text
     if text and (joined := joined_text(keys)):
         return _Call(str.split, (joined, SEPARATOR))
     return _Call(pickle.loads, (stable_pickle(keys),))

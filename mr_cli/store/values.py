@@ -10,10 +10,14 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
+from mr_cli.store.keys import all_of
 from mr_cli.store.pickles import stable_pickle
 
 Stored = Any
 ATOMS = frozenset({int, float, str, bool, type(None), Decimal, date, datetime, timedelta})
+EXACT = frozenset(
+    {int, str, bool, type(None)}
+)  # Equal values of one of these are the same to a job.
 EXACT_FLOAT = 2**53  # Up to here, a float holds every integer.
 # A `Counter` is stored as the pickle of a dict and then this byte, since its own pickle is slow.
 _COUNTER = b"#"
@@ -57,4 +61,4 @@ def thaw_all(values: list[Stored]) -> list[Any]:
 
 
 def any_frozen(values: list[Stored]) -> bool:
-    return bytes in set(map(type, values))
+    return not all_of(int, values) and bytes in set(map(type, values))

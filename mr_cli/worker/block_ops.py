@@ -17,7 +17,7 @@ class BlockOps(NamedTuple):
     """The defaults are for blocks of lists."""
 
     groups: Callable[..., Groups] = Groups
-    shuffle_buffer: Callable[[int], Groups] = ShuffleBuffer
+    shuffle_buffer: Callable[[int, bool], Groups] = ShuffleBuffer
     joined: Callable[..., Block] = Block.joined
     fold: Callable[..., Block] = fold
     hashing: Hashes | None = None  # Decides the partition of each key, in place of `keys.hashes`.
@@ -33,7 +33,7 @@ def block_ops(job: Job, schemas: Schemas = ()) -> BlockOps:
 
     return BlockOps(
         groups=partial(frames.FrameGroups, schema=common_schema(schemas)),
-        shuffle_buffer=lambda depth: frames.FrameGroups(),
+        shuffle_buffer=lambda depth, folds: frames.FrameGroups(),
         joined=frames.joined,
         fold=expressions.fold,
         hashing=partial(cells.hashes, width=len(job.settings.key_columns or ())),

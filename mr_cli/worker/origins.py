@@ -8,7 +8,7 @@ from mr_cli.protocol.steps import (
     Sourced,
     ValuesStep,
 )
-from mr_cli.store.keys import Key, hash_prefix, hashes, token
+from mr_cli.store.keys import Key, hash_bits, hashes, token
 from mr_cli.store.leaves import DROPPED, Leaf, StoredLeaves, decode_leaf
 from mr_cli.store.nodes import NodeReader
 from mr_cli.store.pages import TOKENS, YIELDED_BY, column
@@ -56,7 +56,7 @@ def _has_any(parts: bool, segments: Segments, node: Node, keys: set[Key]) -> boo
         return any(group.key in keys for group in RowReader(segments).groups(node))
     # A frame is read whole, since another version of Polars may have hashed its keys.
     depth, reader = 0 if node.schema else node.depth, NodeReader(segments)
-    prefixes = {hash_prefix(code, depth) for code in hashes(list(keys))}
+    prefixes = set(hash_bits(hashes(list(keys)), 0, depth))
     return any(block.select(keys) for at in prefixes for block in reader.blocks(node, depth, at))
 
 

@@ -3,10 +3,11 @@
 from datetime import UTC, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mr_cli.store.keys import hashes, token
+from mr_cli.store.keys import HASH_BITS, hash_bits, hashes, token
 
 zones = st.sampled_from([UTC, timezone(timedelta(hours=2))])
 numbers = (
@@ -32,7 +33,7 @@ def test_tokens_compare_as_their_keys_do(pair):
     assert (token(one) == token(other)) == (one == other)
     assert (token(one) < token(other)) == (one < other)
     if one == other:
-        assert hashes([one]) == hashes([other])
+        assert next(hashes([one])) == next(hashes([other]))
 
 
 def test_times_in_the_hour_that_comes_twice():
@@ -43,4 +44,11 @@ def test_times_in_the_hour_that_comes_twice():
 
 def test_a_keys_hash_does_not_depend_on_its_neighbours():
     keys = ["a", "", "\udcff", 1, ("a", 1.0), None]
-    assert hashes(keys) == [hashes([key])[0] for key in keys]
+    assert list(hashes(keys)) == [next(hashes([key])) for key in keys]
+
+
+@pytest.mark.parametrize(("skip", "depth"), [(0, 0), (0, 5), (3, 5), (5, 4), (0, 10)])
+def test_the_bits_of_a_hash_are_those_of_its_unsigned_form(skip, depth):
+    codes = list(hashes(list(range(500))))
+    texts = (f"{code % 2**HASH_BITS:0{HASH_BITS}b}"[skip : skip + depth] for code in codes)
+    assert list(hash_bits(codes, skip, depth)) == [int(text or "0", 2) for text in texts]

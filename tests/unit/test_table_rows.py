@@ -267,6 +267,6 @@ def test_a_float_sum_does_not_depend_on_the_other_keys():
 def test_equal_keys_have_one_hash_whatever_their_types():
     kinds = [pl.Int64, pl.Int128, pl.Float64, pl.Decimal(38, 0), pl.Decimal(38, 18)]
     numbers = pl.Series([0, 3, None, 10**15 + 1])
-    expected = cells.hashes(numbers.to_list(), 1)
+    expected = [code % 2**64 for code in cells.hashes(numbers.to_list(), 1)]
     assert [cells.codes([numbers.cast(kind)]).to_list() for kind in kinds] == [expected] * 5
     assert cells.hashes([("a", None)], 2)[0] == cells.hashes([("a", None), ("b", "c")], 2)[0]

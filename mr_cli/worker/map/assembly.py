@@ -1,9 +1,9 @@
 """Gathering a batch's new and reused leaves, and storing them: merged, or just the new ones."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from heapq import nlargest
-from itertools import groupby
+from itertools import chain, groupby, repeat
 from operator import attrgetter
 from pickle import PicklingError
 
@@ -23,6 +23,7 @@ from mr_cli.store.leaves import (
     decode_leaf,
     dropped_key,
     new_info,
+    small_leaves,
     together,
     write_index,
     write_leaves,
@@ -36,8 +37,11 @@ from mr_cli.worker.map.mapper import SLOW_SECONDS
 from mr_cli.worker.map.merger import Merger
 from mr_cli.worker.map.readers import Loaded, SplitReader
 from mr_cli.worker.map.reuse import KeptLeaf, KeptLeaves
+from mr_cli.worker.map.streaks import Streak
 
 _SLOWEST = 3
+_QUICK = tuple(LeafInfo._field_defaults.values())  # How the info of a small leaf ends.
+_HELD_EARLIER = Range(0, 0, [], [])  # A small leaf whose pairs are in the first of its streak.
 
 
 class Assembly:
@@ -65,15 +69,15 @@ class Assembly:
     def add(
         self, at: int, loaded: Loaded, leaf: Leaf | Range, seconds: float, slow: bool = False
     ) -> None:
-        reader, (digest, key, size) = self._reader, loaded
+        reader = self._reader
         if self._job.settings.parts:
             from mr_cli.worker.map.row_merger import with_rows
 
             leaf = with_rows(self._job, decode_leaf(leaf), reader.title(at))
         name, stamp = reader.names[at], reader.stamps[at]
         if isinstance(leaf, Range):
-            fields = name, stamp, digest, key, size, len(leaf.keys), seconds, b"", (), False, True
-            self._index[at], self._new[at] = new_info(fields), leaf
+            self._index[at] = LeafInfo(name, stamp, *loaded, len(leaf.keys), seconds)
+            self._new[at] = leaf
             return
         raised = tuple(skip.offset for skip in leaf.skips or () if skip.raised)
         made_in = self._step.run if leaf.ranges or raised else b""
@@ -93,6 +97,24 @@ class Assembly:
             merger.add([info], leaf)
             self._merger = merger
 
+    def add_streak(
+        self, positions: Sequence[int], loaded: Sequence[Loaded], streak: Streak
+    ) -> None:
+        """Add its small leaves. Those of the first positions are the streak's."""
+        small, reader = streak.small, self._reader
+        positions = positions[: small.length]
+        names, stamps = (
+            map(column.__getitem__, positions) for column in (reader.names, reader.stamps)
+        )
+        known = zip(
+            names, stamps, *zip(*loaded), streak.pairs, streak.seconds, *map(repeat, _QUICK)
+        )
+        self._index.update(zip(positions, map(new_info, known)))
+        leaves: Iterable[Range] = chain([small], repeat(_HELD_EARLIER))
+        if self._unit.bases:  # Patching a node compares single leaves.
+            leaves = small_leaves(small.keys, small.values, streak.pairs)
+        self._new.update(zip(positions, leaves))
+
     def add_partial(self, at: int, loaded: Loaded, leaf: Leaf, seconds: float) -> None:
         name, stamp = self._reader.names[at], self._reader.stamps[at]
         info = LeafInfo(name, stamp, *loaded, 0, seconds, self._step.run, slow=True, complete=False)
@@ -107,6 +129,9 @@ class Assembly:
         """Leaves of splits whose names and stamps are as they were."""
         for at, kept in found:
             self._index[at], self._reused[at] = kept.info, kept
+
+    def is_small(self, at: int) -> bool:
+        return type(self._new.get(at)) is Range
 
     def is_complete(self) -> bool:
         return len(self._index) == len(self._reader.names)
@@ -125,7 +150,7 @@ class Assembly:
         index = list(map(self._index.__getitem__, range(len(self._index))))
         for at in self._cheap:
             index[at] = index[at]._replace(key=dropped_key(index[at].key))
-        content = xxh3_128_digest(b"".join([info.outcome() for info in index]))
+        content = xxh3_128_digest(b"".join([i.outcome() if i.raised else i.key for i in index]))
         if twin := self._kept.twin(content):
             leaves, merged = twin.leaves, self._renamed(twin)
         else:
@@ -172,7 +197,9 @@ class Assembly:
         """Give the merger the leaves that it lacks, up to `stop`."""
         for kind, neighbours in groupby(self._leaves(range(merger.added, stop)), type):
             leaves = list(neighbours)
-            infos = [self._index[at] for at in range(merger.added, merger.added + len(leaves))]
+            infos = list(
+                map(self._index.__getitem__, range(merger.added, merger.added + len(leaves)))
+            )
             if kind is Range:
                 merger.add(infos, together(leaves))
             else:

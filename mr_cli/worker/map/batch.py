@@ -4,6 +4,7 @@ import time
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import islice, takewhile
 
 from mr_cli.job.loader import Job
 from mr_cli.protocol.steps import Mapped, MapStep, MapUnit, Progress, Records
@@ -16,6 +17,7 @@ from mr_cli.worker.map.factory import mapper_of, reader_of
 from mr_cli.worker.map.partial import Call, PartialSplit
 from mr_cli.worker.map.readers import Loaded
 from mr_cli.worker.map.reuse import KeptLeaves
+from mr_cli.worker.map.streaks import LONGEST_STREAK, map_streak
 
 # A batch has this long for each byte. Past that the job is a slow one, and what has been mapped
 # is handed in, so that other workers can take over and a kill loses little.
@@ -103,13 +105,23 @@ class BatchMapper:
         reader.prefetch(stale)
         map_split, mute, clock = self._mapper.map, self._job.observer.mute, time.monotonic
         may_reuse, tables = bool(unit.bases or step.kept), self._job.settings.tables
+        streaks = not self._job.call_status  # A crash in reading is blamed on one input.
         deadline, overdue = clock() + step.seconds, False
-        # There may be millions of splits, so the usual way through this loop makes few calls.
-        for number, at in enumerate(stale):
+        number = small = 0  # How many splits are done, and how many of the latest had small leaves.
+        while number < len(stale):
             if overdue:
                 self._rest = list(stale[number:])
                 return
-            started = clock()
+            # Streaks double in length, so little is looked at in vain when one ends early.
+            some = stale[number : number + min(small, LONGEST_STREAK)]
+            if some:
+                number += len(sizes := self._streak(some, deadline))
+                small = small + len(sizes) if sizes and assembly.is_small(stale[number - 1]) else 0
+                deadline += sum(sizes) * _SECONDS_PER_BYTE
+                overdue = clock() > deadline
+                continue
+            at, started = stale[number], clock()
+            number += 1
             if not (loaded := self._unless_kept(at) if may_reuse else reader.load(at)):
                 continue
             mapped: Leaf | Range | list[Range] = []
@@ -130,6 +142,7 @@ class BatchMapper:
             if not isinstance(mapped, list):
                 reader.unload()  # This raises if a `path` input has changed, so it comes first.
                 assembly.add(at, loaded, mapped, (now := clock()) - started)
+                small = streaks and assembly.is_small(at)
             else:
                 assert split
                 yield from self._singly(at, loaded, split, mapped, clock() - started)
@@ -137,6 +150,25 @@ class BatchMapper:
             if not step.width:
                 deadline += loaded.size * _SECONDS_PER_BYTE
                 overdue = overdue or now > deadline
+
+    def _streak(self, positions: Sequence[int], deadline: float) -> list[int]:
+        """Map the first of these splits as a streak, and give their sizes."""
+        reader, mapper, assembly = self._reader, self._mapper, self._assembly
+        loaded, arguments = reader.streak(positions)
+        if self._unit.bases or self._step.kept:
+            loaded = list(takewhile(lambda one: not self._kept.knows(one.key), loaded))
+        with self._job.calling(mapper.counters):
+            streak = map_streak(mapper, islice(arguments, len(loaded)), deadline)
+        positions = positions[: len(streak.seconds)]
+        self._called.update(positions)
+        assembly.add_streak(positions, loaded, streak)
+        for number, only in enumerate(streak.others, streak.small.length):
+            reader.load(at := positions[number])  # For its name in any message.
+            with self._job.calling(mapper.counters):
+                leaf = mapper.leaf_of_one(only, streak.error if at == positions[-1] else None)
+            reader.unload()
+            assembly.add(at, loaded[number], leaf, streak.seconds[number])
+        return [one.size for one in loaded[: len(positions)]]
 
     def _unless_kept(self, at: int) -> Loaded | None:
         """Load the split, unless a kept leaf serves it."""

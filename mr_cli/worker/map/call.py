@@ -8,41 +8,41 @@ from mr_cli.base.text import brief
 from mr_cli.store.keys import Key, check, label
 from mr_cli.store.leaves import Range, new_range
 from mr_cli.store.records import Counters
-from mr_cli.store.values import ATOMS, Stored, freeze
+from mr_cli.store.values import ATOMS, EXACT, Stored, freeze
 
-_NOTHING = object()
 _SHOWN_CHARACTERS = 300
 
 
 def call(
     function: Callable[[Any, Any], Any],
-    subject: Any,
-    records: Iterable[Any],
+    arguments: Iterable[tuple[Any, Any]],
     start: int,
     counters: Counters,
     careful: bool,
+    keys: list[Key] | None = None,
 ) -> tuple[Range, BaseException | None]:
     """Map the records, up to one that fails, and give its error too. This is the hottest loop.
 
     `counters` is where `count` adds meanwhile, and is left empty. With `careful`, the record that
     fails leaves no pair and no count in the range, and an invalid key is its record's failure.
+    A caller that wants to watch the keys come gives the empty list that is to hold them.
     """
-    keys: list[Key] = []
+    keys = [] if keys is None else keys
     values: list[Stored] = []
-    atom, atoms, frozen, changes = _NOTHING, ATOMS, False, 0
+    kind, atoms, frozen, changes = None, ATOMS, False, 0
     length = good = 0
     counted = error = None
-    for record in records:
+    for subject, record in arguments:
         try:
             pairs = function(subject, record)
             if type(pairs) is not GeneratorType:
                 pairs = (pairs,) if type(pairs) is tuple else pairs_of(pairs)
             for pair in pairs:
                 key, value = pair if type(pair) is tuple else checked(pair)
-                if value is not atom:
+                if type(value) is not kind:
                     changes += 1
                     if type(value) in atoms:
-                        atom = value
+                        kind = type(value)
                     else:
                         value = freeze(value)
                         frozen = frozen or type(value) is bytes
@@ -54,7 +54,8 @@ def call(
                         check([key])
                 good, counted = len(keys), dict(counters) if counters else None
         except BaseException as caught:
-            del keys[good:], values[good:]
+            if careful:
+                del keys[good:], values[good:]
             if type(record) is str:  # Other records may be huge, or lack their unread fields.
                 caught.add_note(f"The record: {brief(record, _SHOWN_CHARACTERS)}")
             error = caught
@@ -63,7 +64,8 @@ def call(
     if counters:
         counted = counted if careful else dict(counters)
         counters.clear()
-    return new_range((start, length, keys, values, counted, frozen, changes == 1, None, b"")), error
+    uniform = changes == 1 and kind in EXACT and values == values[:1] * len(values)
+    return new_range((start, length, keys, values, counted, frozen, uniform, None, b"")), error
 
 
 def pairs_of(returned: Any) -> Iterable[Any]:

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from contextlib import contextmanager
+from itertools import repeat
 from typing import Any
 
 from mr_cli.base.errors import MrunError
@@ -16,7 +17,7 @@ from mr_cli.worker.map.builder import LeafBuilder
 from mr_cli.worker.map.call import call
 from mr_cli.worker.map.readers import SplitReader
 
-_SMALL_LEAF = 64  # Pairs.
+SMALL_LEAF = 64  # Pairs.
 # The clock is read after each range. Ranges double in length up to this, which divides FOLD_EVERY.
 _LONGEST_RANGE = 256
 SLOW_SECONDS = 0.0003  # For one record. Handling it by itself then adds only a few percent.
@@ -36,31 +37,46 @@ class Mapper:
 
     def map(self, may_stop: bool) -> Leaf | Range | list[Range]:
         """The leaf of the loaded split or, if it proves slow, just its first ranges."""
-        job, reader = self.job, self.reader
-        if self.bad.skips:
-            self.bad.skips = []
-        try:
-            subject, records = reader.records_for_map(self.bad.unreadable)
+        self.bad.skips = []
+        with self._blaming():
+            subject, records = self.reader.records_for_map(self.bad.unreadable)
             if type(records) is not tuple:
                 return self._map_many(subject, iter(records), may_stop)
-            # A split may well be one record, and millions of them need no clock.
-            only, error = call(job.map, subject, records, 0, self.counters, self._careful)
-            if not (error or self.bad.skips) and is_small(only):
-                return only
-            return leaf_of(job, [self._skipped(error, 0) if error else only], self.bad.in_order())
+            return self._leaf_of_one(*self.call(zip([subject], records), 0))
+
+    def call(
+        self, arguments: Iterable[tuple[Any, Any]], start: int, keys: list[Key] | None = None
+    ) -> tuple[Range, BaseException | None]:
+        return call(self.job.map, arguments, start, self.counters, self._careful, keys)
+
+    def leaf_of_one(self, only: Range, error: BaseException | None) -> Leaf | Range:
+        """That of the loaded split, whose one record has been mapped in a streak."""
+        self.bad.skips = []
+        with self._blaming():
+            return self._leaf_of_one(only, error)
+
+    def _leaf_of_one(self, only: Range, error: BaseException | None) -> Leaf | Range:
+        if not (error or self.bad.skips) and is_small(only):
+            return only
+        return leaf_of(self.job, [self._skipped(error, 0) if error else only], self.bad.in_order())
+
+    @contextmanager
+    def _blaming(self) -> Iterator[None]:
+        try:
+            yield
         except InvalidKeyError as error:
-            raise job.failure(error, "map", reader.title()) from None
+            raise self.job.failure(error, "map", self.reader.title()) from None
         except BaseException as error:
-            if isinstance(error, MrunError) and not job.raised(error):
+            if isinstance(error, MrunError) and not self.job.raised(error):
                 raise
-            raise self.bad.failure(error, reader.where()) from error
+            raise self.bad.failure(error, self.reader.where()) from error
 
     def emitting(self, keys: set[Key]) -> Iterator[tuple[int | None, str]]:
         """The line and the JSON of each record of the loaded split that emits one of the keys."""
         subject, records = self.reader.records(lambda line, reason: None)
         for record in records:
             text = dumps(record, True).decode()  # Before `map` can change it.
-            emitted, _ = call(self.job.map, subject, [record], 0, self.counters, careful=True)
+            emitted, _ = call(self.job.map, [(subject, record)], 0, self.counters, careful=True)
             if not keys.isdisjoint(emitted.keys):
                 yield self.reader.line(), text
 
@@ -70,8 +86,7 @@ class Mapper:
         done = slow_ranges = 0
         while True:
             size = min(done or 1, _LONGEST_RANGE - done % _LONGEST_RANGE)
-            some = islice(records, size)
-            mapped, error = call(self.job.map, subject, some, done, self.counters, self._careful)
+            mapped, error = self.call(zip(repeat(subject, size), records), done)
             new = [mapped] if mapped.length else []
             new += [self._skipped(error, done + mapped.length)] if error else []
             if not new:
@@ -103,7 +118,7 @@ class Mapper:
 def is_small(only: Range) -> bool:
     """Whether the range of a split that is one record can serve as its leaf."""
     # Plain keys are sure to be valid and to pickle, so no later error needs to name the split.
-    return len(only.keys) < _SMALL_LEAF and not only.counters and plain(only.keys)
+    return len(only.keys) < SMALL_LEAF and not only.counters and plain(only.keys)
 
 
 def leaf_of(

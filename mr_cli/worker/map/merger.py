@@ -78,9 +78,8 @@ class Merger:
         return self._pairs > self._step.node_values
 
     def _new_groups(self) -> Groups:
-        if self._job.settings.combines:
-            return self._ops.groups()
-        return self._ops.shuffle_buffer(min(self._step.depth, MOST_DEPTH))
+        depth = min(self._step.depth, MOST_DEPTH)
+        return self._ops.shuffle_buffer(depth, self._job.settings.combines)
 
     def _close_node(self) -> None:
         self._nodes.append(self._node())
@@ -88,15 +87,17 @@ class Merger:
 
     def _node(self) -> Node:
         assert self._first
-        if self._job.settings.combines:
-            block = self._ops.fold(self._job, self._groups)
-            block.frozen = block.any_frozen()
-            if kept := self._kept:
-                parts = list(map(add, kept, block.scatter(0, len(kept).bit_length() - 1)))
-            else:
-                parts = block.parts(self._step.depth)
+        if kept := self._kept:
+            new = self._folded(self._groups).scatter(0, len(kept).bit_length() - 1)
+            parts = list(map(add, kept, new))
         else:
-            parts = self._groups.parts(self._step.depth)
+            folded = self._folded if self._job.settings.combines else None
+            parts = self._groups.parts(self._step.depth, folded)
         node = write_node(self._writer, self._first, parts)
         typed = node.keys or self._empty is None or self._job.combine is not None
         return node if typed else node._replace(schema=self._empty.schema())
+
+    def _folded(self, groups: Groups) -> Block:
+        block = self._ops.fold(self._job, groups)
+        block.frozen = block.any_frozen()
+        return block

@@ -157,8 +157,8 @@ class Call:
         self.seconds = 0.0
 
     def run(self, function: Callable[[Any, Any], Any]) -> None:
-        records, subject = (self.record,), self.split.subject
-        self.range, self.error = call(function, subject, records, self.at, self.counters, True)
+        arguments = [(self.split.subject, self.record)]
+        self.range, self.error = call(function, arguments, self.at, self.counters, True)
         self.seconds = time.monotonic() - self.started
 
 

@@ -1,11 +1,11 @@
 """The splits of a batch as a worker reads them: from files, or from an earlier job's results."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from io import BytesIO
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest
@@ -65,6 +65,13 @@ class SplitReader(ABC):
     @abstractmethod
     def title(self, at: int | None = None) -> str:
         """Of the split at this position, or else of the loaded one."""
+
+    def streak(self, positions: Sequence[int]) -> tuple[list[Loaded], Iterator[tuple[Any, Any]]]:
+        """Of the first of these splits, as far as each is one record and is in memory already.
+
+        It gives what `load` would, and the arguments of `map`. Those raise at any fault.
+        """
+        return [], iter(())
 
     def raw(self) -> tuple[str, bytes, formats.Split | None, int | None] | None:
         """Of a file's split: its name, its bytes, where it was cut, and the most records wanted."""
@@ -165,6 +172,13 @@ class FileReader(SplitReader):
             digest, size = xxh3_128_digest(self._data), len(self._data)
         return _loaded((digest, self.key(at, digest), size))
 
+    def streak(self, positions: Sequence[int]) -> tuple[list[Loaded], Iterator[tuple[Any, Any]]]:
+        names = [self.names[at][0] for at in positions]
+        contents = self._folder.at_hand(names)
+        digests = list(map(xxh3_128_digest, contents))
+        loaded = zip(digests, map(self.key, positions, digests), map(len, contents))
+        return list(map(_loaded, loaded)), self._job.map_reader.singles(names, contents)
+
     def _load_split(self, split: formats.Split, spool: Pack | None) -> None:
         self._split = split
         if spool:
@@ -249,10 +263,20 @@ class ResultReader(SplitReader):
         return _loaded((digest, self.key(at, digest), 0))
 
     def records(self, bad: Bad) -> tuple[Any, Iterable[Any]]:
-        key = self._keys[self._at]
-        value = self._values[self._at]
-        value = thaw_result(value) if type(value) is bytes else value
-        return (self._splits.job, key) if self._splits.named else key, (value,)
+        subject, value = next(self._arguments([self._at]))
+        return subject, (value,)
+
+    def streak(self, positions: Sequence[int]) -> tuple[list[Loaded], Iterator[tuple[Any, Any]]]:
+        digests = list(map(self.stamps.__getitem__, positions))
+        keys = map(self.key, positions, digests) if self._splits.named else digests
+        loaded = list(map(_loaded, zip(digests, keys, repeat(0))))
+        return loaded, self._arguments(positions)
+
+    def _arguments(self, positions: Sequence[int]) -> Iterator[tuple[Any, Any]]:
+        keys, values, job = self._keys, self._values, self._splits.named and self._splits.job
+        for at in positions:
+            value = thaw_result(value) if type(value := values[at]) is bytes else value
+            yield (job, keys[at]) if job else keys[at], value
 
     def title(self, at: int | None = None) -> str:
         key = self._keys[self._at if at is None else at]

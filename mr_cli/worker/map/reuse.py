@@ -80,6 +80,10 @@ class KeptLeaves:
                 return info
         return None
 
+    def knows(self, key: bytes) -> bool:
+        """Whether any work is kept under the key, even if it does not serve as it is."""
+        return self.find(key) is not None or key in self._ranged
+
     def has_ranges(self, name: SplitName, key: bytes) -> bool:
         return bool(self._ranged) and any(self._with_ranges(name, key))
 

@@ -10,7 +10,7 @@ from mr_cli.outputs import json_text, output_named
 from mr_cli.protocol.shape import Schemas
 from mr_cli.protocol.steps import RowChanges
 from mr_cli.store.blocks import Block, Keys
-from mr_cli.store.keys import Key, label, token, tokens
+from mr_cli.store.keys import Key, all_of, label, token, tokens
 from mr_cli.store.pages import IN_LINE, RAW, Rows
 from mr_cli.store.records import Counters, ResultColumns
 from mr_cli.store.segments import SegmentWriter
@@ -171,7 +171,7 @@ def clash(key: Key, *yielders: tuple[Key] | None) -> MrunError:
 
 def _stored(value: Any) -> Stored:
     """The stored form of a result. A list of strings, as in an index, is kept in its line only."""
-    if type(value) is list and {str}.issuperset(map(type, value)):
+    if type(value) is list and (not value or all_of(str, value)):
         return IN_LINE
     return freeze(value, stable=True)
 

@@ -61,9 +61,11 @@ def codes(columns: list[pl.Series]) -> pl.Series:
 
 
 def hashes(keys: list[Key], width: int) -> list[int]:
-    """The `codes` of Python's keys."""
+    """The `codes` of Python's keys, with the same bits but signed, as Python's own hashes are."""
+    if not keys:
+        return []
     columns = [keys] if width == 1 else list(zip(*keys)) or [(True,) * len(keys)]
-    return codes([column_of("", cells) for cells in columns]).to_list() if keys else []
+    return codes([column_of("", cells) for cells in columns]).reinterpret(signed=True).to_list()
 
 
 def _code(column: pl.Series) -> pl.Series:

@@ -11,12 +11,13 @@ from mr_cli.engine.dispatch import in_order
 from mr_cli.engine.inspector import Inspector
 from mr_cli.engine.members import file_of
 from mr_cli.engine.phases import Phases
+from mr_cli.engine.scan import Inputs
 from mr_cli.engine.stage import LoadedJob, Stage
 from mr_cli.inputs import folder_at
 from mr_cli.outputs.json_text import dumps
 from mr_cli.outputs.lines import key_text
 from mr_cli.protocol.steps import RecordsStep, Sourced, ValuesStep
-from mr_cli.store.records import SplitName
+from mr_cli.store.records import InputFolders, SplitName
 from mr_cli.store.results import unabridged
 from mr_cli.store.segments import Segments
 
@@ -86,7 +87,8 @@ def _map_again(job: LoadedJob, step: RecordsStep, values: Iterable[Sourced]) -> 
             known = job.stage.store.state.splits
             stamps = {name: folder.stamp(name) for name in {file_of(n, known) for n in names}}
             job.stage.inspects_inputs = not known.keys().isdisjoint(stamps)
-            units = [batch.splits for batch in plan.batches(job, stamps, phases.split(stamps, {}))]
+            inputs = Inputs(len(stamps), stamps, [], InputFolders())
+            units = [batch.splits for batch in phases.planned(inputs, {}, spool=True).batches]
             yield from chain.from_iterable(in_order(job, phases.segments, step, units))
     except ChangedError as error:
         raise MrunError(f"{error} has changed or is gone. Run {job.stage.name} again.") from None

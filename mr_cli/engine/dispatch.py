@@ -1,4 +1,4 @@
-"""The loop that keeps an executor busy with the tasks of one phase."""
+"""The loop that keeps an executor busy with the tasks of one phase, or of several at once."""
 
 import os
 from collections import deque
@@ -42,55 +42,81 @@ class Lanes:
         self.number = min(self.number * (1 + busy), self._concurrency, max(slots, self.number))
 
 
-def dispatch(
-    job: LoadedJob,
-    segments: Segments,
-    step: Callable[[], Step],
-    queue: deque[Any],
-    divide: Divide | None = None,
-    lanes: Lanes | None = None,
-) -> Iterator[tuple[list[Any], Done]]:
-    """Yield each answer with the units that it tells of. The caller may add to the queue."""
-    executor, phase, modules = job.executor, os.urandom(8).hex(), job.modules()
-    running, most = 0, _FIRST_UNITS
-    while queue or running:
+class Work:
+    """The units of one phase. It is true while any waits or runs, and more may be added."""
+
+    def __init__(
+        self,
+        step: Callable[[], Step],
+        queue: deque[Any],
+        lanes: Lanes | None = None,
+        goes_on: bool = False,
+    ) -> None:
+        """With `goes_on` or `lanes`, its tasks may answer before they end."""
+        self.queue, self.running, self.phase = queue, 0, os.urandom(8).hex()
+        self.divide: Divide | None = None  # For when there are fewer units than idle workers.
+        self.paused = False
+        self._step, self._lanes, self._goes_on = step, lanes, goes_on or bool(lanes)
+        self._most = _FIRST_UNITS
+
+    def __bool__(self) -> bool:
+        return bool(self.running or (self.queue and not self.paused))
+
+    def submit(self, job: LoadedJob, segments: Segments, taken: int) -> None:
+        """Give a task to each idle worker. Other phases have `taken` some."""
+        executor, queue, lanes = job.executor, self.queue, self._lanes
         slots = lanes.number if lanes else executor.slots
-        idle = slots - running
-        if divide and 0 < len(queue) < idle:
+        idle = slots - taken - self.running
+        if self.paused or not queue or idle <= 0:
+            return
+        if self.divide and len(queue) < idle:
             parts = -(-idle // len(queue))
             for _ in range(len(queue)):
-                queue.extend(divide(queue.popleft(), parts))
+                queue.extend(self.divide(queue.popleft(), parts))
         share = -(-len(queue) // slots)
         # A task with many calls in flight must not run out of units. One that can go on gets all.
-        goes_on = bool(lanes) and executor.takes_early_answers
-        if not (goes_on and slots == 1):
-            share = min(max(most, _FIRST_UNITS + lanes.free) if lanes else most, share)
-        while queue and running < slots and (not lanes or lanes.free):
+        goes_on = self._goes_on and executor.takes_early_answers
+        if not (lanes and goes_on and slots == 1):
+            share = min(max(self._most, _FIRST_UNITS + lanes.free) if lanes else self._most, share)
+        while queue and self.running + taken < slots and (not lanes or lanes.free):
             units = [queue.popleft() for _ in range(min(share, len(queue)))]
             seconds = task_seconds(executor.slots)
-            task = Task(phase, segments, modules, step(), units, seconds, goes_on)
+            task = Task(self.phase, segments, job.modules(), self._step(), units, seconds, goes_on)
             if lanes and isinstance(task.step, MapStep):
-                task = task._replace(step=task.step._replace(width=lanes.take(running)))
+                task = task._replace(step=task.step._replace(width=lanes.take(self.running)))
             executor.submit(task)
-            running += 1
-        task, done = executor.wait()
+            self.running += 1
+
+    def answered(self, task: Task, done: Done, slots: int) -> list[Any]:
+        """The units that the answer tells of. Those that the task has not reached wait again."""
         if done.ongoing_from is not None:
-            yield task.units[done.ongoing_from :], done
-            continue
-        running -= 1
-        if lanes and isinstance(task.step, MapStep):
-            lanes.give_back(task.step.width, done.busy, executor.slots)
+            return task.units[done.ongoing_from :]
+        self.running -= 1
+        if self._lanes and isinstance(task.step, MapStep):
+            self._lanes.give_back(task.step.width, done.busy, slots)
         reached = len(done.outcomes)
-        queue.extendleft(reversed(task.units[reached:]))
-        most = max(most, 2 * reached) if reached == len(task.units) else reached + 1
-        yield task.units[:reached], done
+        self.queue.extendleft(reversed(task.units[reached:]))
+        self._most = max(self._most, 2 * reached) if reached == len(task.units) else reached + 1
+        return task.units[:reached]
+
+
+def dispatch(
+    job: LoadedJob, segments: Segments, *works: Work
+) -> Iterator[tuple[Work, list[Any], Done]]:
+    """Yield each answer with its work and its units. Earlier works get idle workers first."""
+    while any(works):
+        for work in works:
+            work.submit(job, segments, sum(other.running for other in works) - work.running)
+        task, done = job.executor.wait()
+        work = next(work for work in works if work.phase == task.phase)
+        yield work, work.answered(task, done, job.executor.slots), done
 
 
 def in_order(job: LoadedJob, segments: Segments, step: Step, units: list[Any]) -> Iterator[Any]:
     """Each unit's outcome, as soon as those before it are done."""
     waiting = deque(units)
     early: dict[int, Any] = {}
-    for finished, done in dispatch(job, segments, lambda: step, deque(units)):
+    for _, finished, done in dispatch(job, segments, Work(lambda: step, deque(units))):
         if done.error:
             raise done.error
         early.update(zip(map(id, finished), done.outcomes))

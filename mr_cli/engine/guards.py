@@ -58,7 +58,7 @@ def check_no_feedback(job: LoadedJob) -> None:
 def check_members(job: LoadedJob, inputs: int) -> None:
     """`check_folders` counts an archive as an input, though none of its members may be one."""
     stage = job.stage
-    if not (inputs or stage.options.allow_empty or stage.setup.selection):
+    if not (inputs or job.after or stage.options.allow_empty or stage.setup.selection):
         patterns = listed(job.spec.settings.input)
         raise MrunError(f"no member of the archives matches {patterns}. {_ADVICE}")
 

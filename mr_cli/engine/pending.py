@@ -1,7 +1,6 @@
 """Saying what a run would map, without mapping anything or writing to the store."""
 
 from mr_cli.base.stamps import Stamp
-from mr_cli.engine import plan
 from mr_cli.engine.changes import by_kind, leaves_of, of_results, worded
 from mr_cli.engine.phases import Phases
 from mr_cli.engine.scan import scan
@@ -13,9 +12,7 @@ from mr_cli.store.records import SplitName
 
 def pending(job: LoadedJob) -> list[str]:
     store, folder = job.stage.store, folder_at(job.stage.options.input)
-    inputs = scan(job)
-    splits = Phases(job).split(inputs.stamps, store.state.splits, spool=False)
-    planned = plan.batches(job, inputs.stamps, splits, inputs.surveyed)
+    planned = Phases(job).planned(scan(job), store.state.splits, spool=False).batches
     wanted, before = {p.listing for p in planned}, {b.listing for b in store.committed()}
     came = [batch for batch in planned if batch.listing not in before]
     went = [batch for batch in store.committed() if batch.listing not in wanted]

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from itertools import zip_longest
 
 from mr_cli.base.text import is_url, redacted
-from mr_cli.engine.dispatch import dispatch
+from mr_cli.engine.dispatch import Work, dispatch
 from mr_cli.engine.stage import LoadedJob, Stage
 from mr_cli.outputs import output_named
 from mr_cli.outputs.base import CommittedResults, FileSet
@@ -51,7 +51,7 @@ def prepare(job: LoadedJob, pending: Collection[Publication], warm: bool) -> Non
             write_drafts(stage.setup.disk, segments, drafts)
     else:
         stage.setup.listener.phase(stage.name, "publish", len(pages))
-        for units, done in dispatch(job, segments, DraftStep, deque(pages)):
+        for _, units, done in dispatch(job, segments, Work(DraftStep, deque(pages))):
             if done.error:
                 raise done.error
             stage.setup.listener.advance(len(units))

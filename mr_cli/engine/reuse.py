@@ -7,6 +7,7 @@ the *bases* in which a worker looks for single leaves.
 import pickle
 from bisect import bisect_right
 from collections.abc import Set
+from functools import cached_property
 
 from mr_cli.engine import changes
 from mr_cli.engine.members import file_of
@@ -22,6 +23,11 @@ class Reuse:
         self.generation, self.retry_skipped = generation, retry_skipped
         self._store = store
 
+    @cached_property
+    def kept(self) -> list[Batch]:
+        """As they were before this run mapped anything. Ask only once its generation has begun."""
+        return self._store.kept(self.generation)
+
     def cuts(self) -> dict[str, KnownSplits]:
         """Of the inputs whose leaves all stand, so that their bytes will not be needed."""
         state = self._store.state
@@ -33,7 +39,7 @@ class Reuse:
 
     def whole_batches(self, planned: list[Planned]) -> dict[bytes, Batch]:
         """By listing."""
-        merged = {batch.listing: batch for batch in self._kept() if batch.content}
+        merged = {batch.listing: batch for batch in self.kept if batch.content}
         found = (merged[batch.listing] for batch in planned if batch.listing in merged)
         return {batch.listing: batch for batch in found if not self._is_retried(batch)}
 
@@ -52,7 +58,7 @@ class Reuse:
             for key in (*batch.keys, *map(dropped_key, batch.keys)):
                 wanting.setdefault(key, []).append(batch.listing)
         bases: dict[bytes, list[Batch]] = {batch.listing: [] for batch in missing}
-        for old in reversed(self._kept()):  # Of several that hold one key, the latest is enough.
+        for old in reversed(self.kept):  # Of several that hold one key, the latest is enough.
             take = wanting.pop if old.content else wanting.get  # A partial leaf is not enough.
             served = (
                 {n for key in short_keys(old.keys) for n in take(key, ())} if wanting else set()
@@ -68,7 +74,7 @@ class Reuse:
 
     def all_keys(self, missing: list[Planned]) -> bytes:
         """Only a worker learns the key of a whole file, so it may need those of all kept leaves."""
-        kept = [(batch.keys, batch.infos, batch.leaves) for batch in self._kept() if batch.keys]
+        kept = [(batch.keys, batch.infos, batch.leaves) for batch in self.kept if batch.keys]
         has_whole_files = any(len(batch.keys) < batch.length for batch in missing)
         return pickle.dumps(kept, 5) if kept and has_whole_files else b""
 
@@ -78,6 +84,3 @@ class Reuse:
 
     def _is_retried(self, batch: Batch) -> bool:
         return self.retry_skipped and any(skip.raised for skip in batch.merged.skips)
-
-    def _kept(self) -> list[Batch]:
-        return self._store.kept(self.generation)

@@ -9,15 +9,16 @@ from mr_cli.base.text import counted, listed
 from mr_cli.dependencies.compare import differences
 from mr_cli.dependencies.look import look_again, matches
 from mr_cli.dependencies.tracker import Tracker
-from mr_cli.engine import plan, skips
+from mr_cli.engine import skips
 from mr_cli.engine.guards import check_members
 from mr_cli.engine.pending import pending
 from mr_cli.engine.phases import Phases
+from mr_cli.engine.planner import Planner
 from mr_cli.engine.publishing import output_place, prepare, publications
 from mr_cli.engine.report import Report
 from mr_cli.engine.reuse import Reuse
 from mr_cli.engine.rules import check_rules
-from mr_cli.engine.scan import scan
+from mr_cli.engine.scan import Inputs, scan
 from mr_cli.engine.skips import skips_of
 from mr_cli.engine.stage import LoadedJob
 from mr_cli.engine.tree import retyped
@@ -74,20 +75,16 @@ class Run:
         reuse = Reuse(store, verdict.generation, self._demands.retry_skipped)
         self._tracker = tracker = self._track(verdict)
         phases = Phases(job, report.phases, tracker)
-        phases.retry_skipped = self._demands.retry_skipped
         phases.mapped_files = self._mapped_files
         earlier = phases.mapped
 
         with phases.timed("scan"):
             inputs = scan(job, expect=verdict.rereduce)
         report["inputs"] = inputs.number
-        files = len(inputs.stamps)
-        splits = phases.split(inputs.stamps, reuse.cuts())
-        if archives := sum(not cut.splits for cut in splits.values()):
-            report["inputs"] += len(inputs.stamps) - files - archives
-            check_members(job, report["inputs"])
-        planned = plan.batches(job, inputs.stamps, splits, inputs.surveyed)
-        known = plan.known_splits(inputs.stamps, splits)
+        planner = self._planner(inputs, reuse)
+        if not (settled := phases.plan(planner)):
+            report["inputs"] = planner.plan.inputs
+            check_members(job, report.inputs)
 
         if verdict.reason != UNFINISHED or not report.reason:  # Else this run is trying again.
             self._tell(verdict.reason)
@@ -98,9 +95,10 @@ class Run:
             self._listener.note(f"{self._stage.name}: {job.spec.decoding}", 1)
         before = store.committed()
         try:
-            after = phases.map(planned, reuse, known)
+            after = phases.map(planner, settled, reuse)
         finally:
             report["mapped"] += phases.mapped - earlier
+        report["inputs"], planned, known = planner.plan
         removals = False
         if not verdict.rereduce:
             reasons, removals = reuse.explained(after, phases.mapped_files)
@@ -162,6 +160,17 @@ class Run:
             if differences(job.cached, look_again(job.cached, job.ref.root)):
                 job.executor.close()
         return verdict
+
+    def _planner(self, inputs: Inputs, reuse: Reuse) -> Planner:
+        job, store, known = self._job, self._store, reuse.cuts()
+        serving = store.committed() if known and not reuse.retry_skipped else []
+        # Which kept work serves a batch depends on the whole plan, so only without any can mapping
+        # begin sooner. Calls that may be paid for wait too, until all inputs prove readable.
+        waits = store.kept(reuse.generation) or job.spec.settings.concurrency or job.spec.memos
+        mapped = b"".join(batch.keys for batch in serving)
+        return Planner(
+            job, inputs, known, mapped=mapped, early=not (waits or self._stage.setup.sample)
+        )
 
     def _track(self, verdict: Verdict) -> Tracker:
         job, state = self._job, self._store.state

@@ -1,22 +1,20 @@
 """Listing a job's inputs."""
 
-from collections.abc import Iterable
-from itertools import repeat
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from mr_cli import formats
 from mr_cli.base.errors import MrunError
 from mr_cli.base.stamps import Stamp
 from mr_cli.base.text import is_url
-from mr_cli.engine.dispatch import in_order
 from mr_cli.engine.guards import check_folders, check_no_feedback, written_places
-from mr_cli.engine.plan import planning_of
 from mr_cli.engine.stage import LoadedJob, Sample
 from mr_cli.inputs import folder_at
 from mr_cli.inputs.folder import Folder, Listed
 from mr_cli.inputs.patterns import Matcher
-from mr_cli.protocol.batches import Planned, sections
-from mr_cli.protocol.steps import Section, SurveyStep
+from mr_cli.protocol.batches import sections
+from mr_cli.protocol.steps import Section
 from mr_cli.store.records import InputFolders
 from mr_cli.store.results import Snapshot
 
@@ -26,8 +24,8 @@ _SURVEYED_FILES = 30_000  # Fewer are stamped here sooner than workers could sta
 
 class Inputs(NamedTuple):
     number: int  # Of files, or of the results of the jobs in AFTER.
-    stamps: dict[str, Stamp]  # Of the files that are still to be planned.
-    surveyed: list[Planned]  # The batches of the others.
+    stamps: dict[str, Stamp]  # Of the files, unless they are so many that workers stamp them.
+    sections: list[Section]  # In that case, their names.
     folders: InputFolders
 
 
@@ -39,23 +37,22 @@ def scan(job: LoadedJob, expect: bool = False) -> Inputs:
         return Inputs(results, {}, [], InputFolders())
     options, setup = job.stage.options, job.stage.setup
     folder, matcher = folder_at(options.input), Matcher.of_input(job.spec.settings.input)
-    names, surveyed = list[str](), list[Planned]()
     if setup.selection:
         found = {name: stamp for more in selected(job).values() for name, stamp in more.items()}
     elif setup.sample or options.cluster or is_url(folder.place):
         found = _matching(job, folder, matcher, expect)
     else:
         listing, many = _listing(job, folder, matcher, expect)
-        stamps: Iterable[dict[str, Stamp]] = map(folder.stamps, listing)
         if many:
-            names, surveyed, stamps = _survey(job, listing)
-        found = _collected(job, folder, stamps, expect)
+            names, units = _sections(job, listing)
+            _check_no_delta_table(job, folder, names)
+            return Inputs(len(names), {}, units, check_folders(job, folder, names))
+        found = _collected(job, folder, map(folder.stamps, listing), expect)
     if setup.sample:
         found = {name: found[name] for name in _sampled(found, setup.sample)}
     if not is_url(folder.place):
-        _mark_growing(job, folder, found)
-    number = len(found) + sum(batch.length for batch in surveyed)
-    return Inputs(number, found, surveyed, check_folders(job, folder, names or found))
+        mark_growing(job, found)
+    return Inputs(len(found), found, [], check_folders(job, folder, found))
 
 
 def _results(results: Snapshot) -> int:
@@ -98,14 +95,18 @@ def _collected(
         if expect:  # Workers start while the scan goes on.
             size += sum(stamp[0] for stamp in some.values())
             job.executor.expect(len(found), size)
+    _check_no_delta_table(job, folder, found)
+    return found
+
+
+def _check_no_delta_table(job: LoadedJob, folder: Folder, names: Collection[str]) -> None:
     for table in sorted(folder.delta_tables) if job.spec.settings.format == "parquet" else ():
-        if any(name.startswith(table) for name in found):
+        if any(name.startswith(table) for name in names):
             raise MrunError(
                 f"{folder.title(table)} is a Delta table: its _delta_log says which of its files "
                 "still count, and the others hold deleted rows. Export it as plain Parquet, as "
                 "with the deltalake package, or leave it out of INPUT."
             )
-    return found
 
 
 def _listing(
@@ -121,31 +122,31 @@ def _listing(
     return listing, files >= _SURVEYED_FILES
 
 
-def _survey(
-    job: LoadedJob, listing: list[Listed]
-) -> tuple[list[str], list[Planned], list[dict[str, Stamp]]]:
-    """All names, the batches that workers planned, and the stamps of the files that they left."""
-    folders: dict[str, tuple[str, Stamp]] = {}
-    for prefix, names, tail in listing:
-        folders.update(zip(map(prefix.__add__, names), repeat((prefix, tail))))
-    names, stage = sorted(folders), job.stage
-    suspects = folders.keys() if stage.inspects_inputs else stage.store.state.splits.keys()
-    units = [
-        Section(some, list(map(folders.__getitem__, some)), not suspects.isdisjoint(some))
-        for some in map(names.__getitem__, sections(names, job.shape))
-    ]
-    planned, left = [], []
-    for outcome in in_order(job, stage.store.segments, SurveyStep(planning_of(job)), units):
-        if isinstance(outcome, dict):
-            left.append(outcome)
-        else:
-            planned += outcome
-    return names, planned, left
+def _sections(job: LoadedJob, listing: list[Listed]) -> tuple[list[str], list[Section]]:
+    """All names in order, and their sections."""
+    names, tails = list[str](), dict[str, Stamp]()
+    for prefix, some, tail in listing:
+        names += map(prefix.__add__, some)
+        tails[prefix if len(some) > 1 else prefix + some[0]] = tail
+    names.sort()
+    places, stage, units = sorted(tails), job.stage, []
+    suspects = sorted(stage.store.state.splits)
+    for number, span in enumerate(sections(names, job.shape)):
+        first, last = names[span.start], names[span.stop - 1]
+        above = [first[:stop] for stop in range(len(first)) if first[:stop] in tails]
+        own = {place: tails[place] for place in above + _between(places, first, last)}
+        suspected = stage.inspects_inputs or bool(_between(suspects, first, last))
+        units.append(Section(number, "\0".join(names[span]), own, suspected))
+    return names, units
 
 
-def _mark_growing(job: LoadedJob, folder: Folder, found: dict[str, Stamp]) -> None:
-    """Find the JSON Lines files that were written lately, and end in half a line."""
-    setup = job.stage.setup
+def _between(ordered: list[str], first: str, last: str) -> list[str]:
+    return ordered[bisect_left(ordered, first) : bisect_right(ordered, last)]
+
+
+def mark_growing(job: LoadedJob, found: dict[str, Stamp]) -> None:
+    """Find the local JSON Lines files that were written lately, and end in half a line."""
+    setup, folder = job.stage.setup, folder_at(job.stage.options.input)
     for name in formats.maybe_growing(found, job.spec.settings.format):
         with folder.open(name) as file:
             if formats.finished_size(file, size := found[name][0]) < size:

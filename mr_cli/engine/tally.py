@@ -11,13 +11,23 @@ from mr_cli.protocol.steps import FileSplits, Mapped, MapUnit
 class MapTally:
     """An input counts once all its splits are done. Records count only for slow splits."""
 
-    def __init__(self, missing: list[Planned]) -> None:
-        self.splits = sum(batch.length for batch in missing)
-        cut = (n for p in missing if isinstance(p.splits, FileSplits) for n, _ in p.splits.cut)
-        self._left = Counter(cut)  # The unfinished splits of each input that has several.
-        self._inputs = self.splits - self._left.total() + len(self._left)
-        self._done_inputs = self._records = self._done_records = 0
+    def __init__(self) -> None:
+        self.splits = 0
+        self._left: Counter[str] = (
+            Counter()
+        )  # The unfinished splits of each input that has several.
+        self._inputs = self._done_inputs = self._records = self._done_records = 0
         self._slow: dict[tuple[bytes, int], int] = {}  # How many records each has left.
+
+    def add(self, missing: list[Planned]) -> None:
+        splits = sum(batch.length for batch in missing)
+        cut = Counter(
+            n for p in missing if isinstance(p.splits, FileSplits) for n, _ in p.splits.cut
+        )
+        self.splits += splits
+        self._inputs += splits - cut.total() + sum(name not in self._left for name in cut)
+        self._done_inputs -= sum(self._left.get(name) == 0 for name in cut)
+        self._left.update(cut)
 
     def advance(self, unit: MapUnit, mapped: Mapped, ended: bool) -> float:
         """Return how many splits this outcome has finished. Unless `ended`, the unit goes on."""
@@ -30,14 +40,19 @@ class MapTally:
             self._done_records += done if total > 1 else 0
             splits += done / total if total else new
             finished += [position] if done == left and (done or new) else []
-        rest = set(mapped.rest)
-        quick = (at for at in unit.positions if (unit.listing, at) not in self._slow)
-        others = [at for at in quick if at not in rest] if ended else []
+        others = list(unit.positions if ended else ())
+        if self._slow or mapped.rest:
+            rest = set(mapped.rest)
+            others = [
+                at for at in others if at not in rest and (unit.listing, at) not in self._slow
+            ]
         self._finished(unit, finished + others)
         return splits + len(others)
 
-    def counts(self, memos: MemoUse) -> list[Count]:
-        inputs = Count(min(self._done_inputs, self._inputs), self._inputs, "input")
+    def counts(self, memos: MemoUse, expected: int | None) -> list[Count]:
+        """`expected` is the number of inputs, while some are still to be added."""
+        total = expected or self._inputs
+        inputs = Count(min(self._done_inputs, total), total, "input")
         counts = [
             inputs,
             *[Count(self._done_records, self._records, "record")] * bool(self._records),

@@ -32,8 +32,9 @@ class SurveyStep(NamedTuple):
 
 
 class Section(NamedTuple):
-    names: list[str]
-    folders: list[tuple[str, Stamp]]  # For each name: the `prefix` and `tail` of its `Listed`.
+    number: int
+    names: str  # Joined by NUL, which is far quicker to send than a list.
+    tails: dict[str, Stamp]  # That of a file's `Listed`, by the file's name or else by its prefix.
     has_suspects: bool  # Whether a file may need cutting though its name and size do not say so.
 
 

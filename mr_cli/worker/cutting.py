@@ -1,5 +1,7 @@
 """Cutting a large or compressed input, or an archive, into splits."""
 
+import time
+from collections.abc import Callable, Iterable
 from io import BufferedReader, BytesIO
 from itertools import islice
 from typing import Any
@@ -15,10 +17,16 @@ from mr_cli.store.leaves import short_key, short_keys
 from mr_cli.store.segments import SegmentWriter
 
 _SAMPLED_MEMBERS = 10  # Of each archive, when a run reads only a sample of its inputs.
+_FIRST_TELLING_SECONDS, _INTERVAL_GROWTH = 0.05, 1.25
 _SMALL_OBJECT = 1 << 18  # One request for all of such a Parquet file beats one for each column.
 
 
-def cut(step: CutStep, job: Job, writer: SegmentWriter, unit: CutUnit) -> dict[str, Cut]:
+Tell = Callable[[dict[str, Cut]], None]  # Gets the first splits of a file, while more are cut.
+
+
+def cut(
+    step: CutStep, job: Job, writer: SegmentWriter, unit: CutUnit, tell: Tell | None = None
+) -> dict[str, Cut]:
     name, folder = unit.name, folder_at(step.place)
     if job.call_status:  # Some damage makes pyarrow abort the process.
         job.call_status.tell(f"reading {name}")
@@ -26,7 +34,7 @@ def cut(step: CutStep, job: Job, writer: SegmentWriter, unit: CutUnit) -> dict[s
     # known file, reuse that file's splits: hashing is far quicker than unpacking.
     if unit.twins and (digest := folder.digest(name, unit.stamp[0])) in unit.twins:
         return {name: Cut([StoredSplit(split, None) for split in unit.twins[digest]], digest)}
-    found = _splits(step, job, writer, unit)
+    found = _splits(step, job, writer, unit, tell)
     first = next(iter(found.get(name, ())), None)
     if first and first.split.whole and not first.split.spooled:
         return {}  # A small plain file needs no cutting, and is planned like any other.
@@ -38,7 +46,7 @@ def cut(step: CutStep, job: Job, writer: SegmentWriter, unit: CutUnit) -> dict[s
 
 
 def _splits(
-    step: CutStep, job: Job, writer: SegmentWriter, unit: CutUnit
+    step: CutStep, job: Job, writer: SegmentWriter, unit: CutUnit, tell: Tell | None
 ) -> dict[str, list[StoredSplit]]:
     from mr_cli.formats.splitting import inputs_in
     from mr_cli.formats.unpacked import UnpackedFile
@@ -56,26 +64,37 @@ def _splits(
         # If the file was replaced after the scan, the scanned size could fall inside a record.
         size = file.seek(0, 2)
         file.seek(0)
-        # An object's row groups are spooled, since the map phase would download them again.
-        by_columns = reading.format == "parquet" and is_url(step.place)
-        source = (
-            _unbuffered(file, size)
-            if by_columns and not formats.named_as_compressed(name)
-            else file
-        )
+        by_columns = reading.format == "parquet" and not formats.named_as_compressed(name)
+        source = _unbuffered(file, size) if by_columns and is_url(step.place) else file
         if reading.format == "jsonl" and formats.is_growing(unit.stamp, size):
             size = formats.finished_size(file, size)
         try:
-            content = UnpackedFile(name, source, size, temporary=by_columns)
+            # An object's splits are spooled, since the map phase would download them again.
+            spooled = is_url(step.place) and (
+                reading.format == "parquet" or size > step.split_bytes
+            )
+            content = UnpackedFile(name, source, size, temporary=spooled)
             inputs = inputs_in(content, reading, step.split_bytes, unit.known, wanted)
-            return {
-                one: [stored(one, *split) for split in islice(splits, step.most_splits)]
-                for one, splits in islice(inputs, step.most_splits and 1 + _SAMPLED_MEMBERS)
-            }
+            found = {}
+            for one, splits in islice(inputs, step.most_splits and 1 + _SAMPLED_MEMBERS):
+                each = (stored(one, *split) for split in islice(splits, step.most_splits))
+                found[one] = _told(one, each, tell) if tell and one == name else list(each)
+            return found
         except UnreadableError:
             if file.seek(0, 2) < size:
                 raise ChangedError(folder.title(name)) from None
             raise
+
+
+def _told(name: str, splits: Iterable[StoredSplit], tell: Tell) -> list[StoredSplit]:
+    """Each telling has all splits so far, so they come at ever longer intervals."""
+    found, began, due = [], time.monotonic(), _FIRST_TELLING_SECONDS
+    for split in splits:
+        found.append(split)
+        if (seconds := time.monotonic() - began) > due:
+            tell({name: Cut(found, None)})
+            due = _FIRST_TELLING_SECONDS + _INTERVAL_GROWTH * seconds
+    return found
 
 
 def _unbuffered(file: Any, size: int) -> Any:

@@ -1,7 +1,6 @@
 """Stamping and planning a section of a large folder, which would keep the coordinator busy."""
 
 from itertools import groupby
-from operator import itemgetter
 
 from mr_cli import formats
 from mr_cli.base.stamps import Stamp
@@ -18,8 +17,10 @@ def survey(
 ) -> list[Planned] | dict[str, Stamp]:
     planning, format = step.planning, job.settings.format
     folder, stamps = folder_at(planning.place), dict[str, Stamp]()
-    for (prefix, tail), files in groupby(zip(section.names, section.folders), itemgetter(1)):
-        stamps |= folder.stamps(Listed(prefix, [name[len(prefix) :] for name, _ in files], tail))
+    names, tails = section.names.split("\0"), section.tails
+    for place, files in groupby(names, lambda n: n if n in tails else n[: n.rfind("/") + 1]):
+        start = place.rfind("/") + 1
+        stamps |= folder.stamps(Listed(place[:start], [n[start:] for n in files], tails[place]))
     if (
         section.has_suspects
         or formats.needing_cuts(stamps, format, planning.shape.split_bytes)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -58,19 +59,24 @@ def run_task(task: Task, job: Job, answer_early: Callable[[Done], None] | None =
         answer_early(done(outcomes, None, first))
         job.begin_task(task.phase)
 
+    early = hand_in if answer_early and task.may_go_on else None
     if not isinstance(task.step, steps.MapStep):
-        return last(*_each_unit(task, job, writer))
+        return last(*_each_unit(task, job, writer, early))
     from mr_cli.worker.map.task import MapTask
 
     # It may have several units under way at once.
-    mapping = MapTask(task.step, job, writer, hand_in if answer_early and task.may_go_on else None)
+    mapping = MapTask(task.step, job, writer, early)
     return last(*mapping.run(task.units))._replace(busy=mapping.budget.busy())
 
 
-def _each_unit(task: Task, job: Job, writer: SegmentWriter) -> tuple[list[Any], MrunError | None]:
+def _each_unit(
+    task: Task, job: Job, writer: SegmentWriter, hand_in: Callable[[int, list[Any]], None] | None
+) -> tuple[list[Any], MrunError | None]:
     module, name = _FUNCTIONS[type(task.step)]
     function = getattr(import_module(f"mr_cli.worker.{module}"), name)
-    outcomes, deadline = [], time.monotonic() + task.seconds
+    outcomes, deadline = list[Any](), time.monotonic() + task.seconds
+    if hand_in:  # The step can tell of a unit that it has only begun.
+        function = partial(function, tell=lambda begun: hand_in(0, [*outcomes, begun]))
     try:
         for unit in task.units:
             outcomes.append(function(task.step, job, writer, unit))

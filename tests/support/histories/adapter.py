@@ -63,7 +63,7 @@ def run(path, *, inline=True, hasty=False, slow=False, abort=None, **options):
     setup = Setup(recorder, shape=TINY, disk=_Disk(trap) if inline else Disk())
     with ExitStack() as stack:
         session = stack.enter_context(closing(Session({"allow_empty": True, **options}, setup)))
-        stack.enter_context(patch("mr_cli.engine.phases.task_seconds", lambda _: 10 - 11 * hasty))
+        stack.enter_context(patch("mr_cli.engine.mapping.task_seconds", lambda _: 10 - 11 * hasty))
         if hasty:
             stack.enter_context(patch("mr_cli.engine.scan._SURVEYED_FILES", 0))
         if slow:

@@ -1,6 +1,5 @@
 """The coordinator's account of the map phase: what is left of each batch, and what to do next."""
 
-import os
 import time
 from collections import Counter, deque
 
@@ -18,37 +17,42 @@ _SHARE_AT_RISK = 1 / 1000  # A long run may also risk this share of its time, to
 class MapQueue:
     """A batch goes out whole. If it proves slow, it comes back leaf by leaf, and is then merged."""
 
-    def __init__(self, planned: list[Planned], reuse: Reuse) -> None:
-        self.done = reuse.whole_batches(planned)
-        # The largest first, so that no core is left with a long one at the end.
-        self.missing = sorted(
-            (p for p in planned if p.listing not in self.done), key=lambda p: -p.size
-        )
+    def __init__(self, reuse: Reuse) -> None:
+        self.done: dict[bytes, Batch] = {}
+        self.units: deque[MapUnit] = deque()
         self._reuse = reuse
         self._began = time.monotonic()
-        self._sizes = {batch.listing: batch.size for batch in planned}
-        self._total_size = sum(self._sizes.values())
-        self._done_size = sum(map(self._sizes.__getitem__, self.done))
-        self._done_weight = sum(map(_weight_of, self.done.values()))
+        self._sizes: dict[bytes, int] = {}
+        self._bases: dict[bytes, list[Batch]] = {}
+        self._left: Counter[bytes] = Counter()
+        self._all_keys = b""
+        self.size = self._done_size = self._done_weight = 0
+
+    def add(self, planned: list[Planned]) -> list[Planned]:
+        """Take those batches that it does not have yet. Return the ones that must be mapped."""
+        planned, reuse = [p for p in planned if p.listing not in self._sizes], self._reuse
+        self._sizes.update((batch.listing, batch.size) for batch in planned)
+        self.size += sum(batch.size for batch in planned)
+        for batch in (whole := reuse.whole_batches(planned)).values():
+            self._note_done(batch)
+        # The largest first, so that no core is left with a long one at the end.
+        missing = sorted((p for p in planned if p.listing not in whole), key=lambda p: -p.size)
+        if missing:
+            self._bases |= reuse.bases(missing, {batch.id for batch in whole.values()})
+            self._all_keys = reuse.all_keys(missing)
+        for p in missing:
+            self._left[p.listing] = p.length
+            bases = list(self._bases[p.listing])
+            self.units.append(MapUnit(p.listing, p.splits, range(p.length), bases, True))
+        return missing
 
     def weight(self) -> int:
-        """The memory that all nodes will take, judged by those that are done."""
-        return self._done_weight * self._total_size // max(self._done_size, 1)
+        """The memory that the nodes of all its batches will take, judged by those that are done."""
+        return self._done_weight * self.size // max(self._done_size, 1)
 
-    def begin(self) -> deque[MapUnit]:
-        used = {batch.id for batch in self.done.values()}
-        self._bases = bases = self._reuse.bases(self.missing, used)
-        self._left = Counter({p.listing: p.length for p in self.missing})
-        return deque(
-            MapUnit(p.listing, p.splits, range(p.length), list(bases[p.listing]), True)
-            for p in self.missing
-        )
-
-    def step(self, shape: Shape, seconds: float) -> MapStep:
-        reuse, run = self._reuse, os.urandom(8)
-        keys = reuse.all_keys(self.missing)
-        sizes = shape.node_values, shape.cheap_seconds
-        return MapStep(reuse.generation, run, keys, reuse.retry_skipped, *sizes, seconds)
+    def step(self, shape: Shape, run: bytes, seconds: float) -> MapStep:
+        reuse, sizes = self._reuse, (shape.node_values, shape.cheap_seconds)
+        return MapStep(reuse.generation, run, self._all_keys, reuse.retry_skipped, *sizes, seconds)
 
     def paced(self, step: MapStep, slots: int) -> MapStep:
         least = slots / _TASKS_PER_SECOND + (time.monotonic() - self._began) * _SHARE_AT_RISK
@@ -65,9 +69,7 @@ class MapQueue:
         """The units that an outcome calls for."""
         listing = unit.listing
         if mapped.batch and mapped.batch.content:
-            self.done[listing] = mapped.batch
-            self._done_size += self._sizes[listing]
-            self._done_weight += _weight_of(mapped.batch)
+            self._note_done(mapped.batch)
             return []
         self._bases[listing] += filter(None, [mapped.batch])
         units = [MapUnit(listing, unit.splits, [], [], False, records=r) for r in mapped.records]
@@ -77,6 +79,11 @@ class MapQueue:
         if self._left[listing]:
             return units
         return [MapUnit(listing, unit.splits, [], list(self._bases[listing]), True)]
+
+    def _note_done(self, batch: Batch) -> None:
+        self.done[batch.listing] = batch
+        self._done_size += self._sizes[batch.listing]
+        self._done_weight += sum(node.weight for node in batch.merged.nodes)
 
 
 def divided(unit: MapUnit, parts: int) -> list[MapUnit]:
@@ -90,10 +97,6 @@ def divided(unit: MapUnit, parts: int) -> list[MapUnit]:
     if unit.whole and unit.bases:  # Which of its splits are stale is not known yet.
         return [unit._replace(share=True)]
     return [unit._replace(positions=unit.positions[at::parts], whole=False) for at in range(parts)]
-
-
-def _weight_of(batch: Batch) -> int:
-    return sum(node.weight for node in batch.merged.nodes)
 
 
 def _items(unit: MapUnit) -> int:

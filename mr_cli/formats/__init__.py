@@ -5,7 +5,7 @@ Every run imports this package, so each format's own code is imported only when 
 
 import codecs
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from mr_cli.base.errors import UsageError, suggestion
 from mr_cli.base.stamps import Stamp
@@ -32,6 +32,15 @@ __all__ = [
 ]
 
 _COMPRESSED_ENDINGS = EXTENSIONS + ARCHIVE_ENDINGS
+
+
+def _ending(endings: Iterable[str], *patterns: str) -> str:
+    return rf"(?ai)\.(?:{'|'.join([*(re.escape(one[1:]) for one in endings), *patterns])})\0"
+
+
+_ARCHIVE = _ending(ARCHIVE_ENDINGS)
+# `mrun collect` names its copies like app.log.0000001, whether compressed or not.
+_PACKED = _ending(_COMPRESSED_ENDINGS, r"0\d{6}")
 FORMATS = ("bytes", "text", "json", "path", "lines", "jsonl", "csv", "parquet", "xlsx")
 _ALSO_KNOWN_AS = {
     "tsv": "csv",
@@ -67,16 +76,15 @@ def needing_cuts(stamps: Mapping[str, Stamp], format: str, split_size: int) -> s
         return set()
     if format in ("parquet", "xlsx"):
         return set(stamps)
-    if format not in MANY_RECORDS:
-        return {name for name in stamps if name.lower().endswith(ARCHIVE_ENDINGS)}
-    return {
-        name
-        for name, stamp in stamps.items()
-        if stamp[0] > split_size
-        or name.lower().endswith(_COMPRESSED_ENDINGS)
-        # `mrun collect` names its copies like app.log.0000001, whether compressed or not.
-        or (name[-8:-6] == ".0" and name[-6:].isdigit())
-    }
+    # One search of all names is far quicker than a test of each.
+    names, many = "\0".join([*stamps, ""]), format in MANY_RECORDS
+    ends = (found.end() - 1 for found in re.finditer(_PACKED if many else _ARCHIVE, names))
+    packed = {names[names.rfind("\0", 0, end) + 1 : end] for end in ends}
+    return (
+        packed | {name for name, stamp in stamps.items() if stamp[0] > split_size}
+        if many
+        else packed
+    )
 
 
 def check(reading: Reading) -> None:

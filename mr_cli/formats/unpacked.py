@@ -46,6 +46,8 @@ class UnpackedFile:
         start = decoder.utf8_start(self.peek(0, decoder.HEAD))
         if start is None:
             return _Stream(lambda: decoder.transcode(self.chunks())).peek, 0, True
+        if self.spooled and not self._compression:  # A stream fetches no byte twice.
+            return _Stream(self.chunks).peek, start, True
         return self.peek, start, self.spooled
 
     @contextmanager

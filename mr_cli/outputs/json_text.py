@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from mr_cli.store.keys import InvalidKeyError, Key, token
+from mr_cli.store.keys import InvalidKeyError, Key, plain, token
 
 _OPTIONS = orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATACLASS
 _OPTIONS_FOR_LINES = _OPTIONS | orjson.OPT_APPEND_NEWLINE
@@ -44,6 +44,19 @@ def line(key: Key, value: object, lenient: bool) -> bytes:
         dumps(key, True),
         dumps(value, lenient),
     )
+
+
+def number_lines(keys: list[Key], numbers: list[int | float]) -> list[bytes] | None:
+    """The `line` of each key and its number, made at once. None if any of them is unusual."""
+    rows = [{"key": key, "value": number} for key, number in zip(keys, numbers)]
+    try:
+        text = orjson.dumps(rows, simpler, _OPTIONS)
+    except TypeError:
+        return None
+    if not plain(keys) or b'"value":null' in text:
+        return None
+    # Only a row can begin like this, since a key holds no object and text escapes its quotes.
+    return (text[1:-1].replace(b',{"key":', b'\n{"key":') + b"\n").splitlines(True)
 
 
 def document(value: object, lenient: bool) -> bytes:

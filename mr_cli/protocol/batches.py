@@ -57,24 +57,34 @@ def gather(codes: Iterable[int], weights: Iterable[float]) -> Iterator[slice]:
         yield slice(start, stop)
 
 
-def sections(names: list[str], shape: Shape) -> Iterator[slice]:
-    """Requires the names in order."""
+def sections(codes: list[int], shape: Shape) -> Iterator[slice]:
+    """Requires the `name_codes` of the names in order."""
     every = int(_BATCHES_PER_SECTION * shape.batch_splits)
-    stops = [stop for stop, code in enumerate(_codes(names[:-1]), 1) if not code % every]
-    return map(slice, [0, *stops], [*stops, len(names)] if names else [])
+    stops = [stop for stop, code in enumerate(codes[:-1], 1) if not code % every]
+    return map(slice, [0, *stops], [*stops, len(codes)] if codes else [])
+
+
+def name_codes(names: Iterable[str]) -> list[int]:
+    texts = map(str.encode, names, repeat("utf-8"), repeat("surrogatepass"))
+    return list(map(xxh3_64_intdigest, texts))
 
 
 def file_batches(planning: Planning, stamps: Mapping[str, Stamp], splits: Splits) -> list[Planned]:
     names = sorted(stamps)
+    codes = name_codes(names)
     return [
         batch
-        for span in sections(names, planning.shape)
-        for batch in _of_section(planning, names[span], stamps, splits)
+        for span in sections(codes, planning.shape)
+        for batch in _of_section(planning, names[span], codes[span], stamps, splits)
     ]
 
 
 def _of_section(
-    planning: Planning, files: list[str], inputs: Mapping[str, Stamp], splits: Splits
+    planning: Planning,
+    files: list[str],
+    codes: list[int],
+    inputs: Mapping[str, Stamp],
+    splits: Splits,
 ) -> Iterator[Planned]:
     shape, names, stamps = planning.shape, list[SplitName](), list[Stamp]()
     for is_cut, group in groupby(files, splits.__contains__):
@@ -86,7 +96,6 @@ def _of_section(
             names += zip(neighbours, repeat(WHOLE))
             stamps += map(inputs.__getitem__, neighbours)
 
-    codes = list(_codes([name for name, _ in names]))
     sizes = [stamp[0] for stamp in stamps]
     least, full = shape.batch_bytes / shape.batch_splits, shape.batch_bytes
     weights = [(size if size > least else least) / full for size in sizes]
@@ -94,6 +103,7 @@ def _of_section(
     # they are after it has been renamed or compressed, or has had a line inserted.
     # In a table job each node costs much, so a file must fill half a batch to count as large.
     cuts = {name: splits[name].splits for name in files if name in splits} if splits else {}
+    codes = name_codes(name for name, _ in names) if cuts else codes
     lengths = {name: sum(stored.split.length for stored in cut) for name, cut in cuts.items()}
     for at, (name, number) in enumerate(names) if cuts else ():
         if number != WHOLE and (count := len(cuts[name])) > 1:
@@ -116,10 +126,6 @@ def _of_section(
         batch = FileSplits(planning.place, listing, cut, planning.most_records)
         digest, size = xxh3_128_digest(listing), sum(sizes[span])
         yield Planned(digest, some[0], some[-1], size, len(some), batch, keys)
-
-
-def _codes(names: list[str]) -> Iterator[int]:
-    return map(xxh3_64_intdigest, map(str.encode, names, repeat("utf-8"), repeat("surrogatepass")))
 
 
 def _split_stamp(split: Split) -> Stamp:

@@ -136,6 +136,17 @@ def test_only_the_wanted_parquet_columns_are_downloaded_once(project, bucket, re
     assert "is a Delta table" in project.fail(bucket.flags[0])
 
 
+def test_a_large_text_is_downloaded_once(project, bucket, relay):
+    data = b"".join(b"w%d %s\n" % (n % 9, b"x" * 99) for n in range(200_000))
+    bucket.put({"input/large.txt": data})
+    project.run(bucket.flags[0])
+    assert project.results()["x" * 99] == 200_000
+    assert len(data) < relay.answered < 1.1 * len(data)
+    bucket.put({"input/large.txt": data + b"new\n"})
+    project.run(bucket.flags[0])
+    assert (project.results()["new"], project.results()["x" * 99]) == (1, 200_000)
+
+
 def test_a_table_job_reads_parquet_from_a_bucket_and_keeps_its_store_there(project, bucket):
     project.job("""
         import polars as pl

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from mr_cli.store.blocks import Block
+from mr_cli.store.groups import ShuffleBuffer
 
 ODD_KEYS = [[], [], [], ["", "\\", "]", "é" * 255, "\udcff", "😀"], ["a\x1eb"], ["x" * 256], [1]]
 VALUES = [[0, 255], [70_000], [-1, 1 << 70], [0.0, -0.0], [1, 1.0, True], ["a", None, b"."]]
@@ -39,3 +40,30 @@ def test_one_changed_value_among_many_pairs_is_found(at, was, now):
     keys, values = [str(number % 70) for number in range(1000)], [was] * 1000
     changed = Block(keys, [*values[:at], now, *values[at + 1 :]])
     assert Block(keys, values).differing(changed) == {keys[at]}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_many_keys_are_grouped_by_range_with_their_values_in_order(seed):
+    chance, buffer, expected = random.Random(seed), ShuffleBuffer(3, folds=True), {}
+    counted = chance.randrange(9)  # So many leaves have nothing but ones.
+    for number in range(8):
+        keys = [f"key {chance.randrange(30_000)}" for _ in range(4000)]
+        keys += chance.choice(ODD_KEYS) if number > 4 else []
+        values = [1] if number < counted else chance.choice(VALUES)
+        leaf = Block(keys, chance.choices(values, k=len(keys)))
+        leaf.text, leaf.uniform = 1 not in keys, len(values) == 1
+        for key, value in zip(keys, leaf.entries):
+            expected.setdefault(key, []).append(value)
+        buffer.add(leaf)
+    sizes = []
+
+    def spelt(groups):
+        sizes.append(len(groups.keys()))
+        return Block.of({key: repr(values) for key, values in groups.items()})
+
+    parts = buffer.parts(4, spelt)
+    assert len(sizes) == 8
+    assert Block.joined(parts).as_dict() == {key: repr(some) for key, some in expected.items()}
+    assert [exactly(part.within(4, at)) for at, part in enumerate(parts)] == list(
+        map(exactly, parts)
+    )

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mr_cli.outputs.json_text import line, number_lines
 from mr_cli.store.keys import HASH_BITS, hash_bits, hashes, token
 
 zones = st.sampled_from([UTC, timezone(timedelta(hours=2))])
@@ -52,3 +53,21 @@ def test_the_bits_of_a_hash_are_those_of_its_unsigned_form(skip, depth):
     codes = list(hashes(list(range(500))))
     texts = (f"{code % 2**HASH_BITS:0{HASH_BITS}b}"[skip : skip + depth] for code in codes)
     assert list(hash_bits(codes, skip, depth)) == [int(text or "0", 2) for text in texts]
+
+
+@settings(max_examples=300, derandomize=True, database=None, deadline=None)
+@given(
+    st.lists(
+        st.tuples(
+            st.one_of(*comparable, st.sampled_from([',{"key":', '"value":null', "\r", None])),
+            st.integers() | st.floats(),
+        ),
+        min_size=1,
+        max_size=3,
+    )
+)
+def test_lines_that_are_made_at_once_are_those_made_singly(rows):
+    if lines := number_lines(*map(list, zip(*rows))):
+        assert lines == [line(key, number, False) for key, number in rows]
+    else:
+        assert not all(type(key) is str and key.isalpha() and abs(n) < 9 for key, n in rows)

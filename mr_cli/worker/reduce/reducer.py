@@ -70,6 +70,7 @@ class Reducer:
         keeps_groups = self._output.keeps_groups
         reduce = job.reduce or _only_value
         counters: Counters = {}
+        numbered, numbers = list[Key](), list[Any]()  # These cannot change, so they are added last.
         try:
             with job.calling(counters):
                 for key, values in zip(groups.keys, groups.entries):
@@ -78,7 +79,10 @@ class Reducer:
                     if keeps_groups:
                         self._add_group(key, values)
                     result = reduce(key, values)
-                    if type(result) is GeneratorType:
+                    if type(result) is int or type(result) is float:
+                        numbered.append(key)
+                        numbers.append(result)
+                    elif type(result) is GeneratorType:
                         self._add_all(key, result)
                     elif result is not None:
                         self._returned += 1
@@ -89,6 +93,10 @@ class Reducer:
                     if counters:
                         self._counted[key] = dict(counters)
                         counters.clear()
+                if numbers and not self._add_numbers(numbered, numbers):
+                    for key, result in zip(numbered, numbers):
+                        add(key, result, None)
+                self._returned += len(numbers)
         except _SecondValueError:
             raise MrunError(
                 f"the key {label(key)} has {len(values):,} values, and the job has no reduce."
@@ -98,6 +106,12 @@ class Reducer:
             raise job.failure(error, "reduce", f"the key {label(key)}") from error
         for rows in (self._results, self._groups):
             rows.tokens.extend(tokens(rows.keys))
+
+    def _add_numbers(self, keys: list[Key], numbers: list[Any]) -> bool:
+        """Add them all at once, if that is sure to give what adding each would."""
+        if lines := json_text.number_lines(keys, numbers):
+            self._results.extend(Rows([], lines, keys, numbers, [None] * len(keys)))
+        return bool(lines)
 
     def _add_pair(self, key: Key, pair: tuple[Any, Any]) -> None:
         """Add a returned pair as one result, and count it if it looks like a key and its value."""

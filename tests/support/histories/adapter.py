@@ -73,7 +73,9 @@ def run(path, *, inline=True, hasty=False, slow=False, abort=None, **options):
             # Two partitions at first, so that each holds many keys when it splits.
             stack.enter_context(patch("mr_cli.engine.phases.Phases._least_depth", lambda _: 1))
             stack.enter_context(patch.multiple("mr_cli.store.blocks", **SEARCH_ALWAYS))
-            stack.enter_context(patch("mr_cli.store.groups._PAIRS_PER_PART", 1))
+            stack.enter_context(
+                patch.multiple("mr_cli.store.groups", _PAIRS_PER_PART=1, _CACHED_KEYS=3)
+            )
         try:
             session.run(str(path))
         except (MrunError, KeyboardInterrupt) as error:

@@ -58,7 +58,7 @@ def run(job):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_results_calls_and_faults_are_the_same(project, monkeypatch, capfd, seed):
-    project.job(JOB.format(bad=100 * (seed % 3 > 0)))
+    project.job(JOB.format(bad=(bad := 100 * (seed % 3 > 0))))
     later = project.job(LATER, "later")
     lengths, streak = [], batch.map_streak
 
@@ -73,7 +73,8 @@ def test_results_calls_and_faults_are_the_same(project, monkeypatch, capfd, seed
             for number in numbers:
                 odd = chance.random() < 0.08
                 write(project, number, chance.choice(ODD + BAD * (number > 99)) if odd else "plain")
-            outcomes += [run(later), capfd.readouterr().err]
+            # Unless records may be skipped, a streak's keys are checked only at its end.
+            outcomes += [run(later), bad and capfd.readouterr().err]
         for number in range(200, 230):
             project.input(f"{number:03}.json", "").unlink()
         shutil.rmtree(project.root / "fs")

@@ -51,7 +51,7 @@ class MapQueue:
         return self._done_weight * self.size // max(self._done_size, 1)
 
     def step(self, shape: Shape, run: bytes, seconds: float) -> MapStep:
-        reuse, sizes = self._reuse, (shape.node_values, shape.cheap_seconds)
+        reuse, sizes = self._reuse, (shape.node_values, shape.cheap_ratio)
         return MapStep(reuse.generation, run, self._all_keys, reuse.retry_skipped, *sizes, seconds)
 
     def paced(self, step: MapStep, slots: int) -> MapStep:

@@ -171,11 +171,11 @@ def line_start(data: bytes, least: int) -> int:
     return line_end(data, least - 1)
 
 
-def chunks(data: bytes, starts: Starts) -> Iterator[bytes]:
+def chunks(data: bytes, starts: Starts, size: int = PARSE_CHUNK) -> Iterator[bytes]:
     """The data in chunks of whole records."""
     start = 0
     while start < len(data):
-        end = starts(data, start + PARSE_CHUNK) if len(data) - start > PARSE_CHUNK else len(data)
+        end = starts(data, start + size) if len(data) - start > size else len(data)
         yield data[start:end]
         start = end
 

@@ -20,9 +20,9 @@ class Shape(NamedTuple):
     fan_out: int = 16  # At least 4.
     page_rows: int = 1024
     page_bytes: int = 1 << 20
-    # A table job's leaf is dropped if it took no longer than this for each row. Storing a row and
-    # loading it again take about half as long.
-    cheap_seconds: float = 250e-9
+    # A table job's leaf is dropped if making it took less than so many times as long as storing
+    # and loading it would. Every leaf would be stored, but few are ever needed again.
+    cheap_ratio: float = 3
 
     def for_tables(self) -> "Shape":
         """Native code maps a byte far sooner, and each call of it costs more."""

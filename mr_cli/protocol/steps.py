@@ -72,7 +72,7 @@ class MapStep(NamedTuple):
     kept: bytes  # Pickled: the keys, index and leaves of each of the generation's batches.
     retry_skipped: bool
     node_values: int
-    cheap_seconds: float
+    cheap_ratio: float
     seconds: float  # What a batch may take, beyond the time that its bytes call for.
     depth: int = 0  # That of the partitions, as far as it can be foreseen.
     # A task hands in after so many slow calls, but not before these seconds. With 0, never.

@@ -136,6 +136,9 @@ class Block:
     def __add__(self, other: "Block") -> "Block":
         return Block.joined([self, other]) if self and other else self or other
 
+    def head(self, count: int) -> "Block":
+        return self._like(self.keys[:count], self.entries[:count])
+
     def select(self, keys: Keys) -> "Block":
         return self if keys is None else self._where(list(map(keys.__contains__, self.keys)))
 

@@ -163,7 +163,7 @@ class SegmentWriter:
         """
         segments = self.segments
         least = _LEAST_COMPRESSED_BYTES if compress or segments.remote else inf
-        stored = list(map(partial(_compressed, least), blobs))
+        stored = list(map(partial(compressed, least=least), blobs))
         directory = struct.pack(f"<{len(stored)}Q", *accumulate(map(len, stored)))
         directory += b"".join(map(segments.digest, stored))
         return self._append(b"".join([*stored, directory]), len(stored), segments.digest(directory))
@@ -191,14 +191,14 @@ class SegmentWriter:
         return pack
 
 
-def _compressed(least: float, blob: bytes | Verbatim) -> bytes:
+def compressed(blob: bytes | Verbatim, least: float = _LEAST_COMPRESSED_BYTES) -> bytes:
     if isinstance(blob, Verbatim):
         return blob.stored
     if len(blob) < least and blob[:4] != _ZSTANDARD:
         return blob
     compressor = _compressor()
-    compressed: bytes = compressor.compress(blob, compressor.FLUSH_FRAME)
-    return compressed
+    frame: bytes = compressor.compress(blob, compressor.FLUSH_FRAME)
+    return frame
 
 
 @cache

@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import re
 from collections import Counter
 from contextlib import closing
 
@@ -33,8 +34,8 @@ SUMS = [
 ALWAYS, NEVER = float("inf"), 0
 
 
-def run(project, cheap_seconds=ALWAYS):
-    shape = Shape(split_bytes=40, batch_bytes=100, batch_splits=8, cheap_seconds=cheap_seconds)
+def run(project, cheap_ratio=ALWAYS):
+    shape = Shape(split_bytes=40, batch_bytes=100, batch_splits=8, cheap_ratio=cheap_ratio)
     with closing(Session({}, Setup(Listener(), shape=shape))) as session:
         session.executor = lambda stage: Inline()
         return session.run(str(project.root / "jobs/job.py"))
@@ -85,15 +86,25 @@ def test_the_store_is_smaller_and_only_what_changed_counts_as_mapped(project):
     job, sizes = project.job(JOB + SUMS[0]), {}
     for number in range(6):
         project.input(f"{number}.csv", table([("a", number)]))
-    for cheap_seconds in (NEVER, ALWAYS):
+    for cheap_ratio in (NEVER, ALWAYS):
         project.mrun("clean", job)
-        run(project, cheap_seconds)
-        sizes[cheap_seconds] = sum(p.stat().st_size for p in project.root.rglob("*.seg"))
+        run(project, cheap_ratio)
+        sizes[cheap_ratio] = sum(p.stat().st_size for p in project.root.rglob("*.seg"))
     assert sizes[ALWAYS] < sizes[NEVER] - 6 * 200
     (project.root / "fs_map/2.csv").rename(project.root / "fs_map/2b.csv")
     project.input("3.csv", table([("a", 10)]))
     assert run(project).mapped == 1
     assert project.results() == {"a": {"n": 22}}
+
+
+def test_a_leaf_that_is_slow_to_make_is_kept(project):
+    slow = "__import__('time').sleep(0.2); print(name); return rows"
+    project.job(JOB.replace("return rows", slow) + SUMS[0])
+    for name in "abc":
+        project.input(f"{name}.csv", table([("a", ord(name))]))
+    project.run()
+    project.input("b.csv", table([("a", 1)]))
+    assert re.findall(r"^\w\.csv", project.mrun("jobs/job.py").stderr, re.MULTILINE) == ["b.csv"]
 
 
 def test_a_broken_rule_is_still_found(project):

@@ -165,7 +165,9 @@ def test_csv_read_natively_has_the_ordinary_rows():
     assert quick[0] > 180 and quick[0.1] > 150
 
 
-def test_json_lines_read_natively_have_the_ordinary_rows():
+@pytest.mark.parametrize("chunk", [1, 9999])
+def test_json_lines_read_natively_have_the_ordinary_rows(monkeypatch, chunk):
+    monkeypatch.setattr("mr_cli.formats.frames.reader._JSON_CHUNK", chunk)
     chance, quick = random.Random(2), 0
     for _ in range(200):
         kinds = dict(zip("abc", chance.choices(list(VALUES), k=3)))

@@ -28,6 +28,7 @@ DTYPES: dict[Any, Any] = {
     timedelta: pl.Duration("us"),
     bytes: pl.Binary,
 }
+FIXED_TYPES = (str, int, float, bool, date, time)  # No value changes the type of such a column.
 
 
 def frame_of(records: Sequence[Any], columns: Columns | None) -> pl.DataFrame:
@@ -45,7 +46,7 @@ def column_of(name: str, values: Sequence[Any], declared: Any = None) -> pl.Seri
     try:
         if kind is time and any(value and value.tzinfo for value in values):
             raise ValueError("it has a time of day with a zone")
-        if kind in (str, int, float, bool, date, time):
+        if kind in FIXED_TYPES:
             return pl.Series(name, values, DTYPES[kind])
         if not isinstance(next((v for v in values if v is not None), ""), (*DTYPES, list, dict)):
             values = list(map(plain, values))  # A UUID or a URL, say, as a Parquet result has it.

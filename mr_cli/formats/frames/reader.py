@@ -7,15 +7,18 @@ import polars as pl
 
 from mr_cli.formats.documents import FAILURES
 from mr_cli.formats.fields import Fields
-from mr_cli.formats.frames.columns import column_of, frame_of
+from mr_cli.formats.frames.columns import FIXED_TYPES, column_of, frame_of
+from mr_cli.formats.json_lines import value_start
 from mr_cli.formats.model import BadFileError, Reading, Split
 from mr_cli.formats.names import encoding_of
+from mr_cli.formats.optional import unwrap
 from mr_cli.formats.signatures import kind_of
-from mr_cli.formats.text import Decoder
+from mr_cli.formats.text import Decoder, chunks
 from mr_cli.store.columns import table_of
 
 # After one of these, `formats.Reader` reads the split, and says what is wrong on which line.
 _DOUBTS = (BadFileError, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
+_JSON_CHUNK = 1 << 18  # Its values are still in the processor's cache when they become columns.
 
 
 class FrameReader:
@@ -62,8 +65,12 @@ class FrameReader:
         """msgspec is quicker than Polars' own reader, which also takes a wrong type for null."""
         if not (columns := self._reading.columns):
             return None
-        try:
-            cells = self._fields.columns(data)
-        except FAILURES:
-            return None
-        return table_of([column_of(name, cells[name], columns[name]) for name in columns])
+        fixed = all(unwrap(declared)[0] in FIXED_TYPES for declared in columns.values())
+        pieces = []
+        for chunk in chunks(data, value_start, _JSON_CHUNK) if fixed and data else [data]:
+            try:
+                cells = self._fields.columns(chunk)
+            except FAILURES:
+                return None
+            pieces.append([column_of(name, cells[name], columns[name]) for name in columns])
+        return table_of([pl.concat(column, rechunk=True) for column in zip(*pieces)])

@@ -32,6 +32,7 @@ from mr_cli.store.nodes import NodeReader
 from mr_cli.store.pickles import stable_pickle
 from mr_cli.store.records import Batch, Merged
 from mr_cli.store.segments import Pack, SegmentWriter
+from mr_cli.worker.map.dropping import keeping_seconds
 from mr_cli.worker.map.factory import made_again
 from mr_cli.worker.map.mapper import SLOW_SECONDS
 from mr_cli.worker.map.merger import Merger
@@ -172,8 +173,10 @@ class Assembly:
 
     def _is_cheap(self, at: int, leaf: Leaf, seconds: float) -> bool:
         """Only native code is ever so quick, and only a table job's calls may be repeated."""
-        quick = seconds < len(leaf.pairs) * self._step.cheap_seconds and not leaf.skips
-        return quick and self._job.settings.tables and self._reader.is_at_hand(at)
+        if not (self._job.settings.tables and leaf.pairs) or leaf.skips:
+            return False
+        quick = seconds < self._step.cheap_ratio * keeping_seconds(leaf)
+        return quick and self._reader.is_at_hand(at)
 
     def _new_merger(self) -> Merger:
         kind: type[Merger] = Merger

@@ -102,6 +102,9 @@ class Frame(Block):
     def __radd__(self, other: Block) -> Block:
         return joined([other, self])
 
+    def head(self, count: int) -> Block:
+        return self.holding(self.table.head(count))
+
     def select(self, keys: Keys) -> Block:
         return self if keys is None else self._matching(keys, "semi")
 

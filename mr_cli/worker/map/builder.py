@@ -5,20 +5,21 @@ neither timing nor the number of workers changes a bit of a float sum.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from mr_cli.job.loader import Job
 from mr_cli.store.blocks import Block
 from mr_cli.store.groups import Groups
-from mr_cli.store.keys import Key, check
+from mr_cli.store.keys import check
 from mr_cli.store.leaves import Leaf, LeafSkip, Range
 from mr_cli.store.records import Counters, add_counters
-from mr_cli.store.values import Stored, any_frozen
 from mr_cli.worker.fold import fold
 
 FOLD_EVERY = 1024  # Records. No range may reach across a multiple of this.
-# Folding a leaf costs more than it saves, unless the leaf is long or its keys repeat much.
-_LONG_LEAF = 1 << 15
-_SAMPLE_PAIRS, _MUCH_REPEATED = 512, 4
+# Folding a leaf costs more than it saves, unless the leaf is long or its keys repeat much: if at
+# most half of its first keys are distinct or, in a shorter leaf, a quarter.
+_LONG_LEAF, _SAMPLE_PAIRS = 1 << 15, 1 << 12
+_REPEATED, _MUCH_REPEATED = 2, 4
 _GROWTH = 4  # The pairs must grow to so many times a fold's result before the next fold.
 
 
@@ -28,46 +29,72 @@ class LeafBuilder:
     def __init__(self, job: Job) -> None:
         self.folded = False
         self._job = job
-        self._keys: list[Key] = []
-        self._values: list[Stored] = []
-        self._frozen, self._uniform = False, True
+        self._held = _no_pairs()
+        # Once the leaf is sure to be folded, pairs are grouped as they come, since they are then
+        # still in the processor's cache.
+        self._groups: Groups | None = None
         self._counters: Counters = {}
-        self._records = 0
+        self._records = self._pairs = 0
         self._most = _LONG_LEAF
 
     def add(self, range: Range) -> None:
         """Requires the ranges in order."""
+        combines, before = self._job.settings.combines, self._pairs
         if range.keys:
-            same = not self._values or self._values[0] is range.values[0]
-            self._uniform = self._uniform and range.uniform and same
-            self._frozen = self._frozen or range.frozen
-            self._keys += range.keys
-            self._values += range.values
+            self._pairs += len(range.keys)
+            self._hold(range)
         if range.counters:
             add_counters(self._counters, range.counters)
         self._records += range.length if range.error is None else 0
-        if len(self._keys) > self._most and not (range.start + range.length) % FOLD_EVERY:
-            if self._job.settings.combines and range.length:
+        if not combines:
+            return
+        sampled = before < _SAMPLE_PAIRS <= self._pairs
+        if self._groups or self._pairs > _LONG_LEAF or (sampled and self._repeats(_REPEATED)):
+            self._group()
+        if self._pairs > self._most and range.length:
+            if not (range.start + range.length) % FOLD_EVERY:
                 self._fold()
-                self._most = _LONG_LEAF + _GROWTH * len(self._keys)
+                self._group()
+                self._most = _LONG_LEAF + _GROWTH * self._pairs
 
     def leaf(self, skips: list[LeafSkip] | None, ranges: Sequence[bytes]) -> Leaf:
-        text = check(self._keys)
-        if self._job.settings.combines and len(self._keys) >= _MUCH_REPEATED:
-            sample = self._keys[-_SAMPLE_PAIRS:]
-            if len(self._keys) > _LONG_LEAF or _MUCH_REPEATED * len(set(sample)) <= len(sample):
-                self._fold()
-        block = Block(self._keys, self._values, self._frozen)
-        block.text, block.uniform = text, self._uniform
-        return Leaf(block, self._records, self._counters or None, skips, ranges)
+        short = self._job.settings.combines and _MUCH_REPEATED <= self._pairs < _SAMPLE_PAIRS
+        if self._groups or (short and self._repeats(_MUCH_REPEATED)):
+            self._fold()
+        self._held.text = check(self._held.keys)
+        return Leaf(self._held, self._records, self._counters or None, skips, ranges)
+
+    def _hold(self, range: Range) -> None:
+        held = self._held
+        same = not held.entries or held.entries[0] is range.values[0]
+        held.uniform = held.uniform and range.uniform and same
+        held.frozen = held.frozen or range.frozen
+        held.keys += range.keys
+        held.entries += range.values
+
+    def _repeats(self, times: int) -> bool:
+        sample = self._held.keys[:_SAMPLE_PAIRS]
+        with suppress(TypeError):  # A key cannot be hashed, which `check` will put in words.
+            return times * len(set(sample)) <= len(sample)
+        return False
+
+    def _group(self) -> Groups:
+        held, self._held = self._held, _no_pairs()
+        self._groups = self._groups or Groups()
+        try:
+            self._groups.add(held)
+        except TypeError:  # A key cannot be hashed.
+            check(held.keys)
+            raise
+        return self._groups
 
     def _fold(self) -> None:
-        groups = Groups()
-        try:
-            groups.add(Block(self._keys, self._values, self._frozen))
-        except TypeError:  # A key cannot be hashed.
-            check(self._keys)
-            raise
-        folded = fold(self._job, groups)
-        self._keys, self._values = folded.keys, folded.entries
-        self._frozen, self._uniform, self.folded = any_frozen(self._values), False, True
+        self._held = held = fold(self._job, self._group())
+        held.frozen = held.any_frozen()
+        self._groups, self._pairs, self.folded = None, len(held), True
+
+
+def _no_pairs() -> Block:
+    block = Block([], [], False)
+    block.uniform = True
+    return block

@@ -159,9 +159,9 @@ class Phases:
         if not reduced:
             return state, 0
         pages = {False: [] if afresh else state.results, True: [] if afresh else state.groups}
-        slots = self._job.executor.slots
-        units = plan.sort_units(False, pages[False], [one.results for one in reduced], slots)
-        units += plan.sort_units(True, pages[True], [one.groups for one in reduced], slots)
+        sizes = self._job.executor.slots, self._shape.page_rows
+        units = plan.sort_units(False, pages[False], [one.results for one in reduced], *sizes)
+        units += plan.sort_units(True, pages[True], [one.groups for one in reduced], *sizes)
         done: dict[tuple[bool, str], steps.Sorted] = {}
         step = steps.SortStep(self._shape)
         for unit, new in self._run("sort", step, deque(units), len(units)) if units else ():

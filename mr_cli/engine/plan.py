@@ -18,10 +18,12 @@ from mr_cli.protocol.steps import (
     RowChanges,
     SortUnit,
 )
-from mr_cli.store.pages import typed_digest_of
+from mr_cli.store.pages import page_ends, typed_digest_of
 from mr_cli.store.records import KnownSplits, Page
 
 _BYTES_PER_ROW = 12  # The least that a row of a part counts for, since Parquet may take far less.
+# A page's worth of changed rows is work enough for so many tasks, as each may be in another page.
+_RANGES_PER_PAGE = 32
 _PAGES_PER_SPLIT = 16  # On average, if they hold small parts.
 
 
@@ -96,7 +98,7 @@ def known_splits(inputs: Mapping[str, Stamp], splits: Splits) -> dict[str, Known
 
 
 def sort_units(
-    of_groups: bool, old: list[Page], parts: list[RowChanges], most: int
+    of_groups: bool, old: list[Page], parts: list[RowChanges], most: int, page_rows: int
 ) -> list[SortUnit]:
     """The work of applying changes to pages, in at most so many ranges of about one size."""
     # Deletions come first, because a result may pass from one call of `reduce` to another.
@@ -104,8 +106,13 @@ def sort_units(
     if not spills:
         return []
     ends = sorted(token for part in parts for token in part.page_ends)
-    count = max(min(most, len(ends) // 2), 1)
-    fences = sorted({ends[len(ends) * number // count] for number in range(1, count)})
+    # A range must end where a page is sure to. Old pages end as before if no row is deleted.
+    sure = ends
+    if not any(part.deletions for part in parts):
+        sure = sorted({*ends, *page_ends([page.last for page in old], page_rows)})
+    worth = sum(part.inserted for part in parts) * _RANGES_PER_PAGE // page_rows
+    count = max(min(most, len(sure) // 2, worth), 1)
+    fences = sorted({sure[len(sure) * number // count] for number in range(1, count)})
     units = []
     for after, last in zip(["", *fences], [*fences, None]):
         pages = [page for page in old if page.last > after and (last is None or page.first <= last)]

@@ -193,6 +193,7 @@ class RowChanges(NamedTuple):
     deletions: list[Spill]
     insertions: list[Spill]
     page_ends: list[str]  # Inserted tokens after which a page must end.
+    inserted: int  # How many rows.
 
 
 class Reduced(NamedTuple):

@@ -308,3 +308,17 @@ def test_unreduce_gives_way_to_floats_and_lets_a_key_vanish(project):
     (project.root / "fs_map/b").unlink()
     project.run()
     assert project.results() == {"a": 3}
+
+
+def test_an_update_that_workers_sort_in_ranges_leaves_the_pages_of_a_first_run(project):
+    project.job("""
+        FORMAT, OUTPUT = "lines", "jsonl"
+        def map(name, line): yield line, 1
+        def combine(key, counts): return sum(counts)
+    """)
+    # The second text changes and adds a few results in every page, and the last deletes most pages.
+    texts = {"a": range(0, 40_000, 2), "b": range(0, 40_000, 197)}
+    for name, numbers in [*texts.items(), ("a", range(0, 40_000, 50))]:
+        project.input(name, "".join(f"{number}\n" for number in numbers))
+        updated = project.run("-j", "4")
+        assert project.run("--full", "-j", "1")["digest"] == updated["digest"]

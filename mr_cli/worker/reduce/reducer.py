@@ -11,12 +11,12 @@ from mr_cli.protocol.shape import Schemas
 from mr_cli.protocol.steps import RowChanges
 from mr_cli.store.blocks import Block, Keys
 from mr_cli.store.keys import Key, all_of, label, token, tokens
-from mr_cli.store.pages import IN_LINE, RAW, Rows
+from mr_cli.store.pages import IN_LINE, RAW, Rows, page_ends
 from mr_cli.store.records import Counters, ResultColumns
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.store.values import ATOMS, Stored, freeze, thaw_all
 from mr_cli.worker.map.call import checked
-from mr_cli.worker.reduce.spills import page_ends, write_spill
+from mr_cli.worker.reduce.spills import write_spill
 from mr_cli.worker.reduce.state import COUNTERS, YIELDS, PartitionState
 
 _LONG_LINE = 1 << 12  # Text in a line this long is not stored a second time as a value.
@@ -40,7 +40,7 @@ class Reducer:
         `dirty` is the keys whose values have changed or gone, or None if all results start afresh.
         """
         if dirty == set():
-            return 0, RowChanges([], [], []), RowChanges([], [], []), 0, 0
+            return 0, RowChanges([], [], [], 0), RowChanges([], [], [], 0), 0, 0
         self._reduce(groups)
         groups.entries.clear()  # Large values must not stay in memory beside their spills.
         old_yields = self._replace(YIELDS, self._yields, dirty)
@@ -172,7 +172,7 @@ class Reducer:
         ends = page_ends(inserted.tokens, self._page_rows)
         deletions = write_spill(self._writer, deleted.in_order(), [0] * len(deleted.tokens))
         insertions = write_spill(self._writer, inserted, self._output.sizes(inserted))
-        return RowChanges(deletions, insertions, ends)
+        return RowChanges(deletions, insertions, ends, len(inserted.tokens))
 
 
 def clash(key: Key, *yielders: tuple[Key] | None) -> MrunError:

@@ -15,12 +15,12 @@ from mr_cli.outputs import output_named
 from mr_cli.protocol.job import Settings
 from mr_cli.protocol.shape import Shape
 from mr_cli.protocol.steps import Sorted, SortStep, SortUnit
-from mr_cli.store.pages import KEYS, LARGE_ROW_BYTES, LINES, VALUES, Rows
+from mr_cli.store.pages import KEYS, LARGE_ROW_BYTES, LINES, VALUES, Rows, page_ends
 from mr_cli.store.pickles import stable_pickle
 from mr_cli.store.records import Page
 from mr_cli.store.segments import SegmentWriter
 from mr_cli.worker.reduce.reducer import clash
-from mr_cli.worker.reduce.spills import merged, page_ends, within
+from mr_cli.worker.reduce.spills import merged, within
 
 _SHORT_ROW_BYTES = 100  # Pages whose rows average less than this are compressed.
 

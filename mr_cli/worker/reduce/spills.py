@@ -2,9 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import accumulate, chain, repeat
-
-from xxhash import xxh3_64_intdigest
+from itertools import accumulate, chain
 
 from mr_cli.protocol.steps import SortUnit, Spill
 from mr_cli.store.pages import LARGE_ROW_BYTES, Rows
@@ -13,14 +11,6 @@ from mr_cli.store.segments import Segments, SegmentWriter
 _CHUNK_BYTES = 1 << 17  # The sort phase holds about one chunk of each spill in memory.
 _ROW_BYTES = 100  # What a row takes beside its line, roughly.
 _WIDTH = len(Rows._fields)
-
-
-def page_ends(tokens: list[str], page_rows: int) -> list[str]:
-    """The tokens whose hash ends a page: on average one in `page_rows`."""
-    texts = map(str.encode, tokens, repeat("utf-8"), repeat("surrogatepass"))
-    return [
-        token for token, code in zip(tokens, map(xxh3_64_intdigest, texts)) if not code % page_rows
-    ]
 
 
 def write_spill(writer: SegmentWriter, rows: Rows, sizes: list[int]) -> list[Spill]:

@@ -69,10 +69,10 @@ def _splits(
         if reading.format == "jsonl" and formats.is_growing(unit.stamp, size):
             size = formats.finished_size(file, size)
         try:
-            # An object's splits are spooled, since the map phase would download them again.
-            spooled = is_url(step.place) and (
-                reading.format == "parquet" or size > step.split_bytes
-            )
+            # An object's splits are spooled, since the map phase would download them again. But
+            # for a text, that costs less than a trip through a remote store.
+            large = size > step.split_bytes and not writer.segments.remote
+            spooled = is_url(step.place) and (reading.format == "parquet" or large)
             content = UnpackedFile(name, source, size, temporary=spooled)
             inputs = inputs_in(content, reading, step.split_bytes, unit.known, wanted)
             found = {}

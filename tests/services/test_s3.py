@@ -173,7 +173,7 @@ def test_parts_are_kept_and_published_in_a_bucket(project, bucket):
     assert bucket.objects("output/job") == {"k=a%2Fb/data.csv": b"k,n\na/b,3\na/b,1\n"}
 
 
-def test_large_packed_and_oddly_named_objects_give_the_local_results(project, bucket):
+def test_large_packed_and_oddly_named_objects_give_the_local_results(project, bucket, relay):
     inputs = {
         "large.txt": b"".join(b"w%d %s\n" % (n % 9, b"x" * 99) for n in range(60_000)),
         "packed.txt.gz": gzip.compress(b"a b\n" * 100),
@@ -186,6 +186,7 @@ def test_large_packed_and_oddly_named_objects_give_the_local_results(project, bu
         project.input(name, data)
     project.job(FILES)
     project.run(*bucket.flags)
+    assert sum("large.txt" in line for line in downloads(relay)) > 2
     published = bucket.objects("output")
     del published[".job.files"]
     project.run()

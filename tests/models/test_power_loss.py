@@ -79,7 +79,11 @@ def set_inputs(project, inputs):
 @pytest.mark.parametrize("fault", ["error", "power loss", "power loss that keeps names"])
 @pytest.mark.parametrize("scenario", SCENARIOS)
 @pytest.mark.parametrize("output", JOBS)
-def test_every_operation_may_fail(project, output, scenario, fault):
+def test_every_operation_may_fail(project, monkeypatch, output, scenario, fault):
+    # On a busy machine, batches could get segments of their own, or seem slow enough to keep.
+    # Either would leave nothing to compact.
+    monkeypatch.setattr("mr_cli.engine.dispatch._TASK_SECONDS", 60)
+    monkeypatch.setattr("mr_cli.store.retention._QUICK_SECONDS", 60)
     fs, saved = project.root / "fs", project.root / "saved"
     before, after = SCENARIOS[scenario]
 

@@ -21,7 +21,7 @@ class Shape(NamedTuple):
     page_rows: int = 1024
     page_bytes: int = 1 << 20
     # A table job's leaf is dropped if making it took less than so many times as long as storing
-    # and loading it would. Every leaf would be stored, but few are ever needed again.
+    # and loading it would. The ratio is above 1 because most leaves are never needed again.
     cheap_ratio: float = 3
 
     def for_tables(self) -> "Shape":

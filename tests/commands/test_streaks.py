@@ -73,8 +73,10 @@ def test_results_calls_and_faults_are_the_same(project, monkeypatch, capfd, seed
             for number in numbers:
                 odd = chance.random() < 0.08
                 write(project, number, chance.choice(ODD + BAD * (number > 99)) if odd else "plain")
-            # Unless records may be skipped, a streak's keys are checked only at its end.
-            outcomes += [run(later), bad and capfd.readouterr().err]
+            outcome, calls = run(later), capfd.readouterr().err
+            # Unless records may be skipped, a streak's keys are checked only at its end. So a run
+            # that fails for an invalid key may have made more calls.
+            outcomes += [outcome, calls if bad or "cannot be a key" not in str(outcome) else None]
         for number in range(200, 230):
             project.input(f"{number:03}.json", "").unlink()
         shutil.rmtree(project.root / "fs")

@@ -173,10 +173,9 @@ class Assembly:
 
     def _is_cheap(self, at: int, leaf: Leaf, seconds: float) -> bool:
         """Only native code is ever so quick, and only a table job's calls may be repeated."""
-        if not (self._job.settings.tables and leaf.pairs) or leaf.skips:
+        if not (self._job.settings.tables and self._reader.is_at_hand(at)) or leaf.skips:
             return False
-        quick = seconds < self._step.cheap_ratio * keeping_seconds(leaf)
-        return quick and self._reader.is_at_hand(at)
+        return bool(leaf.pairs) and seconds < self._step.cheap_ratio * keeping_seconds(leaf)
 
     def _new_merger(self) -> Merger:
         kind: type[Merger] = Merger

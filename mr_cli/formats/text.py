@@ -11,8 +11,9 @@ import webencodings
 
 from mr_cli.formats.model import THIS_INPUT, BadFileError, Reading, Starts
 
-# The size of a chunk of records that is parsed in one go. It fits in the processor's cache.
-PARSE_CHUNK = 1 << 16
+# The size of a chunk of records that is parsed in one go. As objects they take ten times as much,
+# and must still leave room in a core's own cache for the keys that they are grouped by.
+PARSE_CHUNK = 1 << 14
 _LONE_CR = re.compile(rb"\r(?!\n)")
 # In transcoded text, this stands for a bad byte: its value and its encoding, between surrogates.
 _BAD_BYTE_MARKER = re.compile(rb"\xed\xb3\xbf([0-9A-F]{2})([\w-]+)\xed\xb3\xbf").match

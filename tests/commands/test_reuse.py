@@ -201,6 +201,30 @@ def test_a_slow_file_is_shared_and_resumed_after_a_failure_or_an_append(project)
     assert project.published() == first_run(project)
 
 
+def test_a_file_that_turns_slow_late_is_mapped_once_and_keeps_its_slow_calls(project):
+    source = """
+        from mr_cli import count
+        FORMAT, OUTPUT, seen = "jsonl", "jsonl", set()
+        def map(name, number):
+            assert number not in seen
+            seen.add(number)
+            count("calls")
+            if number >= 6144:
+                log(number)
+                time.sleep(0.001)
+            return str(number % 50), number / 7
+        def combine(key, values):
+            return sum(values)
+    """
+    job(project, source)
+    project.input("q", lines(range(7300)))
+    assert project.run("-j", 1)["counters"] == {"calls": 7300}
+    project.input("q", lines(range(7301)))
+    assert calls(project, "-j", 1)[0] == ["7300"]
+    job(project, source.replace("time.sleep(0.001)", "").replace("log(number)", "pass"))
+    assert project.published() == first_run(project)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_signal_loses_few_slow_calls(project, number):
     job(project, SLOW)

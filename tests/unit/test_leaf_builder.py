@@ -17,13 +17,17 @@ JOB = SimpleNamespace(
 )
 
 
-def pairs_of_leaf(records, lengths):
+def pairs_of_leaf(records, lengths, anew=False):
+    """With `anew`, a new builder takes over whenever it can."""
     builder, start = LeafBuilder(JOB), 0
     while start < len(records):
         stop = min(start + lengths(), (start // FOLD_EVERY + 1) * FOLD_EVERY)
         arguments = [(None, record) for record in records[start:stop]]
         builder.add(call(lambda name, pairs: pairs, arguments, start, {}, False)[0])
         start = stop
+        if anew and builder.is_grouping() and not builder.folded:
+            so_far, builder = builder.as_range(), LeafBuilder(JOB)
+            builder.add(so_far)
     pairs = builder.leaf(None, ()).pairs
     return list(zip(pairs.keys, pairs.entries))
 
@@ -49,6 +53,7 @@ def test_any_division_gives_the_same_leaf(count, keys, folded, values):
     assert (len(whole) < sum(map(len, records))) == folded
     for longest in (1, 300):
         assert repr(pairs_of_leaf(records, lambda n=longest: chance.randint(1, n))) == repr(whole)
+    assert repr(pairs_of_leaf(records, lambda: 256, anew=True)) == repr(whole)
 
 
 @pytest.mark.parametrize("before", [5, 4000, 5000])

@@ -11,6 +11,9 @@ from mr_cli.formats.cutting import MAX_ROW
 
 csv.field_size_limit(max(MAX_ROW, csv.field_size_limit()))
 
+# The header is sought in so many bytes, and rows are parsed so many at a time. Each column of a
+# chunk has a fixed cost, so a smaller one would slow a wide table.
+CHUNK_BYTES = 1 << 16
 CACHED_HEADERS = 256  # The size of each cache by header. Most jobs meet only a few headers.
 # Stands for the separator of a file with one column, whose commas are text.
 NO_SEPARATOR = "\x1f"

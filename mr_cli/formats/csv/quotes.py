@@ -5,9 +5,8 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from mr_cli.formats.csv.layout import CACHED_HEADERS, CsvLayout
+from mr_cli.formats.csv.layout import CACHED_HEADERS, CHUNK_BYTES, CsvLayout
 from mr_cli.formats.cutting import Quotes
-from mr_cli.formats.text import PARSE_CHUNK
 
 # Files with these separators are often written with no thought for quotes.
 SELDOM_QUOTED = "\t|"
@@ -75,7 +74,7 @@ def are_text(rows: bytes, layout: CsvLayout) -> bool:
     if re.search(rb'(?<![^%b])"(?:[^"\r\n]|"")*+" *(?![^%b])' % (edge, edge), rows):
         return False
     lines = rows.splitlines(keepends=True)
-    if len(rows) > PARSE_CHUNK // 2:
+    if len(rows) > CHUNK_BYTES // 2:
         lines.pop()  # The file may go on, and close a quote that this line opens.
     if not each_is_a_row(lines, layout):
         return False

@@ -9,7 +9,7 @@ from typing import Any
 from mr_cli.formats.csv.comments import later_fields
 from mr_cli.formats.csv.dialect import dialect_of
 from mr_cli.formats.csv.header import HeaderFinder
-from mr_cli.formats.csv.layout import CACHED_HEADERS, SHEET_SEPARATOR, CsvLayout
+from mr_cli.formats.csv.layout import CACHED_HEADERS, CHUNK_BYTES, SHEET_SEPARATOR, CsvLayout
 from mr_cli.formats.csv.parsing import ParsedChunk, Places, parse
 from mr_cli.formats.csv.quotes import quotes_of
 from mr_cli.formats.csv.row import distinct, matches, row_maker
@@ -26,7 +26,7 @@ from mr_cli.formats.model import (
     in_sheet,
 )
 from mr_cli.formats.optional import unwrap
-from mr_cli.formats.text import PARSE_CHUNK, count_lines
+from mr_cli.formats.text import count_lines
 
 _MOST_COMMENTS = 16 << 20  # How many bytes of leading comments are searched for the header.
 
@@ -57,7 +57,7 @@ class CsvReader:
         return start + offset, lines + 1, quotes_of(layout), tuple(layout)
 
     def whole(self, data: bytes, cursor: Cursor, bad: Bad) -> RecordChunks:
-        if len(data) <= PARSE_CHUNK:  # Seeking the chunk's end would add a tenth to a small file.
+        if len(data) <= CHUNK_BYTES:  # Seeking the chunk's end would add a tenth to a small file.
             layout, offset, lines = self._finder.find(data)
             if not layout.log:
                 only = [self._chunk(data[offset:], lines + 1, layout)] if data[offset:] else []
@@ -99,7 +99,7 @@ class CsvReader:
 
     def _head(self, peek: Peek, start: int) -> bytes:
         """A file's first lines: more of them, if they are mostly comments."""
-        size = PARSE_CHUNK
+        size = CHUNK_BYTES
         while True:
             data, end = take(peek, start, 1, size, None)
             marked = data.count(b"\n" + self._mark, 0, end) if data.startswith(self._mark) else 0
@@ -112,7 +112,7 @@ class CsvReader:
     ) -> Iterator[ParsedChunk]:
         quotes = quotes_of(layout)
         while True:
-            data, end = take(peek, offset, line, PARSE_CHUNK, quotes)
+            data, end = take(peek, offset, line, CHUNK_BYTES, quotes)
             if not end:
                 return
             # A chunk ends where a log's fields change, so that all its rows have one layout.

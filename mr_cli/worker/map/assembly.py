@@ -34,8 +34,8 @@ from mr_cli.store.records import Batch, Merged
 from mr_cli.store.segments import Pack, SegmentWriter
 from mr_cli.worker.map.dropping import keeping_seconds
 from mr_cli.worker.map.factory import made_again
-from mr_cli.worker.map.mapper import SLOW_SECONDS
 from mr_cli.worker.map.merger import Merger
+from mr_cli.worker.map.pace import SLOW_SECONDS
 from mr_cli.worker.map.readers import Loaded, SplitReader
 from mr_cli.worker.map.reuse import KeptLeaf, KeptLeaves
 from mr_cli.worker.map.streaks import Streak

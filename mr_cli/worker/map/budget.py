@@ -4,7 +4,7 @@ import time
 
 from mr_cli.dependencies.calls import Siblings
 from mr_cli.protocol.steps import MapStep
-from mr_cli.worker.map.mapper import SLOW_SECONDS
+from mr_cli.worker.map.pace import SLOW_SECONDS
 
 # A task ends with a wait for its slowest call, so one with many in flight must last a while.
 _CALLS_PER_SLOT, _LEAST_CONCURRENT_SECONDS = 8, 0.5

@@ -10,12 +10,13 @@ from contextlib import suppress
 from mr_cli.job.loader import Job
 from mr_cli.store.blocks import Block
 from mr_cli.store.groups import Groups
-from mr_cli.store.keys import check
+from mr_cli.store.keys import Key, check
 from mr_cli.store.leaves import Leaf, LeafSkip, Range
 from mr_cli.store.records import Counters, add_counters
+from mr_cli.store.values import Stored
 from mr_cli.worker.fold import fold
 
-FOLD_EVERY = 1024  # Records. No range may reach across a multiple of this.
+FOLD_EVERY = 1024  # Records. Only that of `as_range` may reach across a multiple of this.
 # Folding a leaf costs more than it saves, unless the leaf is long or its keys repeat much: if at
 # most half of its first keys are distinct or, in a shorter leaf, a quarter.
 _LONG_LEAF, _SAMPLE_PAIRS = 1 << 15, 1 << 12
@@ -40,8 +41,10 @@ class LeafBuilder:
     def add(self, range: Range) -> None:
         """Requires the ranges in order."""
         combines, before = self._job.settings.combines, self._pairs
-        if range.keys:
-            self._pairs += len(range.keys)
+        self._pairs += len(range.keys)
+        if self._groups:
+            self._group(_pairs_of(range))
+        elif range.keys:
             self._hold(range)
         if range.counters:
             add_counters(self._counters, range.counters)
@@ -49,13 +52,31 @@ class LeafBuilder:
         if not combines:
             return
         sampled = before < _SAMPLE_PAIRS <= self._pairs
-        if self._groups or self._pairs > _LONG_LEAF or (sampled and self._repeats(_REPEATED)):
-            self._group()
+        if not self._groups:
+            if self._pairs > _LONG_LEAF or (sampled and self._repeats(_REPEATED)):
+                self._group_held()
         if self._pairs > self._most and range.length:
             if not (range.start + range.length) % FOLD_EVERY:
                 self._fold()
-                self._group()
+                self._group_held()
                 self._most = _LONG_LEAF + _GROWTH * self._pairs
+
+    def is_grouping(self) -> bool:
+        return self._groups is not None
+
+    def as_range(self) -> Range:
+        """All that was added. Requires that it is grouping, and has not folded or skipped.
+
+        The pairs come key by key. A builder that begins with this range decides as this one has,
+        since in that order the first keys repeat no less.
+        """
+        assert self._groups
+        keys, values = list[Key](), list[Stored]()
+        for key, some in self._groups.items():
+            keys += [key] * len(some)
+            values += some
+        counters = dict(self._counters) or None
+        return Range(0, self._records, keys, values, counters, self._groups.frozen)
 
     def leaf(self, skips: list[LeafSkip] | None, ranges: Sequence[bytes]) -> Leaf:
         short = self._job.settings.combines and _MUCH_REPEATED <= self._pairs < _SAMPLE_PAIRS
@@ -78,23 +99,30 @@ class LeafBuilder:
             return times * len(set(sample)) <= len(sample)
         return False
 
-    def _group(self) -> Groups:
+    def _group_held(self) -> Groups:
         held, self._held = self._held, _no_pairs()
+        return self._group(held)
+
+    def _group(self, pairs: Block) -> Groups:
         self._groups = self._groups or Groups()
         try:
-            self._groups.add(held)
+            self._groups.add(pairs)
         except TypeError:  # A key cannot be hashed.
-            check(held.keys)
+            check(pairs.keys)
             raise
         return self._groups
 
     def _fold(self) -> None:
-        self._held = held = fold(self._job, self._group())
+        self._held = held = fold(self._job, self._group_held())
         held.frozen = held.any_frozen()
         self._groups, self._pairs, self.folded = None, len(held), True
 
 
-def _no_pairs() -> Block:
-    block = Block([], [], False)
-    block.uniform = True
+def _pairs_of(range: Range) -> Block:
+    block = Block(range.keys, range.values, range.frozen)
+    block.uniform = range.uniform
     return block
+
+
+def _no_pairs() -> Block:
+    return _pairs_of(Range(0, 0, [], [], uniform=True))

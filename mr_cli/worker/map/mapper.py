@@ -1,6 +1,5 @@
 """Mapping a split from its first record on, for as long as that is quick."""
 
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import repeat
@@ -13,17 +12,14 @@ from mr_cli.store.keys import InvalidKeyError, Key, check, plain
 from mr_cli.store.leaves import Leaf, LeafSkip, Range, encode_ranges
 from mr_cli.store.records import Counters
 from mr_cli.worker.map.bad_records import BadRecords
-from mr_cli.worker.map.builder import LeafBuilder
+from mr_cli.worker.map.builder import FOLD_EVERY, LeafBuilder
 from mr_cli.worker.map.call import call
+from mr_cli.worker.map.pace import Pace
 from mr_cli.worker.map.readers import SplitReader
 
 SMALL_LEAF = 64  # Pairs.
 # The clock is read after each range. Ranges double in length up to this, which divides FOLD_EVERY.
 _LONGEST_RANGE = 256
-SLOW_SECONDS = 0.0003  # For one record. Handling it by itself then adds only a few percent.
-_SLOW_RANGES = 3  # In a row, since one may be slow for an import or a busy machine.
-_LONG_CALL_SECONDS = 0.5  # One such call is enough to make a split slow.
-_LONG_SPLIT_SECONDS = 2  # So is this, if its records are `worth_keeping` one by one.
 
 
 class Mapper:
@@ -81,9 +77,7 @@ class Mapper:
                 yield self.reader.line(), text
 
     def _map_many(self, subject: Any, records: Iterator[Any], may_stop: bool) -> Leaf | list[Range]:
-        builder, ranges, clock = LeafBuilder(self.job), list[Range](), time.monotonic
-        began = last = clock()
-        done = slow_ranges = 0
+        builder, ranges, pace, done = LeafBuilder(self.job), list[Range](), Pace(), 0
         while True:
             size = min(done or 1, _LONGEST_RANGE - done % _LONGEST_RANGE)
             mapped, error = self.call(zip(repeat(subject, size), records), done)
@@ -92,22 +86,23 @@ class Mapper:
             if not new:
                 raised = any(skip.raised for skip in self.bad.skips)
                 return builder.leaf(self.bad.in_order(), [encode_ranges(ranges)] if raised else ())
+            pace.note(sum([range.length for range in new]))
+            if done and not (ranges or pace.quick or builder.folded):
+                ranges = [builder.as_range()]
             for range in new:
                 builder.add(range)
                 done += range.length
-            # Keeping the ranges would undo what folding saves, unless skips may be retried.
-            if can_stop := self._careful or not builder.folded:
-                ranges += new
-            else:
+            # Grouped keys are let go at once, so that the next ones reuse memory that is still in
+            # the processor's cache. What `as_range` gives for them has its pairs in another order,
+            # so it must be too long to serve another version of the split.
+            spent = builder.folded or (pace.quick and builder.is_grouping() and done > FOLD_EVERY)
+            if spent and not self._careful:  # If it is, skipped records may be tried again.
                 ranges.clear()
-            now = clock()
-            slow_ranges = slow_ranges + 1 if now - last > size * SLOW_SECONDS else 0
-            slow = slow_ranges >= _SLOW_RANGES or now - last > size * _LONG_CALL_SECONDS
-            long = now - began > _LONG_SPLIT_SECONDS and worth_keeping(now - began, done)
-            if (slow or long) and may_stop and can_stop:
+            else:
+                ranges += new
+            if pace.slow and may_stop and ranges:
                 check([key for range in ranges for key in range.keys])
                 return ranges
-            last = now
 
     def _skipped(self, error: BaseException, at: int) -> Range:
         if (reason := self.bad.skip(error, self.reader.offset())) is None:
@@ -129,8 +124,3 @@ def leaf_of(
     for range in ranges:
         builder.add(range)
     return builder.leaf(skips, kept)
-
-
-def worth_keeping(seconds: float, records: int) -> bool:
-    """Whether mapping records takes longer than finding their ranges again would."""
-    return seconds > records * SLOW_SECONDS / 5

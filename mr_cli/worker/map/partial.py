@@ -18,7 +18,8 @@ from mr_cli.store.records import Counters
 from mr_cli.worker.map.bad_records import BadRecords
 from mr_cli.worker.map.builder import FOLD_EVERY
 from mr_cli.worker.map.call import call
-from mr_cli.worker.map.mapper import is_small, leaf_of, worth_keeping
+from mr_cli.worker.map.mapper import is_small, leaf_of
+from mr_cli.worker.map.pace import worth_keeping
 from mr_cli.worker.map.readers import SplitReader
 
 _DIGEST_BYTES = 8

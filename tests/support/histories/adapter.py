@@ -67,7 +67,7 @@ def run(path, *, inline=True, hasty=False, slow=False, abort=None, **options):
         if hasty:
             stack.enter_context(patch("mr_cli.engine.scan._SURVEYED_FILES", 0))
         if slow:
-            stack.enter_context(patch("mr_cli.worker.map.mapper._LONG_CALL_SECONDS", -1))
+            stack.enter_context(patch("mr_cli.worker.map.pace._LONG_CALL_SECONDS", -1))
         if inline:
             session.executor = lambda stage: _inline(stage, trap, calls)
             # Two partitions at first, so that each holds many keys when it splits.

@@ -190,8 +190,9 @@ def write_leaves(writer: SegmentWriter, leaves: Sequence[StoredLeaf]) -> Pack:
     return writer.add([*large.values(), pickle.dumps((list(large), small.pairs.packed()), 5)])
 
 
-def write_index(writer: SegmentWriter, index: list[LeafInfo]) -> Pack:
-    return writer.add([stable_pickle(list(zip(*index)))])
+def write_index(writer: SegmentWriter, columns: Sequence[Sequence[Any]]) -> Pack:
+    """`columns` has one for each field of `LeafInfo`."""
+    return writer.add([stable_pickle(columns)])
 
 
 def read_index(segments: Segments, index: Pack) -> list[LeafInfo]:

@@ -2,9 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from heapq import nlargest
 from itertools import chain, groupby, repeat
-from operator import attrgetter
 from pickle import PicklingError
 
 from xxhash import xxh3_128_digest
@@ -21,8 +19,6 @@ from mr_cli.store.leaves import (
     Range,
     StoredLeaf,
     decode_leaf,
-    dropped_key,
-    new_info,
     small_leaves,
     together,
     write_index,
@@ -34,14 +30,14 @@ from mr_cli.store.records import Batch, Merged
 from mr_cli.store.segments import Pack, SegmentWriter
 from mr_cli.worker.map.dropping import keeping_seconds
 from mr_cli.worker.map.factory import made_again
+from mr_cli.worker.map.index import Index
 from mr_cli.worker.map.merger import Merger
 from mr_cli.worker.map.pace import SLOW_SECONDS
-from mr_cli.worker.map.readers import Loaded, SplitReader
+from mr_cli.worker.map.readers import AllLoaded, Loaded, SplitReader
 from mr_cli.worker.map.reuse import KeptLeaf, KeptLeaves
 from mr_cli.worker.map.streaks import Streak
 
 _SLOWEST = 3
-_QUICK = tuple(LeafInfo._field_defaults.values())  # How the info of a small leaf ends.
 _HELD_EARLIER = Range(0, 0, [], [])  # A small leaf whose pairs are in the first of its streak.
 
 
@@ -57,7 +53,7 @@ class Assembly:
     ) -> None:
         self._step, self._job, self._writer, self._unit = step, job, writer, unit
         self._reader, self._kept = reader, kept
-        self._index: dict[int, LeafInfo] = {}  # Of the complete leaves, by position.
+        self._index = Index.blank(reader.names, reader.stamps)  # Of the complete leaves.
         self._new: dict[int, StoredLeaf] = {}
         self._reused: dict[int, KeptLeaf] = {}
         self._handed_in: set[int] = set()
@@ -70,20 +66,17 @@ class Assembly:
     def add(
         self, at: int, loaded: Loaded, leaf: Leaf | Range, seconds: float, slow: bool = False
     ) -> None:
-        reader = self._reader
         if self._job.settings.parts:
             from mr_cli.worker.map.row_merger import with_rows
 
-            leaf = with_rows(self._job, decode_leaf(leaf), reader.title(at))
-        name, stamp = reader.names[at], reader.stamps[at]
+            leaf = with_rows(self._job, decode_leaf(leaf), self._reader.title(at))
         if isinstance(leaf, Range):
-            self._index[at] = LeafInfo(name, stamp, *loaded, len(leaf.keys), seconds)
+            self._index.put(at, *loaded, len(leaf.keys), seconds)
             self._new[at] = leaf
             return
         raised = tuple(skip.offset for skip in leaf.skips or () if skip.raised)
         made_in = self._step.run if leaf.ranges or raised else b""
         slow = slow and bool(leaf.ranges)
-        info = LeafInfo(name, stamp, *loaded, len(leaf.pairs), seconds, made_in, raised, slow)
         if self._job.settings.parts:  # Its rows are stored as a node, unless it is handed in.
             self._new[at] = leaf
         elif self._is_cheap(at, leaf, seconds):
@@ -91,26 +84,18 @@ class Assembly:
             self._cheap.add(at)
         else:
             self._new[at] = self._encoded(at, leaf)
-        self._index[at] = info
+        self._index.put(at, *loaded, len(leaf.pairs), seconds, made_in, raised, slow)
         merger, self._merger = self._merger, None  # If `combine` raises, the merger is spoilt.
-        if merger and all(map(self._index.__contains__, range(merger.added, at))):
+        if merger and self._index.has_all(merger.added, at):
             self._merge(merger, at)
-            merger.add([info], leaf)
+            merger.add(leaf, self._index.keys[at])
             self._merger = merger
 
-    def add_streak(
-        self, positions: Sequence[int], loaded: Sequence[Loaded], streak: Streak
-    ) -> None:
+    def add_streak(self, positions: Sequence[int], loaded: AllLoaded, streak: Streak) -> None:
         """Add its small leaves. Those of the first positions are the streak's."""
-        small, reader = streak.small, self._reader
+        small = streak.small
         positions = positions[: small.length]
-        names, stamps = (
-            map(column.__getitem__, positions) for column in (reader.names, reader.stamps)
-        )
-        known = zip(
-            names, stamps, *zip(*loaded), streak.pairs, streak.seconds, *map(repeat, _QUICK)
-        )
-        self._index.update(zip(positions, map(new_info, known)))
+        self._index.put_all(positions, *loaded, streak.pairs, streak.seconds)
         leaves: Iterable[Range] = chain([small], repeat(_HELD_EARLIER))
         if self._unit.bases:  # Patching a node compares single leaves.
             leaves = small_leaves(small.keys, small.values, streak.pairs)
@@ -122,20 +107,20 @@ class Assembly:
         self._partial.append((info, self._encoded(at, leaf)))
 
     def reuse(self, at: int, loaded: Loaded, kept: KeptLeaf) -> None:
-        name, stamp = self._reader.names[at], self._reader.stamps[at]
-        self._index[at] = LeafInfo(name, stamp, loaded.digest, *kept.info[3:])
+        self._index.put(at, loaded.digest, *kept.info[3:])
         self._reused[at] = kept
 
-    def reuse_all(self, found: Iterable[tuple[int, KeptLeaf]]) -> None:
+    def reuse_all(self, found: dict[int, KeptLeaf]) -> None:
         """Leaves of splits whose names and stamps are as they were."""
-        for at, kept in found:
-            self._index[at], self._reused[at] = kept.info, kept
+        _, _, *fields = zip(*[kept.info for kept in found.values()]) if found else ((), ())
+        self._index.put_all(list(found), *fields)
+        self._reused |= found
 
     def is_small(self, at: int) -> bool:
         return type(self._new.get(at)) is Range
 
     def is_complete(self) -> bool:
-        return len(self._index) == len(self._reader.names)
+        return self._index.has_all()
 
     def partial(self) -> Batch | None:
         """The leaves that are new since the last call, not merged."""
@@ -145,13 +130,11 @@ class Assembly:
         if not new:
             return None
         leaves = write_leaves(self._writer, [leaf for _, leaf in new])
-        return self._batch([info for info, _ in new], leaves)
+        return self._batch(Index.of(info for info, _ in new), leaves)
 
     def merged(self) -> Batch:
-        index = list(map(self._index.__getitem__, range(len(self._index))))
-        for at in self._cheap:
-            index[at] = index[at]._replace(key=dropped_key(index[at].key))
-        content = xxh3_128_digest(b"".join([i.outcome() if i.raised else i.key for i in index]))
+        index = self._index.dropping(self._cheap)
+        content = xxh3_128_digest(b"".join(index.outcomes()))
         if twin := self._kept.twin(content):
             leaves, merged = twin.leaves, self._renamed(twin)
         else:
@@ -167,7 +150,7 @@ class Assembly:
         nodes = (
             n._replace(id=xxh3_128_digest(named, seed=at)) for at, n in enumerate(merged.nodes)
         )
-        slowest = [(i.seconds, i.name) for i in nlargest(_SLOWEST, index, attrgetter("seconds"))]
+        slowest = index.slowest(_SLOWEST)
         merged = merged._replace(nodes=tuple(nodes), slowest=slowest)
         return self._batch(index, leaves)._replace(content=content, merged=merged)
 
@@ -193,39 +176,37 @@ class Assembly:
 
     def _leaves(self, positions: Iterable[int]) -> list[StoredLeaf]:
         new, reused = self._new, self._reused
+        if not reused:
+            return list(map(new.__getitem__, positions))
         return [new[at] if at in new else reused[at].stored() for at in positions]
 
     def _merge(self, merger: Merger, stop: int) -> None:
         """Give the merger the leaves that it lacks, up to `stop`."""
         for kind, neighbours in groupby(self._leaves(range(merger.added, stop)), type):
-            leaves = list(neighbours)
-            infos = list(
-                map(self._index.__getitem__, range(merger.added, merger.added + len(leaves)))
-            )
             if kind is Range:
-                merger.add(infos, together(leaves))
-            else:
-                for info, leaf in zip(infos, leaves):
-                    merger.add([info], self._decoded(merger.added, leaf))
+                merger.add(together(leaves := list(neighbours)), count=len(leaves))
+                continue
+            for leaf in neighbours:
+                merger.add(self._decoded(merger.added, leaf), self._index.keys[merger.added])
 
     def _decoded(self, at: int, leaf: StoredLeaf) -> Leaf:
         if leaf is not DROPPED:
             return decode_leaf(leaf)
         return made_again(self._job, self._reader, at, self._index[at])
 
-    def _batch(self, index: list[LeafInfo], leaves: Pack) -> Batch:
-        seconds = sum([info.seconds for info in index])
+    def _batch(self, index: Index, leaves: Pack) -> Batch:
+        seconds = sum(index.seconds)
         # A quick job's million results would make the catalog slow to load.
         listed = isinstance(self._unit.splits, FileSplits) or seconds > len(index) * SLOW_SECONDS
         return Batch(
             id=os.urandom(16),
             generation=self._step.generation,
             listing=self._unit.listing,
-            first=index[0].name,
-            last=index[-1].name,
-            infos=write_index(self._writer, index),
+            first=index.names[0],
+            last=index.names[-1],
+            infos=write_index(self._writer, index.columns),
             leaves=leaves,
-            keys=b"".join([info.key[:SHORT_KEY_BYTES] for info in index]) if listed else b"",
+            keys=b"".join([key[:SHORT_KEY_BYTES] for key in index.keys]) if listed else b"",
             seconds=seconds,
         )
 
@@ -240,14 +221,18 @@ class Assembly:
         ]
         return merged._replace(nodes=nodes, skips=skips)
 
-    def _patch(self, merger: Merger, index: list[LeafInfo]) -> None:
+    def _patch(self, merger: Merger, index: Index) -> None:
         """If few leaves came or went, have the merger call `combine` only for their keys."""
         # Folding all of a frame is quicker than picking its keys out.
         patchable = self._job.settings.combines and "combine" not in self._job.expressions
         if not (near := patchable and self._kept.near_node(index)):
             return
         came = zip(near.came, map(self._decoded, near.came, self._leaves(near.came)))
-        was, now, none = near.went, {index[at].name: leaf.pairs for at, leaf in came}, Block([], [])
+        was, now, none = (
+            near.went,
+            {index.names[at]: leaf.pairs for at, leaf in came},
+            Block([], []),
+        )
         touched: set[Key] = set()
         for name in was.keys() | now.keys():
             touched |= was.get(name, none).differing(now.get(name, none))

@@ -98,7 +98,7 @@ class BatchMapper:
         if by_stamp := self._kept.by_stamp:
             found = [(at, by_stamp.get((reader.names[at], reader.stamps[at]))) for at in stale]
             stale = [at for at, old in found if old is None]
-            assembly.reuse_all((at, old) for at, old in found if old)
+            assembly.reuse_all({at: old for at, old in found if old})
         if unit.share and len(stale) > 1:
             self._rest = list(stale)
             return
@@ -155,10 +155,11 @@ class BatchMapper:
         """Map the first of these splits as a streak, and give their sizes."""
         reader, mapper, assembly = self._reader, self._mapper, self._assembly
         loaded, arguments = reader.streak(positions)
+        new = loaded.keys
         if self._unit.bases or self._step.kept:
-            loaded = list(takewhile(lambda one: not self._kept.knows(one.key), loaded))
+            new = list(takewhile(lambda key: not self._kept.knows(key), new))
         with self._job.calling(mapper.counters):
-            streak = map_streak(mapper, islice(arguments, len(loaded)), deadline)
+            streak = map_streak(mapper, islice(arguments, len(new)), deadline)
         positions = positions[: len(streak.seconds)]
         self._called.update(positions)
         assembly.add_streak(positions, loaded, streak)
@@ -167,8 +168,9 @@ class BatchMapper:
             with self._job.calling(mapper.counters):
                 leaf = mapper.leaf_of_one(only, streak.error if at == positions[-1] else None)
             reader.unload()
-            assembly.add(at, loaded[number], leaf, streak.seconds[number])
-        return [one.size for one in loaded[: len(positions)]]
+            one = Loaded._make(column[number] for column in loaded)
+            assembly.add(at, one, leaf, streak.seconds[number])
+        return loaded.sizes[: len(positions)]
 
     def _unless_kept(self, at: int) -> Loaded | None:
         """Load the split, unless a kept leaf serves it."""

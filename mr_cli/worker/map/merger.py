@@ -10,7 +10,7 @@ from mr_cli.protocol.steps import MapStep
 from mr_cli.store.blocks import MOST_DEPTH, Block
 from mr_cli.store.groups import Groups
 from mr_cli.store.keys import Key
-from mr_cli.store.leaves import Leaf, LeafInfo, StoredLeaf, write_leaves
+from mr_cli.store.leaves import Leaf, StoredLeaf, write_leaves
 from mr_cli.store.nodes import write_node
 from mr_cli.store.records import Counters, Merged, Node, Skip, SplitName, add_counters
 from mr_cli.store.segments import Pack, SegmentWriter
@@ -42,12 +42,12 @@ class Merger:
         self._kept = [part.without(frozenset(own.keys)) for part, own in zip(parts, stale)]
         self._groups = self._ops.groups(but)
 
-    def add(self, infos: list[LeafInfo], leaf: Leaf) -> None:
-        """One large leaf, or all the small ones that lie between two large ones."""
-        info = infos[0]
+    def add(self, leaf: Leaf, key: bytes = b"", count: int = 1) -> None:
+        """One large leaf with its key, or the `count` small ones between two large ones."""
+        name = self._reader.names[self.added]
         if self._is_full():
             self._close_node()
-        self._first = self._first or info.name
+        self._first = self._first or name
         try:
             self._take(leaf)
         except DriftError as error:
@@ -59,8 +59,8 @@ class Merger:
         if leaf.counters:
             add_counters(self._counters, leaf.counters)
         for skip in leaf.skips or ():
-            self._skips.append(Skip(info.name, self._reader.title(self.added), info.key, *skip))
-        self.added += len(infos)
+            self._skips.append(Skip(name, self._reader.title(self.added), key, *skip))
+        self.added += count
 
     def finish(self) -> Merged:
         """Its nodes have no ids yet."""

@@ -33,6 +33,14 @@ class Loaded(NamedTuple):
     size: int
 
 
+class AllLoaded(NamedTuple):
+    """The same for the splits of a streak."""
+
+    digests: list[bytes]
+    keys: list[bytes]
+    sizes: list[int]
+
+
 # From a tuple of all fields, which is quicker than calling the class.
 _loaded: Callable[[tuple[Any, ...]], Loaded] = partial(tuple.__new__, Loaded)
 
@@ -66,12 +74,12 @@ class SplitReader(ABC):
     def title(self, at: int | None = None) -> str:
         """Of the split at this position, or else of the loaded one."""
 
-    def streak(self, positions: Sequence[int]) -> tuple[list[Loaded], Iterator[tuple[Any, Any]]]:
+    def streak(self, positions: Sequence[int]) -> tuple[AllLoaded, Iterator[tuple[Any, Any]]]:
         """Of the first of these splits, as far as each is one record and is in memory already.
 
         It gives what `load` would, and the arguments of `map`. Those raise at any fault.
         """
-        return [], iter(())
+        return AllLoaded([], [], []), iter(())
 
     def raw(self) -> tuple[str, bytes, formats.Split | None, int | None] | None:
         """Of a file's split: its name, its bytes, where it was cut, and the most records wanted."""
@@ -172,12 +180,12 @@ class FileReader(SplitReader):
             digest, size = xxh3_128_digest(self._data), len(self._data)
         return _loaded((digest, self.key(at, digest), size))
 
-    def streak(self, positions: Sequence[int]) -> tuple[list[Loaded], Iterator[tuple[Any, Any]]]:
+    def streak(self, positions: Sequence[int]) -> tuple[AllLoaded, Iterator[tuple[Any, Any]]]:
         names = [self.names[at][0] for at in positions]
         contents = self._folder.at_hand(names)
         digests = list(map(xxh3_128_digest, contents))
-        loaded = zip(digests, map(self.key, positions, digests), map(len, contents))
-        return list(map(_loaded, loaded)), self._job.map_reader.singles(names, contents)
+        keys, sizes = list(map(self.key, positions, digests)), list(map(len, contents))
+        return AllLoaded(digests, keys, sizes), self._job.map_reader.singles(names, contents)
 
     def _load_split(self, split: formats.Split, spool: Pack | None) -> None:
         self._split = split
@@ -246,7 +254,7 @@ class ResultReader(SplitReader):
         self._splits = splits
         tokens = column(splits.segments, splits.page, TOKENS)
         self._keys, self._values = typed_columns(splits.segments, splits.page)
-        self.names: list[SplitName] = [(splits.job, token) for token in tokens]
+        self.names = list(zip(repeat(splits.job), tokens))
         self.stamps = [
             xxh3_128_digest(b"%a%b" % (k, v) if type(v) is bytes else b"%a %a" % (k, v))
             for k, v in zip(self._keys, self._values)
@@ -266,11 +274,10 @@ class ResultReader(SplitReader):
         subject, value = next(self._arguments([self._at]))
         return subject, (value,)
 
-    def streak(self, positions: Sequence[int]) -> tuple[list[Loaded], Iterator[tuple[Any, Any]]]:
+    def streak(self, positions: Sequence[int]) -> tuple[AllLoaded, Iterator[tuple[Any, Any]]]:
         digests = list(map(self.stamps.__getitem__, positions))
-        keys = map(self.key, positions, digests) if self._splits.named else digests
-        loaded = list(map(_loaded, zip(digests, keys, repeat(0))))
-        return loaded, self._arguments(positions)
+        keys = list(map(self.key, positions, digests)) if self._splits.named else digests
+        return AllLoaded(digests, keys, [0] * len(keys)), self._arguments(positions)
 
     def _arguments(self, positions: Sequence[int]) -> Iterator[tuple[Any, Any]]:
         keys, values, job = self._keys, self._values, self._splits.named and self._splits.job

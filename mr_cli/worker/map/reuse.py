@@ -22,6 +22,7 @@ from mr_cli.store.leaves import (
 )
 from mr_cli.store.records import Batch, Node, SplitName
 from mr_cli.store.segments import Pack, Segments
+from mr_cli.worker.map.index import Index
 from mr_cli.worker.map.partial import PartialSplit
 
 _FEW_SEARCHES = 32  # Indexing all keys takes about as long as so many searches.
@@ -109,14 +110,15 @@ class KeptLeaves:
         """A batch of the very same leaves. Only stamps or names differ, so its nodes serve too."""
         return next((base for base in self._bases if base.content == content), None)
 
-    def near_node(self, index: list[LeafInfo]) -> NearNode | None:
+    def near_node(self, index: Index) -> NearNode | None:
         """If at most half of the leaves came or went, patching it is quicker than merging all."""
         bases = [base for base in self._bases if len(base.merged.nodes) == 1]
-        if not bases or sum(info.pairs for info in index) > self._step.node_values:
+        if not bases or sum(index.pairs) > self._step.node_values:
             return None
         before = self.stored(bases[-1].infos, bases[-1].leaves)
         old = {(info.name, info.outcome()): at for at, info in enumerate(before.index)}
-        came = [at for at, i in enumerate(index) if old.pop((i.name, i.outcome()), -1) < 0]
+        new = enumerate(zip(index.names, index.outcomes()))
+        came = [at for at, leaf in new if old.pop(leaf, -1) < 0]
         if len(came) + len(old) > max(len(index) // 2, 2):
             return None
         if any(before.leaves[at] is DROPPED for at in old.values()):

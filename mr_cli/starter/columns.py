@@ -140,7 +140,7 @@ def _doubt(kind: type) -> str:
 
 def _narrowest(kind: type, values: list[Any], texts: list[str]) -> type:
     if kind is Decimal:  # 3.00 is no `int`, since the next price may be 3.50.
-        return int if all(value.as_tuple().exponent == 0 for value in values) else Decimal
+        return int if all(map(Decimal(0).same_quantum, values)) else Decimal
     timed = any(":" in text for text in texts) or any(value.time() != time() for value in values)
     return datetime if timed else date
 

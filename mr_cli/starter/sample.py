@@ -19,6 +19,7 @@ from mr_cli.starter.files import File
 
 MOST_BYTES = 32 << 20  # Of all files together, unpacked. Reading so much takes a few seconds.
 SPLIT_BYTES = 1 << 16
+_NESTED = (list, dict)
 
 
 @dataclass
@@ -104,19 +105,24 @@ def _utf8_lead(data: bytes) -> int:
 
 
 def _note_cells(sample: Sample, records: Iterable[Any]) -> None:
-    columns = defaultdict(list)
+    rows, columns = [], defaultdict(list)
     for record in records:
-        listed = sample.reading.format == "json" and isinstance(record, list)
-        rows = record if listed else [record]
-        if not all(isinstance(row, dict) for row in rows):
+        if isinstance(record, dict):
+            sample.types.add(dict)
+            rows.append(record)
+        elif sample.reading.format == "json" and _is_list_of_rows(record):
+            sample.types.add(list)
+            rows += record
+        else:
             sample.types.add(object)
-            continue
-        sample.types.add(list if listed else dict)
-        sample.rows += len(rows)
-        for row in rows:
-            for name, value in row.items():
-                columns[name].append(value)
+    sample.rows += len(rows)
+    for row in rows:
+        for name, value in row.items():
+            columns[name].append(value)
     for name, values in columns.items():
-        types = set(map(type, values))
-        plain = (value for value in values if not isinstance(value, list | dict))
-        sample.columns[name].add(Cells(len(values), types, dict.fromkeys(plain)))
+        plain = dict.fromkeys(value for value in values if not isinstance(value, _NESTED))
+        sample.columns[name].add(Cells(len(values), set(map(type, values)), plain))
+
+
+def _is_list_of_rows(record: Any) -> bool:
+    return isinstance(record, list) and all(isinstance(row, dict) for row in record)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
 
-from xxhash import xxh3_64_intdigest, xxh3_128_digest
+from xxhash import xxh3_128_digest
 
 from mr_cli.base.stamps import Stamp
 from mr_cli.engine.stage import LoadedJob, Stage
@@ -18,6 +18,7 @@ from mr_cli.protocol.steps import (
     RowChanges,
     SortUnit,
 )
+from mr_cli.store.keys import lasting_hashes
 from mr_cli.store.pages import page_ends, typed_digest_of
 from mr_cli.store.records import KnownSplits, Page
 
@@ -72,7 +73,7 @@ def _part_batches(job: LoadedJob, stage: Stage, named: bool) -> Iterator[Planned
             max(page.size, _BYTES_PER_ROW * sum(entry.rows for _, entry in group))
             for page, group in zip(pages, by_page)
         ]
-        codes = [xxh3_64_intdigest(page.first.encode("utf-8", "surrogatepass")) for page in pages]
+        codes = lasting_hashes(page.first for page in pages)
         least = 1 / _PAGES_PER_SPLIT if tables else ENDS_A_SPAN
         for span in gather(codes, [max(size / job.shape.split_bytes, least) for size in sizes]):
             some = pages[span]

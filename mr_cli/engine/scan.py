@@ -13,8 +13,9 @@ from mr_cli.engine.stage import LoadedJob, Sample
 from mr_cli.inputs import folder_at
 from mr_cli.inputs.folder import Folder, Listed
 from mr_cli.inputs.patterns import Matcher
-from mr_cli.protocol.batches import name_codes, sections
+from mr_cli.protocol.batches import sections
 from mr_cli.protocol.steps import Section
+from mr_cli.store.keys import lasting_hashes
 from mr_cli.store.records import InputFolders
 from mr_cli.store.results import Snapshot
 
@@ -131,7 +132,7 @@ def _sections(job: LoadedJob, listing: list[Listed]) -> tuple[list[str], list[Se
     names.sort()
     places, stage, units = sorted(tails), job.stage, []
     suspects = sorted(stage.store.state.splits)
-    for number, span in enumerate(sections(name_codes(names), job.shape)):
+    for number, span in enumerate(sections(lasting_hashes(names), job.shape)):
         first, last = names[span.start], names[span.stop - 1]
         above = [first[:stop] for stop in range(len(first)) if first[:stop] in tails]
         own = {place: tails[place] for place in above + _between(places, first, last)}

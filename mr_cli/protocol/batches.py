@@ -11,12 +11,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby, repeat
 from typing import NamedTuple
 
-from xxhash import xxh3_64_intdigest, xxh3_128_digest
+from xxhash import xxh3_128_digest
 
 from mr_cli.base.stamps import Stamp
 from mr_cli.formats import Split
 from mr_cli.protocol.shape import Shape
 from mr_cli.protocol.steps import WHOLE, BatchSplits, Cut, FileSplits, Planning
+from mr_cli.store.keys import lasting_hashes
 from mr_cli.store.leaves import leaf_key, short_key
 from mr_cli.store.pickles import stable_pickle
 from mr_cli.store.records import SplitName
@@ -58,20 +59,15 @@ def gather(codes: Iterable[int], weights: Iterable[float]) -> Iterator[slice]:
 
 
 def sections(codes: list[int], shape: Shape) -> Iterator[slice]:
-    """Requires the `name_codes` of the names in order."""
+    """Requires the `lasting_hashes` of the names in order."""
     every = int(_BATCHES_PER_SECTION * shape.batch_splits)
     stops = [stop for stop, code in enumerate(codes[:-1], 1) if not code % every]
     return map(slice, [0, *stops], [*stops, len(codes)] if codes else [])
 
 
-def name_codes(names: Iterable[str]) -> list[int]:
-    texts = map(str.encode, names, repeat("utf-8"), repeat("surrogatepass"))
-    return list(map(xxh3_64_intdigest, texts))
-
-
 def file_batches(planning: Planning, stamps: Mapping[str, Stamp], splits: Splits) -> list[Planned]:
     names = sorted(stamps)
-    codes = name_codes(names)
+    codes = lasting_hashes(names)
     return [
         batch
         for span in sections(codes, planning.shape)
@@ -103,7 +99,7 @@ def _of_section(
     # they are after it has been renamed or compressed, or has had a line inserted.
     # In a table job each node costs much, so a file must fill half a batch to count as large.
     cuts = {name: splits[name].splits for name in files if name in splits} if splits else {}
-    codes = name_codes(name for name, _ in names) if cuts else codes
+    codes = lasting_hashes(name for name, _ in names) if cuts else codes
     lengths = {name: sum(stored.split.length for stored in cut) for name, cut in cuts.items()}
     for at, (name, number) in enumerate(names) if cuts else ():
         if number != WHOLE and (count := len(cuts[name])) > 1:

@@ -9,9 +9,11 @@ import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime
 from functools import cache
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from operator import countOf
 from typing import Any
+
+from xxhash import xxh3_64_intdigest
 
 Key = Any
 HASH_BITS = sys.hash_info.width
@@ -74,6 +76,12 @@ def hashes(keys: list[Key], text: bool | None = None) -> Iterator[int]:
     Python's own hash is the quickest by far. Workers fix its seed, and fingerprints include it.
     """
     return map(hash, keys if text else _loose_texts(keys))
+
+
+def lasting_hashes(texts: Iterable[str]) -> list[int]:
+    """Hashes that are the same in every process and release. They decide where things end."""
+    encoded = map(str.encode, texts, repeat("utf-8"), repeat("surrogatepass"))
+    return list(map(xxh3_64_intdigest, encoded))
 
 
 def hash_bits(codes: Iterable[int], skip: int, depth: int) -> Sequence[int]:

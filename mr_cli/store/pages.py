@@ -10,13 +10,12 @@ import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from io import BytesIO
-from itertools import repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from xxhash import xxh3_64_intdigest, xxh3_128_digest, xxh3_128_hexdigest
+from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
-from mr_cli.store.keys import all_of
+from mr_cli.store.keys import all_of, lasting_hashes
 from mr_cli.store.pickles import quickly, stable_pickle
 from mr_cli.store.records import Page
 from mr_cli.store.segments import Pack, Segments
@@ -93,10 +92,7 @@ class Rows(NamedTuple):
 
 def page_ends(tokens: list[str], page_rows: int) -> list[str]:
     """The tokens whose hash ends a page: on average one in `page_rows`."""
-    texts = map(str.encode, tokens, repeat("utf-8"), repeat("surrogatepass"))
-    return [
-        token for token, code in zip(tokens, map(xxh3_64_intdigest, texts)) if not code % page_rows
-    ]
+    return [token for token, code in zip(tokens, lasting_hashes(tokens)) if not code % page_rows]
 
 
 def column(segments: Segments, page: Page, which: int) -> Any:

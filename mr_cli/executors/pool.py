@@ -42,19 +42,20 @@ class _Attempt:
 class _Worker:
     living: ClassVar[set["_Worker"]] = set()  # In all pools.
 
-    def __init__(self, ref: JobRef, echo: Callable[[str], None]) -> None:
+    def __init__(self, ref: JobRef, echo: Callable[[str], None], warm: bool) -> None:
+        """A `warm` one imports what tasks will need before it tells that it has loaded the job."""
         self.process = spawn.start()
         self.living.add(self)
         self.attempt: _Attempt | None = _Attempt(None)
         self.call_status: CallStatus | None = None
         self.status: int | None = None
-        self.warm = False
+        self.warm = warm
         self.torn = False  # Whether a signal came in the middle of its reply.
         self.pipes = {self.process.replies, self.process.output}  # Those worth waiting on.
         self._echo = echo
         self._unfinished = b""
         os.set_blocking(self.process.output, False)
-        self.send(ref)
+        self.send((ref, warm))
 
     def send(self, message: object) -> None:
         with suppress(BrokenPipeError):  # Its death is noticed on reading.
@@ -196,7 +197,8 @@ class Pool:
             files = _OTHER_FILES + _FILES_PER_WORKER * len(_Worker.living)
             if _Worker.living and files > machine.open_files() and self._workers:
                 return  # The run can do with fewer workers.
-            self._workers.append(_Worker(self._ref, self._echo))
+            # No task should wait for a later worker's imports while an earlier worker is idle.
+            self._workers.append(_Worker(self._ref, self._echo, warm=bool(self._workers)))
 
     def _dispatch(self) -> None:
         for worker in self._workers:

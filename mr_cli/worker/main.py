@@ -35,7 +35,8 @@ def main() -> None:
 
 
 def _serve() -> None:
-    job = Job(receive(REQUESTS))
+    ref, warm = receive(REQUESTS)
+    job = Job(ref)
     os.chdir(job.ref.root)
     for name, value in job.ref.environment:
         os.environ.pop(name, None)
@@ -45,7 +46,7 @@ def _serve() -> None:
     job.observer.install(announce_on=os.dup(1))  # The job may point its own output elsewhere.
     call_status = None
     with offspring.entered(job):
-        _answer(job.load)
+        _answer(partial(_load, job, warm))
         gc.freeze()
         while True:
             if (request := receive(REQUESTS)) is None:
@@ -62,6 +63,13 @@ def _serve() -> None:
             with monitoring(call_status, job) if call_status and monitored else nullcontext():
                 _answer(partial(run_task, task, job, partial(send, REPLIES)))
             gc.collect(1)
+
+
+def _load(job: Job, warm: bool) -> object:
+    answer = job.load()
+    if warm:
+        _warm_up(job)
+    return answer
 
 
 def _warm_up(job: Job) -> None:

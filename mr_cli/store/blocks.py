@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import cached_property, reduce
 from heapq import nlargest
-from itertools import compress, pairwise
-from operator import iadd
+from itertools import compress, pairwise, repeat
+from operator import iadd, ne
 from typing import Any
 
 from mr_cli.store.key_index import KeyIndex
@@ -184,9 +184,11 @@ class Block:
 
     def differing(self, other: "Block") -> set[Key]:
         """The keys for which a job could tell the two blocks apart, as it can 1 from 1.0."""
-        sides = (
-            (self, other) if self.grouped or other.grouped else _without_common_ends(self, other)
-        )
+        sides = self, other
+        if not (self.grouped or other.grouped):
+            sides = _without_common_ends(self, other)
+            if (found := _differing_totals(*sides)) is not None:
+                return found
         old, new = (side._by_key() for side in sides)
         both = old.keys() & new.keys()
         if both and not all(side._has_one_spelling() for side in sides):
@@ -305,6 +307,22 @@ def _as_array(entries: list[Any]) -> Sequence[Any]:
 
 def _concatenated(lists: Iterable[list[Any]]) -> list[Any]:
     return reduce(iadd, lists, [])
+
+
+def _differing_totals(old: Block, new: Block) -> set[Key] | None:
+    """The same as `differing`, several times as fast. None unless each old key has one plain value."""
+    was: Sequence[Any] = old.entries
+    now: Sequence[Any] = new.entries
+    if all_of(float, was) and all_of(float, now):  # Their bits tell 0.0 from -0.0.
+        was, now = (array("q", array("d", floats).tobytes()) for floats in (was, now))
+    elif not (plain(was) and plain(now)):
+        return None
+    left = dict(zip(old.keys, was))
+    if len(left) < len(old) or not all(side.text or plain(side.keys) for side in (old, new)):
+        return None
+    # A key that now comes twice is not found the second time, and so differs too.
+    found = map(left.pop, new.keys, repeat(object()))
+    return set(compress(new.keys, map(ne, found, now))).union(left)
 
 
 def _without_common_ends(old: Block, new: Block) -> tuple[Block, Block]:

@@ -42,6 +42,26 @@ def test_one_changed_value_among_many_pairs_is_found(at, was, now):
     assert Block(keys, values).differing(changed) == {keys[at]}
 
 
+@pytest.mark.parametrize(
+    "values", [[1, 2], [0.0, -0.0, 1.5, float("nan")], [1, 1.0, True], [None, "", b"", (1,), (2,)]]
+)
+@pytest.mark.parametrize("keys", [list("abcdefgh"), [0, 1, 1.0, (1,), (True,), None, "a", "b"]])
+def test_keys_differ_if_their_values_or_spellings_do(keys, values):
+    chance = random.Random(1)
+
+    def spelt(block):
+        groups = {}
+        for key, value in zip(block.keys, block.entries):
+            groups.setdefault(key, [repr(key)]).append(repr(value))
+        return groups
+
+    for _ in range(200):
+        some = (chance.choices(keys, k=chance.randrange(5)) for _ in range(2))
+        old, new = (Block(own, chance.choices(values, k=len(own))) for own in some)
+        was, now = spelt(old), spelt(new)
+        assert old.differing(new) == {key for key in was | now if was.get(key) != now.get(key)}
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_many_keys_are_grouped_by_range_with_their_values_in_order(seed):
     chance, buffer, expected = random.Random(seed), ShuffleBuffer(3, folds=True), {}

@@ -1,6 +1,7 @@
 """From Arrow's columns to rows of Python values, the same whatever else is installed."""
 
 from collections.abc import Iterable
+from io import BytesIO
 from types import NoneType
 from typing import Any
 
@@ -31,10 +32,10 @@ def as_stream(
             table = table.set_column(at, field.name, table.column(at).cast(plain, safe=False))
     for name, values in index.items():
         table = table.append_column(name, pyarrow.array(values[: len(table)], pyarrow.int64()))
-    sink = pyarrow.BufferOutputStream()
+    sink = BytesIO()  # Unlike Arrow's own buffer, it gives its bytes without copying them.
     with pyarrow.ipc.new_stream(sink, table.schema.remove_metadata()) as writer:
         writer.write_table(table)
-    return bytes(sink.getvalue())
+    return sink.getvalue()
 
 
 def _plain(kind: Any) -> Any:

@@ -1,7 +1,6 @@
 """A Parquet split is an Arrow stream, which becomes a frame with no Python object for a row."""
 
 import re
-from io import BytesIO
 from typing import Any
 
 import polars as pl
@@ -24,7 +23,7 @@ def frame(
     if any(map(_FOREIGN, map(str, schema.types))):
         return None
     if schema.types == stream.schema.types:
-        table = pl.read_ipc_stream(BytesIO(data))
+        table = pl.read_ipc_stream(data)
     else:
         table = pl.DataFrame(stream.read_all().cast(schema))
     found = []

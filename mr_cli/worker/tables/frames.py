@@ -3,7 +3,6 @@
 import pickle
 from collections.abc import Iterable
 from functools import cached_property
-from io import BytesIO
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -221,7 +220,7 @@ def check_keys_stay_apart(frame: Frame, dtypes: dict[str, Any]) -> None:
 
 
 def _decoded(data: bytes, width: int) -> Frame:
-    return Frame(pl.read_ipc_stream(BytesIO(data)), width)
+    return Frame(pl.read_ipc_stream(data), width)
 
 
 def _comparable(table: pl.DataFrame) -> pl.DataFrame:

@@ -8,7 +8,6 @@ rows. A key with many rows has a chunk to itself, so an update reads only the ch
 import pickle
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from io import BytesIO
 from itertools import groupby
 from typing import NamedTuple
 
@@ -155,4 +154,4 @@ def _encoded(chunk: pl.DataFrame) -> bytes:
 
 
 def _table(blob: bytes) -> pl.DataFrame:
-    return pl.read_ipc_stream(BytesIO(blob))
+    return pl.read_ipc_stream(blob)

@@ -310,7 +310,7 @@ def _concatenated(lists: Iterable[list[Any]]) -> list[Any]:
 
 
 def _differing_totals(old: Block, new: Block) -> set[Key] | None:
-    """The same as `differing`, several times as fast. None unless each old key has one plain value."""
+    """A quick `differing`. It gives None unless each old key has one plain value."""
     was: Sequence[Any] = old.entries
     now: Sequence[Any] = new.entries
     if all_of(float, was) and all_of(float, now):  # Their bits tell 0.0 from -0.0.

@@ -19,6 +19,7 @@ from mr_cli.protocol.pipes import receive, send
 from mr_cli.worker import offspring
 
 _TASK_MODULES = ("tasks", "map.task", "reduce.partition", "reduce.sorter")
+_REUSED_BYTES = 16 << 20
 
 
 def main() -> None:
@@ -30,6 +31,9 @@ def main() -> None:
     sys.set_int_max_str_digits(0)
     # Grouping makes millions of containers and no cycles, so collect seldom.
     gc.set_threshold(200_000, 50, 100)
+    # Once glibc has freed so large a buffer, it keeps smaller ones for reuse. Otherwise it returns
+    # those of each split to the kernel, and the next split pays for fresh pages.
+    bytes(_REUSED_BYTES)
     with suppress(EOFError, BrokenPipeError):
         _serve()
 

@@ -82,6 +82,7 @@ def _warm_up(job: Job) -> None:
         import_module(f"mr_cli.worker.{module}")
     with suppress(Exception):  # The task that needs it will say what is wrong.
         job.map_reader  # noqa: B018
+    gc.freeze()  # Or the exit would walk over all that was imported.
 
 
 def _answer(work: Callable[[], Any]) -> None:

@@ -26,6 +26,7 @@ from mr_cli.formats.optional import unwrap
 
 # The footer gives encoded sizes, which may be far smaller than the decoded rows. So a split's rows
 # are limited too: to _MAX_ROWS or, for a large split, to one for every _BYTES_PER_ROW of its size.
+# Towards the size of its batch, a row counts for at least as many bytes.
 _MAX_ROWS = 1 << 16
 _BYTES_PER_ROW = 32
 # To reach its own rows, a worker must decode all earlier ones of the group. So a group that is not
@@ -58,7 +59,7 @@ def cut(
             with table.fetched(number, copy=spooled or not direct) as (digest, streams):
                 held = streams(rows) if streams else None
                 for start in range(0, count, rows):
-                    length = max(1, size * min(rows, count - start) // count)
+                    length = max(size // count, _BYTES_PER_ROW) * min(rows, count - start)
                     context = (folders, start, rows)
                     split = Split(number, length, row + start, digest, context, bool(held))
                     yield split, next(held) if held else None

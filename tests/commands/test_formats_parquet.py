@@ -126,3 +126,10 @@ def test_a_file_that_kills_the_worker_that_cuts_it_is_named(project):
     fault = "import os, pyarrow.parquet\npyarrow.parquet.ParquetFile = lambda *a, **k: os._exit(9)"
     reading(project, "parquet", fault)
     assert "reading bad.parquet killed its worker" in project.fail()
+
+
+def test_rows_that_take_no_room_in_the_file_still_fill_a_batch():
+    data = saved(pyarrow.table({"n": pyarrow.repeat(1, 100_000)}))
+    splits = [split for split, _ in pieces(data, Reading("parquet"), 1 << 20)]
+    assert len(data) < 10_000
+    assert sum(split.length for split in splits) >= 8 * 100_000  # Their size in memory.

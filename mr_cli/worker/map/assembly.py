@@ -112,8 +112,8 @@ class Assembly:
 
     def reuse_all(self, found: dict[int, KeptLeaf]) -> None:
         """Leaves of splits whose names and stamps are as they were."""
-        _, _, *fields = zip(*[kept.info for kept in found.values()]) if found else ((), ())
-        self._index.put_all(list(found), *fields)
+        columns = list(zip(*[kept.info for kept in found.values()]))
+        self._index.put_all(list(found), *columns[2:])
         self._reused |= found
 
     def is_small(self, at: int) -> bool:
@@ -176,8 +176,6 @@ class Assembly:
 
     def _leaves(self, positions: Iterable[int]) -> list[StoredLeaf]:
         new, reused = self._new, self._reused
-        if not reused:
-            return list(map(new.__getitem__, positions))
         return [new[at] if at in new else reused[at].stored() for at in positions]
 
     def _merge(self, merger: Merger, stop: int) -> None:
@@ -228,11 +226,8 @@ class Assembly:
         if not (near := patchable and self._kept.near_node(index)):
             return
         came = zip(near.came, map(self._decoded, near.came, self._leaves(near.came)))
-        was, now, none = (
-            near.went,
-            {index.names[at]: leaf.pairs for at, leaf in came},
-            Block([], []),
-        )
+        was, now = near.went, {index.names[at]: leaf.pairs for at, leaf in came}
+        none = Block([], [])
         touched: set[Key] = set()
         for name in was.keys() | now.keys():
             touched |= was.get(name, none).differing(now.get(name, none))

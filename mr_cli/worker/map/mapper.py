@@ -96,7 +96,7 @@ class Mapper:
             # the processor's cache. What `as_range` gives for them has its pairs in another order,
             # so it must be too long to serve another version of the split.
             spent = builder.folded or (pace.quick and builder.is_grouping() and done > FOLD_EVERY)
-            if spent and not self._careful:  # If it is, skipped records may be tried again.
+            if spent and not self._careful:  # Retrying skipped records needs all ranges.
                 ranges.clear()
             else:
                 ranges += new

@@ -33,16 +33,16 @@ class Loaded(NamedTuple):
     size: int
 
 
+# From a tuple of all fields, which is quicker than calling the class.
+_loaded: Callable[[tuple[Any, ...]], Loaded] = partial(tuple.__new__, Loaded)
+
+
 class AllLoaded(NamedTuple):
-    """The same for the splits of a streak."""
+    """The fields of `Loaded`, for all the splits of a streak."""
 
     digests: list[bytes]
     keys: list[bytes]
     sizes: list[int]
-
-
-# From a tuple of all fields, which is quicker than calling the class.
-_loaded: Callable[[tuple[Any, ...]], Loaded] = partial(tuple.__new__, Loaded)
 
 
 class SplitReader(ABC):

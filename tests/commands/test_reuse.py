@@ -209,9 +209,9 @@ def test_a_file_that_turns_slow_late_is_mapped_once_and_keeps_its_slow_calls(pro
             assert number not in seen
             seen.add(number)
             count("calls")
-            if number >= 6144:
+            if number >= 6144 or number == 4500:
                 log(number)
-                time.sleep(0.001)
+                time.sleep(0.05 if number == 4500 else 0.001)
             return str(number % 50), number / 7
         def combine(key, values):
             return sum(values)
@@ -221,7 +221,7 @@ def test_a_file_that_turns_slow_late_is_mapped_once_and_keeps_its_slow_calls(pro
     assert project.run("-j", 1)["counters"] == {"calls": 7300}
     project.input("q", lines(range(7301)))
     assert calls(project, "-j", 1)[0] == ["7300"]
-    job(project, source.replace("time.sleep(0.001)", "").replace("log(number)", "pass"))
+    job(project, source.replace("time.sleep", "").replace("log(number)", "pass"))
     assert project.published() == first_run(project)
 
 
